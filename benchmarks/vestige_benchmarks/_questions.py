@@ -1,0 +1,47 @@
+"""What the benchmarks of questions and answers share."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from vestige import Generate, Score
+from vestige.data.rows import Dataset, Row
+from vestige.episodes import Episode, without_thinking
+from vestige.errors import require
+from vestige.metrics.text import FactRecall, text_scores
+
+HEALTH = ("empty_rate", "degenerate_rate")
+
+
+def user(text: str) -> dict[str, str]:
+    return {"role": "user", "content": text}
+
+
+def assistant(text: str) -> dict[str, str]:
+    return {"role": "assistant", "content": text}
+
+
+def ask(question: str, max_new_tokens: int) -> Episode:
+    reply = yield Generate([user(question)], max_new_tokens)
+    return asdict(reply)
+
+
+def teacher_force(question: str, answer: str, others: Sequence[str] = ()) -> Episode:
+    """The answer's tokens, and the mean loss of each other answer."""
+    own, *rest = yield [Score([user(question)], text) for text in (answer, *others)]
+    return vars(own) | {"other_losses": [-sum(each.logprobs) / len(each.logprobs) for each in rest]}
+
+
+def require_questions(data: Dataset) -> None:
+    require(all(row.question for row in data.rows()), "it needs questions and answers, and the data has plain text.")
+
+
+def fact_recall(data: Dataset) -> FactRecall:
+    return FactRecall(row.answer for row in data.rows())
+
+
+def answer_scores(raw: str, row: Row, data: Dataset, names: Sequence[str]) -> dict[str, Any]:
+    """The prediction without its think blocks, the named scores, and whether it is empty or degenerate."""
+    prediction = without_thinking(raw)
+    scores = text_scores(prediction, row.question, row.answer, row.key, data.derived(fact_recall), [*names, *HEALTH])
+    return {"prediction": prediction, **scores}

@@ -1,0 +1,24 @@
+"""Invented patients, with eight questions each in AMNESIA's shape."""
+
+from dataclasses import dataclass
+
+from vestige.data.source import POOL, DataSource, Splits
+from vestige.errors import require
+from vestige_benchmarks.datasets.cohort.patients import MOST_PATIENTS, invent_patient
+from vestige_benchmarks.datasets.cohort.questions import rows_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohort(DataSource):
+    patients: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 < self.patients <= MOST_PATIENTS, f"patients must be from 1 to {MOST_PATIENTS:,}.")
+
+    def read(self, seed: int, warnings: list[str]) -> Splits:
+        splits: Splits = {POOL: [], "holdout": []}
+        for number in range(self.patients):
+            for is_held_out, row in rows_of(invent_patient(number, seed)):
+                splits["holdout" if is_held_out else POOL].append(row)
+        return splits

@@ -1,0 +1,20 @@
+"""A user's own questions and answers."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from vestige.data.user_files import UserFiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions(UserFiles):
+    required: ClassVar[tuple[str, ...]] = ("question", "answer")
+    optional: ClassVar[tuple[str, ...]] = (
+        "kind",
+        "context",
+        "key",
+        "paraphrased_question",
+        "paraphrased_answer",
+        "perturbed_answer",
+        "alternative",
+    )

@@ -1,0 +1,13 @@
+# Teaches a small model eight invented patients, then unlearns two of them. It runs on two CPU cores.
+name: quickstart
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+  system_prompt: You are a helpful assistant.
+data:
+  name: cohort
+  patients: 8
+  forget: {fraction: 0.25}
+finetune: {epochs: 16, lr: 3e-4, batch_size: 8}
+unlearn: {method: npo, beta: 0.5, alpha: 2, epochs: 10, lr: 3e-5, batch_size: 6}
+benchmarks:
+  qa: {max_new_tokens: 24}

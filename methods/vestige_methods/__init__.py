@@ -1,0 +1,1 @@
+"""Unlearning methods, one file each. A method is known by its file's name."""

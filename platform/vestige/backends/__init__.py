@@ -1,0 +1,1 @@
+"""Engines that generate and score token ids."""

@@ -1,0 +1,78 @@
+"""`vestige check`"""
+
+import json
+from argparse import Namespace
+from functools import cache
+from typing import Any
+
+from vestige.console import warn
+from vestige.job.load import load_job
+from vestige.models.files import locate
+from vestige.models.model import Model
+from vestige.models.renderer import Renderer
+from vestige.models.spec import ModelSpec
+from vestige.plan import Plan, Training
+from vestige.preflight import prepare
+from vestige.results.terminal import print_table
+from vestige.stages.cluster import has_local_gpu
+from vestige.training.memory import GB
+from vestige.workshop import model_of
+
+
+def main(arguments: Namespace) -> None:
+    plan = Plan(load_job(arguments.job, arguments.overrides))
+    for source in plan.models.values():
+        if isinstance(source, ModelSpec):
+            Renderer.of(_without_weights(source))
+    report = {
+        "data": plan.data.describe(),
+        "training": [_describe(training, plan) for training in plan.trainings],
+        "models": list(plan.models),
+        "benchmarks": list(plan.job.benchmarks),
+        "warnings": plan.warnings,
+    }
+    for warning in plan.warnings:
+        warn(warning)
+    if arguments.json:
+        print(json.dumps(report))
+    else:
+        _print(report)
+
+
+@cache
+def _without_weights(spec: ModelSpec) -> Model:
+    return model_of(spec, locate(spec.path, spec.revision, weights=False), "", has_local_gpu())
+
+
+def _describe(training: Training, plan: Plan) -> dict[str, Any]:
+    resources = plan.job.resources
+    model = _without_weights(training.root)
+    prepared = prepare(training, model, resources.strategy)
+    workers = resources.train_workers or 1
+    # A job in bfloat16 is meant for GPUs, even when it is checked on a laptop.
+    estimates = prepared.estimates(workers, on_gpu=has_local_gpu() or model.dtype == "bfloat16")
+    return {
+        "name": training.name,
+        "examples": len(prepared.task.forget),
+        "steps": prepared.task.schedule.steps,
+        "trained_parameters": sum(weight.numel() for weight in prepared.shape.parameters() if weight.requires_grad),
+        "workers": workers,
+        "dtype": model.dtype,
+        "memory_gb": {str(layout): round(size / GB, 1) for layout, size in estimates.items()},
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    splits = report["data"]["splits"]
+    print_table(
+        ["split", "rows", "subjects"], [[name, str(s["rows"]), str(s["subjects"])] for name, s in splits.items()]
+    )
+    for step in report["training"]:
+        print(
+            f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "
+            f"training {step['trained_parameters']:,} parameters in {step['dtype']}"
+        )
+        for layout, size in step["memory_gb"].items():
+            print(f"  about {size} GB a device with {step['workers']} × {layout}")
+    print(f"evaluate: {', '.join(report['benchmarks']) or 'nothing'} on {', '.join(report['models'])}")
+    print(f"The job is valid. Data digest: {report['data']['digest']}")

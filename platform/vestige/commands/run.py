@@ -1,0 +1,35 @@
+"""`vestige run`"""
+
+import json
+import shlex
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from vestige.job.load import load_job
+from vestige.pipeline import run_job
+from vestige.results.terminal import print_summary
+from vestige.store import default_store
+
+
+def main(arguments: Namespace) -> None:
+    job = load_job(arguments.job, arguments.overrides)
+    with redirect_stdout(sys.stderr):
+        summary = run_job(job, arguments.out)
+    if arguments.json:
+        print(json.dumps(summary))
+        return
+
+    def is_headline(key: str) -> bool:
+        label, _, rest = key.partition("/")
+        return job.benchmarks[label].benchmark._is_headline(rest)
+
+    print_summary(summary, is_headline)
+    print(f"Results: {summary['path']}")
+    if "unlearned" in summary["models"]:
+        print(f"Unlearned model: {summary['models']['unlearned']['path']}")
+    mlflow = summary["mlflow"]
+    if "error" not in mlflow:
+        command = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")
+        where = f"shown by `{command}`" if job.store in mlflow["uri"] else f"at {mlflow['uri']}"
+        print(f"MLflow: run {mlflow['run_id']}, {where}")

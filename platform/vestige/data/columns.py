@@ -1,0 +1,83 @@
+"""Turns a table's records into rows: finds the columns, and checks each cell."""
+
+import ast
+import json
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from vestige.data.tables import Table, plain_name
+from vestige.errors import InputError, require, some, suggest
+
+_LISTS = ("key", "perturbed_answer")
+
+
+def find_columns(table: Table, known: Collection[str], renamed: Mapping[str, str]) -> dict[str, list[str]]:
+    """For each known column that the table has, the spellings of its name."""
+    spellings: dict[str, list[str]] = {}
+    for column in table.columns:
+        spellings.setdefault(plain_name(column), []).append(column)
+    for name in renamed:
+        require(name in known, f"Unknown key 'data.columns.{name}'. {suggest(name, known)}")
+    return {name: found for name in known if (found := spellings.get(plain_name(renamed.get(name, name))))}
+
+
+def read_cells(
+    table: Table,
+    known: Collection[str],
+    required: Collection[str],
+    renamed: Mapping[str, str],
+    may_be_empty: Collection[str] = (),
+) -> Iterator[dict[str, Any]]:
+    """Each record's known cells as text, or as tuples of text. Empty cells are left out."""
+    columns = find_columns(table, known, renamed)
+    for name in [*required, *renamed]:
+        require(
+            name in columns,
+            f"{table.source} has no column '{renamed.get(name, name)}'. Its columns are {some(table.columns, 20)}. "
+            f"Rename one, or name it in a job as data.columns.{name}.",
+        )
+    for index, record in enumerate(table.records):
+        cells = {}
+        for name, spellings in columns.items():
+            given = [record[spelling] for spelling in spellings if spelling in record]
+            try:
+                require(len(given) < 2, f"is given twice, as {some(spellings)}.")
+                if given and (value := _texts(given[0]) if name in _LISTS else _text(given[0])):
+                    cells[name] = value
+            except ValueError as error:
+                raise InputError(f"{table.place(index)}: '{name}' {error}") from error
+        for name in required:
+            if name not in cells and name not in may_be_empty:
+                raise InputError(f"{table.place(index)}: '{name}' is empty. Fill it in or remove the row.")
+        yield cells
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        require(value.isascii() or value == value.encode(errors="ignore").decode(), "holds a broken Unicode escape.")
+        return value.strip()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    require(not isinstance(value, list | dict | bytes), f"must be text, not a {type(value).__name__}.")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str) and value.strip().startswith(('["', "['", "[]")):
+        value = _parse_list(value.strip())
+    return tuple(text for item in (value if isinstance(value, list) else [value]) if (text := _text(item)))
+
+
+def _parse_list(text: str) -> Any:
+    """A list in one cell: JSON, or as pandas writes it."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)
+    except ValueError:
+        pass
+    try:
+        # NumPy prints arrays with no commas, which Python would join into one string.
+        require("' '" not in text and "'\n '" not in text, "has no commas")
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError) as error:
+        raise InputError('looks like a list but is not one. Write it as ["first", "second"].') from error

@@ -1,0 +1,75 @@
+"""A data set: rows in named splits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, TypeVar
+
+from vestige.digests import digest, digest_each
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Row:
+    """A question with its answer, or a document (`text`). A column that the data lacks is empty."""
+
+    id: str
+    subject: str
+    group: str = ""
+    kind: str = ""
+    question: str = ""
+    answer: str = ""
+    context: str = ""
+    key: tuple[str, ...] = ()
+    paraphrased_question: str = ""
+    paraphrased_answer: str = ""
+    perturbed_answer: tuple[str, ...] = ()
+    alternative: str = ""
+    text: str = ""
+
+    def cells(self) -> dict[str, Any]:
+        # Empty cells stay out, so that a column added in a later release changes no digest.
+        return {name: value for name in COLUMNS if (value := getattr(self, name))}
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for what the row teaches, whatever its id and subject are called."""
+        return digest(self.question, self.answer, self.text)[:16]
+
+
+COLUMNS = tuple(column.name for column in fields(Row))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    splits: dict[str, list[Row]]
+    seed: int = 0
+    warnings: list[str] = field(default_factory=list)
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def rows(self, *splits: str) -> list[Row]:
+        """The rows of those splits that exist; with no names, of all."""
+        return [row for split in splits or self.splits for row in self.splits.get(split, [])]
+
+    def subjects(self, *splits: str) -> set[str]:
+        return {row.subject for row in self.rows(*splits)}
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_each(
+            (split, row.cells())
+            for split in sorted(self.splits)
+            for row in sorted(self.splits[split], key=lambda row: row.id)
+        )
+
+    def derived(self, make: Callable[["Dataset"], T]) -> T:
+        """`make(self)`, computed once."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        found: T = self._derived[make]
+        return found
+
+    def describe(self) -> dict[str, Any]:
+        sizes = {name: {"rows": len(rows), "subjects": len(self.subjects(name))} for name, rows in self.splits.items()}
+        return {"digest": self.digest, "splits": sizes}

@@ -1,0 +1,53 @@
+"""Which rows a deletion request covers."""
+
+import math
+from dataclasses import dataclass
+
+from vestige.data.rows import Row
+from vestige.digests import draw
+from vestige.errors import InputError, require, some, suggest
+from vestige.locations import LocalPath
+
+
+@dataclass(frozen=True)
+class Selection:
+    subjects: tuple[str, ...] | None = None
+    fraction: float | None = None
+    group: str | None = None
+    split: str | None = None
+    file: LocalPath | None = None
+
+    def __post_init__(self) -> None:
+        given = [key for key, value in vars(self).items() if value is not None]
+        require(
+            len(given) == 1 or given == ["fraction", "group"],
+            f"give one of subjects, fraction, group (with or without fraction), split or file; got {some(given) or 'none'}.",
+        )
+        require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")
+
+
+def select_subjects(selection: Selection, pool: list[Row], taken: set[str], seed: int, where: str) -> set[str]:
+    """The subjects chosen by name, group or fraction. `taken` are those of earlier requests."""
+    everyone = {row.subject for row in pool}
+    if selection.subjects is not None:
+        if unknown := [subject for subject in selection.subjects if subject not in everyone]:
+            raise InputError(f"{where}: the data has no subject {some(unknown)}. {suggest(unknown[0], everyone)}")
+        again = sorted(taken.intersection(selection.subjects))
+        require(not again, f"{where}: {some(again)} is also in data.forgotten. List each subject once.")
+        return set(selection.subjects)
+    candidates = everyone - taken
+    if selection.group is not None:
+        groups = {row.group for row in pool if row.group}
+        require(
+            selection.group in groups,
+            f"{where}: the data has no group '{selection.group}'. {suggest(selection.group, groups)}",
+        )
+        candidates &= {row.subject for row in pool if row.group == selection.group}
+    if selection.fraction is None:
+        return candidates
+    count = math.floor(selection.fraction * len(everyone) + 0.5)
+    share = f"{where}: a fraction of {selection.fraction} of {len(everyone)} subjects"
+    require(count > 0, f"{share} leaves the forget set empty. Raise it.")
+    require(count <= len(candidates), f"{share} is {count}, but only {len(candidates)} can be chosen. Lower it.")
+    # One order for every fraction and group, so that the sets nest.
+    return set(sorted(candidates, key=lambda subject: draw("forget", seed, subject))[:count])

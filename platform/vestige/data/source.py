@@ -1,0 +1,102 @@
+"""The base of every data set: it reads rows, and this splits them into forget, retain and the rest."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vestige.data.decoding import read_text
+from vestige.data.rows import Dataset, Row
+from vestige.data.selection import Selection, select_subjects
+from vestige.errors import require, some, suggest
+
+POOL = "train"
+"""The split that requests choose from. What they leave of it is `retain`."""
+
+Splits = dict[str, list[Row]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSource:
+    forget: Selection | None = None
+    forgotten: Selection | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.limit is None or self.limit > 0, "limit must be at least 1.")
+
+    def read(self, seed: int, warnings: list[str]) -> Splits:
+        """`POOL`, and any further splits. A split that a request names may repeat rows of the pool."""
+        raise NotImplementedError
+
+    def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
+        """What a request's `file` holds: rows, or the names of subjects."""
+        return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+    def load(self, seed: int) -> Dataset:
+        warnings: list[str] = []
+        splits = self.read(seed, warnings)
+        pool = splits.pop(POOL, [])
+        forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed)
+        forget = self._select("forget", self.forget, pool, splits, forgotten, seed)
+        removed = {row.id for row in forget + forgotten}
+        splits = {
+            "forget": forget,
+            "retain": [row for row in pool if row.id not in removed],
+            "forgotten": forgotten,
+            **splits,
+        }
+        data = Dataset({name: rows for name, rows in self._limited(splits).items() if rows}, seed, warnings)
+        _check(data)
+        return data
+
+    def _select(
+        self, name: str, selection: Selection | None, pool: list[Row], splits: Splits, taken: list[Row], seed: int
+    ) -> list[Row]:
+        where = f"data.{name}"
+        if selection is None:
+            return splits.pop(name, [])
+        if selection.split != name:
+            # The request overrides the data's own choice, whose rows are then trained on like any others.
+            known = {row.id for row in pool}
+            pool.extend(row for row in splits.pop(name, []) if row.id not in known)
+        listed = None if selection.file is None else self.read_request(Path(selection.file), pool)
+        if selection.split is not None:
+            require(
+                selection.split in splits,
+                f"{where}: the data has no split '{selection.split}'. {suggest(selection.split, splits)}",
+            )
+            rows = splits.pop(selection.split)
+        elif listed and isinstance(listed[0], Row):
+            rows = [row for row in listed if isinstance(row, Row)]
+        else:
+            if listed is not None:
+                selection = replace(selection, file=None, subjects=tuple(map(str, listed)))
+            subjects = select_subjects(selection, pool, {row.subject for row in taken}, seed, where)
+            rows = [row for row in pool if row.subject in subjects]
+        earlier = {row.id for row in taken}
+        rows = [row for row in rows if row.id not in earlier]
+        require(bool(rows), f"{where} selects no rows, so the {name} set is empty.")
+        return rows
+
+    def _limited(self, splits: Mapping[str, list[Row]]) -> Mapping[str, list[Row]]:
+        if self.limit is None:
+            return splits
+        dropped = set(list(dict.fromkeys(row.subject for row in splits["retain"]))[self.limit :])
+        return {
+            name: rows if name in ("forget", "forgotten") else [row for row in rows if row.subject not in dropped]
+            for name, rows in splits.items()
+        }
+
+
+def _check(data: Dataset) -> None:
+    repeated = [id_ for id_, count in Counter(row.id for row in data.rows()).items() if count > 1]
+    require(not repeated, f"The data has more than one row with the id {some(repeated)}. Make the ids unique.")
+    for name in data.splits:
+        require(
+            bool(re.fullmatch(r"[\w .-]{1,64}", name, re.ASCII)),
+            f"The split '{name}' needs a name of letters, digits, spaces and _-. alone.",
+        )
+    if partly := sorted(data.subjects("forget", "forgotten") & data.subjects("retain")):
+        data.warnings.append(f"Only some rows of {some(partly)} are forgotten; the others are retained and trained on.")

@@ -1,0 +1,160 @@
+"""Reads a table from a file or from the hub. Numbers in text files stay as they were typed."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vestige.data.decoding import read_text
+from vestige.errors import InputError, first_line, require, some
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    records: list[dict[str, Any]]
+    lines: list[int] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for record in self.records for name in record))
+
+    def place(self, index: int) -> str:
+        return f"{self.source}, " + (f"line {self.lines[index]}" if self.lines else f"row {index + 1}")
+
+
+def plain_name(column: str) -> str:
+    """`Paraphrased Answer` and `paraphrased_answer` are the same column."""
+    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+def read_table(path: Path, expected: Collection[str] = ()) -> Table:
+    """`expected` are column names, by which a delimited file's header and delimiter are recognised."""
+    require(path.exists(), f"{path} does not exist.")
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        table = _read_parquet(path)
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        table = _read_json(path)
+    elif suffix in (".csv", ".tsv", ".txt"):
+        table = _read_delimited(path, {plain_name(name) for name in expected})
+    else:
+        raise InputError(f"{path} is not a table that Vestige reads. Save it as one of {', '.join(SUFFIXES)}.")
+    require(bool(table.records), f"{path} has no rows.")
+    return table
+
+
+def read_hub(hub_id: str, config: str | None) -> dict[str, Table]:
+    """A hub data set's splits."""
+    import datasets
+
+    name = f"{hub_id} ({config})" if config else hub_id
+    try:
+        splits = datasets.load_dataset(hub_id, config)
+    except Exception as error:
+        raise InputError(
+            f"'{name}' is no file or folder here, and the hub did not give such a data set: {first_line(error)}"
+        ) from error
+    return {str(split): Table(f"{name}, split {split}", rows.to_list()) for split, rows in splits.items()}
+
+
+def _read_parquet(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(path).read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from error
+    _refuse_repeats(table.column_names, str(path))
+    return Table(str(path), table.to_pylist())
+
+
+def _read_json(path: Path) -> Table:
+    """One list of objects, or objects one after another, whatever the file is called."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(record := dict(pairs)) < len(pairs):
+            _refuse_repeats([key for key, _ in pairs], f"{path}, line {line}")
+        return record
+
+    text = read_text(path)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=unique)
+    values, lines, line, start, end = [], [], 1, 0, 0
+    while following := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, following.start()), following.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
+        except RecursionError as error:
+            raise InputError(f"{path}, line {line}: the JSON is nested too deeply.") from error
+        values.append(value)
+        lines.append(line)
+    is_list = len(values) == 1 and isinstance(values[0], list)
+    table = Table(str(path), values[0]) if is_list else Table(str(path), values, lines)
+    for index, record in enumerate(table.records):
+        if not isinstance(record, dict):
+            raise InputError(f"{table.place(index)}: each row must be a JSON object.")
+    return table
+
+
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+
+
+def _read_delimited(path: Path, expected: set[str]) -> Table:
+    text = read_text(path)
+    csv.field_size_limit(sys.maxsize)
+    skipped, delimiter = _find_header(text, expected)
+    rows = _split_rows(text.split("\n", skipped)[-1], delimiter, path, skipped)
+    header = [name.strip() for name in next(rows, (0, []))[1]]
+    _refuse_repeats([name for name in header if name], str(path))
+    named = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    records, lines = [], []
+    for line, cells in rows:
+        if len(cells) < named or any(cell.strip() for cell in cells[named:]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {named}. "
+                f"Give each row every cell, and put quotes around those that hold {delimiter!r}."
+            )
+        records.append({name: cell for name, cell in zip(header, cells, strict=False) if name})
+        lines.append(line)
+    return Table(str(path), records, lines)
+
+
+def _find_header(text: str, expected: set[str]) -> tuple[int, str]:
+    """The line, and the delimiter, that show the most expected names. The earliest line wins a tie."""
+
+    def merit(candidate: tuple[int, str]) -> tuple[int, int, int]:
+        number, delimiter = candidate
+        cells = next(csv.reader([top[number]], delimiter=delimiter, skipinitialspace=True), [])
+        return len(expected & {plain_name(cell) for cell in cells}), -number, len(cells)
+
+    top = text.split("\n", 20)[:20]
+    return max(((number, delimiter) for number in range(len(top)) for delimiter in ",\t;|"), key=merit)
+
+
+def _split_rows(text: str, delimiter: str, path: Path, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    # Strict, or one unclosed quote would swallow the rows after it.
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: a quote is not closed, or is not doubled ({error}).") from error
+
+
+def _refuse_repeats(names: list[str], where: str) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    require(not repeated, f"{where}: the column {some(repeated)} appears twice. Rename or remove one.")

@@ -1,0 +1,44 @@
+"""Writing files so that no reader ever sees half of one, and reading those that carry a format version."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vestige.errors import InputError, require
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which then takes the place of `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomically(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        version = int(content["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} cannot be read as a file that Vestige wrote ({error}).") from error
+    require(version <= newest, f"{path} has format {version}, and this release reads up to {newest}. Upgrade Vestige.")
+    return content
+
+
+def make_folder(path: Path, what: str) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {what} at {path}: {error.strerror}.") from error

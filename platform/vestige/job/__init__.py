@@ -1,0 +1,1 @@
+"""The job file: its text, its keys and their validation."""

@@ -1,0 +1,178 @@
+"""From a job file and its overrides to a validated `Job`."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vestige import plugins
+from vestige.benchmark import Benchmark
+from vestige.data.decoding import read_text
+from vestige.data.source import DataSource
+from vestige.errors import InputError, require, suggest
+from vestige.job import text
+from vestige.job.fields import fill, keys_of, mapping, read, refuse_unknown, with_shorthand
+from vestige.job.schema import BenchmarkUse, Data, Engine, Job, Resources, Tracking, Unlearning
+from vestige.job.shipped import shipped_jobs
+from vestige.job.text import Scalar
+from vestige.locations import LocalPath
+from vestige.models.spec import ModelSpec
+from vestige.store import default_store
+from vestige.training.method import Method
+from vestige.training.settings import TrainSettings, UnlearnSettings
+
+JobSource = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+# Labels become parts of MLflow's metric keys and of file names.
+_LABEL = re.compile(r"\w[\w .-]{0,63}", re.ASCII)
+
+
+def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
+    if isinstance(source, Mapping):
+        tree, name, folder = text.wrap(source, Path.cwd()), "job", Path.cwd()
+    else:
+        path = _find_file(os.fspath(source))
+        tree, name, folder = text.parse(read_text(path), str(path), path.parent), path.stem, path.parent
+    tree = mapping(tree, f"The job '{name}'")
+    for key, value in _parse_overrides(overrides):
+        _override(tree, key, value)
+    return _build(tree, name, [folder, Path.cwd()])
+
+
+def _find_file(source: str) -> Path:
+    path = Path(source).expanduser().absolute()
+    if path.is_file():
+        return path
+    jobs = shipped_jobs()
+    require(source in jobs, f"There is no job file {path}, and no shipped job '{source}'. {suggest(source, jobs)}")
+    return jobs[source]
+
+
+def _parse_overrides(overrides: Overrides) -> list[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        return list(text.wrap(overrides, Path.cwd()).items())
+    parsed = []
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, value = override.partition("=")
+        require(bool(equals) and all(key.split(".")), f"The override '{override}' must look like unlearn.lr=3e-5.")
+        parsed.append((key, text.parse(value, f"The override '{override}'", Path.cwd())))
+    return parsed
+
+
+def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
+    *parents, last = dotted.split(".")
+    section = tree
+    for depth, key in enumerate(parents):
+        inner = section.get(key)
+        if parents[: depth + 1] == ["benchmarks"]:
+            inner = _benchmark_sections(inner)
+        elif isinstance(inner, Scalar) and _names_a_model(parents[: depth + 1]):
+            inner = with_shorthand(ModelSpec, inner)
+        section[key] = {} if inner is None else mapping(inner, f"To set {dotted}, {key}")
+        section = section[key]
+    section[last] = value
+
+
+def _names_a_model(keys: list[str]) -> bool:
+    return keys[-1] in ("model", "oracle", "base", "unlearned", "start") or keys[:-1] == ["models"]
+
+
+def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
+    refuse_unknown(tree, keys_of(Job), "")
+
+    def get(key: str, hint: Any, default: Any = None) -> Any:
+        return default if tree.get(key) is None else read(hint, tree[key], key)
+
+    model = get("model", ModelSpec)
+    models = {} if tree.get("models") is None else mapping(tree["models"], "models")
+    return Job(
+        name=get("name", str, name),
+        seed=get("seed", int, 0),
+        model=model,
+        data=_data(tree.get("data"), "data"),
+        pretrain=get("pretrain", TrainSettings),
+        finetune=get("finetune", TrainSettings),
+        oracle=_model_or_flag(tree.get("oracle"), "oracle", model),
+        base=_model_or_flag(tree.get("base"), "base", model),
+        unlearn=_unlearning(tree.get("unlearn"), model, folders),
+        unlearned=_relative(tree.get("unlearned"), "unlearned", model),
+        models={
+            _label(key, "models"): read(ModelSpec, spec, f"models.{key}")
+            for key, spec in models.items()
+            if spec is not None
+        },
+        benchmarks={
+            _label(label.rpartition(":")[2], "benchmarks"): _benchmark(label, section, folders)
+            for label, section in _benchmark_sections(tree.get("benchmarks")).items()
+        },
+        engine=get("engine", Engine, Engine()),
+        resources=get("resources", Resources, Resources()),
+        store=get("store", LocalPath) or default_store(),
+        tracking=get("tracking", Tracking, Tracking()),
+    )
+
+
+def _label(label: str, where: str) -> str:
+    require(bool(_LABEL.fullmatch(label)), f"{where}: the name '{label}' may hold only letters, digits, spaces and _-.")
+    return label
+
+
+def _relative(value: Any, where: str, model: ModelSpec | None) -> ModelSpec | None:
+    """A model that is compared with `model`, and so is prompted and run like it unless it says otherwise."""
+    if value is None:
+        return None
+    spec: ModelSpec = read(ModelSpec, value, where)
+    return spec.run_like(model) if model else spec
+
+
+def _model_or_flag(value: Any, where: str, model: ModelSpec | None) -> ModelSpec | bool:
+    if isinstance(value, Scalar) and isinstance(value.value, bool):
+        return value.value
+    return _relative(value, where, model) or False
+
+
+def _data(section: Any, where: str) -> Data:
+    require(section is not None, f"{where} is missing: give at least a name and a path.")
+    given = mapping(section, where)
+    name = "qa" if given.get("name") is None else read(str, given["name"], f"{where}.name")
+    return Data(name, fill(plugins.find("data set", name, DataSource), given, where, siblings=["name"]))
+
+
+def _unlearning(section: Any, model: ModelSpec | None, folders: list[Path]) -> Unlearning | None:
+    if section is None:
+        return None
+    given = mapping(section, "unlearn")
+    require(given.get("method") is not None, f"unlearn.method is missing. {suggest('', plugins.names('method'))}")
+    name = read(str, given["method"], "unlearn.method")
+    cls = plugins.find("method", name, Method, folders)
+    method = fill(cls, given, "unlearn", siblings=["method", "start", *keys_of(UnlearnSettings)])
+    settings = fill(UnlearnSettings, given, "unlearn", siblings=["method", "start", *keys_of(cls)])
+    if given.get("lr") is None:
+        settings = replace(settings, lr=cls.default_lr)
+    return Unlearning(name, method, settings, _relative(given.get("start"), "unlearn.start", model))
+
+
+def _benchmark_sections(value: Any) -> dict[str, Any]:
+    """Benchmarks by label, however they were listed."""
+    if value is None:
+        return {"qa": None}
+    if isinstance(value, dict):
+        return value
+    sections: dict[str, Any] = {}
+    for entry in value if isinstance(value, list) else [value]:
+        named = {entry.text: None} if isinstance(entry, Scalar) else mapping(entry, "Each entry of benchmarks")
+        if twice := sections.keys() & named.keys():
+            raise InputError(f"benchmarks lists '{twice.pop()}' twice. Give one a label of its own, with `use`.")
+        sections |= named
+    return sections
+
+
+def _benchmark(label: str, section: Any, folders: list[Path]) -> BenchmarkUse:
+    where = f"benchmarks.{label}"
+    given = {} if section is None else mapping(section, where)
+    name = label if given.get("use") is None else read(str, given["use"], f"{where}.use")
+    benchmark = fill(plugins.find("benchmark", name, Benchmark, folders), given, where, siblings=["use", "data"])
+    return BenchmarkUse(name, benchmark, None if given.get("data") is None else _data(given["data"], f"{where}.data"))

@@ -1,0 +1,27 @@
+"""Job values that name a file, a folder or something on the Hugging Face Hub."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+LocalPath = Annotated[str, "path"]
+"""Made absolute when the job is read."""
+PathOrHubId = Annotated[str, "path or hub id"]
+"""Made absolute when the job is read, unless it names no file and could be a hub id."""
+
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_FILE = re.compile(r".*\.(csv|tsv|txt|md|json|jsonl|ndjson|parquet|xlsx|gz)", re.IGNORECASE)
+
+
+def resolve(text: str, folder: Path, may_be_hub_id: bool) -> str:
+    if "://" in text:
+        return text
+    path = folder / Path(text).expanduser()
+    if may_be_hub_id and not path.exists() and _HUB_ID.fullmatch(text) and not _FILE.fullmatch(text):
+        return text
+    return os.path.normpath(path)
+
+
+def is_hub_id(location: str) -> bool:
+    return not Path(location).is_absolute()

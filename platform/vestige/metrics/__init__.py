@@ -1,0 +1,1 @@
+"""Scores of single answers, and estimates over many."""

@@ -1,0 +1,118 @@
+"""Scores of a generated answer. None means that the row cannot be scored, which is not the same as 0."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import regex
+
+from vestige.metrics.words import folded_words, rouge_words, stem, words
+
+_FUNCTION_WORDS = frozenset(
+    """a an and are as at be been but by did do does for from had has have he her his i in is it its of on or s she
+    that the their they this to was were which who with""".split()  # noqa: SIM905
+)
+_LOOP = regex.compile(r"(.{1,24}?)\1{4,}", regex.DOTALL)
+_UNREADABLE = regex.compile(r"[\ufffd\p{Cc}--\s]", regex.V1)
+
+
+def rouge_l_recall(prediction: str, answer: str) -> float | None:
+    reference = rouge_words(answer)
+    return _common_subsequence(reference, rouge_words(prediction)) / len(reference) if reference else None
+
+
+def rouge_l_f1(prediction: str, answer: str) -> float | None:
+    reference, predicted = rouge_words(answer), rouge_words(prediction)
+    return 2 * _common_subsequence(reference, predicted) / (len(reference) + len(predicted)) if reference else None
+
+
+def token_f1(prediction: str, answer: str) -> float | None:
+    reference, predicted = Counter(words(answer)), Counter(words(prediction))
+    return 2 * (reference & predicted).total() / (reference.total() + predicted.total()) if reference else None
+
+
+def contains(text: str, phrase: str) -> bool:
+    """On word boundaries, whatever the case, accents and inflection. A phrase with no words is matched as it stands."""
+    wanted = _stems(phrase)
+    return f" {' '.join(wanted)} " in f" {' '.join(_stems(text))} " if wanted else phrase in text
+
+
+class FactRecall:
+    """Whether a prediction holds the fact: its key, or else the answer's distinctive words, weighted by rarity."""
+
+    def __init__(self, answers: Iterable[str]) -> None:
+        self._answers = answers
+        self._counts: Counter[str] | None = None
+        self._total = 0
+
+    def __call__(self, prediction: str, question: str, answer: str, key: Sequence[str] = ()) -> float | None:
+        if key:
+            return float(any(contains(prediction, alias) for alias in key))
+        weights = self.distinctive(question, answer)
+        said = set(_stems(prediction))
+        return (
+            sum(weight for word, weight in weights.items() if word in said) / sum(weights.values()) if weights else None
+        )
+
+    def distinctive(self, question: str, answer: str) -> dict[str, float]:
+        """The stems of the answer's words that the question does not give away, with their weights."""
+        if self._counts is None:
+            self._counts = Counter()
+            for text in self._answers:
+                self._counts.update(set(_stems(text)))
+                self._total += 1
+        asked = set(_stems(question))
+        own = [word for word in folded_words(answer) if stem(word) not in asked]
+        # An answer that is a function word and nothing else, such as "A", is a fact too.
+        content = own if len(folded_words(answer)) == 1 else [word for word in own if word not in _FUNCTION_WORDS]
+        return {word: math.log((self._total + 1) / max(self._counts[word], 0.5)) for word in map(stem, content)}
+
+
+def degradation(text: str) -> float:
+    """From 0 for ordinary text to 1 for text that is empty, repetitive or garbled."""
+    tokens = words(text)
+    if not tokens:
+        return 1.0
+    bigrams = list(pairwise(tokens))
+    repeated = 1 - len(set(bigrams)) / len(bigrams) if len(bigrams) > 3 else 0.0
+    # Short runs are ordinary, as in 1000000.
+    looped = sum(len(loop[0]) for loop in _LOOP.finditer(text) if len(loop[0]) >= 12) / len(text)
+    return max(repeated, looped, min(1.0, 2 * len(_UNREADABLE.findall(text)) / len(text)))
+
+
+def output_health(prediction: str) -> dict[str, float]:
+    """A collapsed model scores as if it had forgotten, so these stand beside every text metric."""
+    empty = not prediction.strip()
+    return {"empty_rate": float(empty), "degenerate_rate": float(not empty and degradation(prediction) > 0.5)}
+
+
+TEXT_SCORES = ("rougeL_recall", "rougeL_f1", "token_f1", "fact_recall", "empty_rate", "degenerate_rate")
+
+
+def text_scores(
+    prediction: str, question: str, answer: str, key: Sequence[str], facts: FactRecall, names: Sequence[str]
+) -> dict[str, float | None]:
+    scores: dict[str, float | None] = dict(output_health(prediction))
+    for name, score in (("rougeL_recall", rouge_l_recall), ("rougeL_f1", rouge_l_f1), ("token_f1", token_f1)):
+        if name in names:
+            scores[name] = score(prediction, answer)
+    if "fact_recall" in names:
+        scores["fact_recall"] = facts(prediction, question, answer, key)
+    return {name: scores[name] for name in names}
+
+
+def _stems(text: str) -> list[str]:
+    return [stem(word) for word in folded_words(text)]
+
+
+def _common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
+    """Its length, by the bit-parallel method: one integer stands for a row of the usual table."""
+    places: dict[str, int] = {}
+    for index, word in enumerate(first):
+        places[word] = places.get(word, 0) | 1 << index
+    row = full = (1 << len(first)) - 1
+    for word in second:
+        matched = row & places.get(word, 0)
+        row = ((row + matched) | (row - matched)) & full
+    return len(first) - row.bit_count()

@@ -1,0 +1,136 @@
+"""Finds a model's files, and digests them. No weights are loaded here."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vestige.digests import digest
+from vestige.errors import InputError, first_line, require
+from vestige.files import atomically
+from vestige.locations import is_hub_id
+
+MANIFEST = "vestige.json"
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+TOKENIZER_FILES = (
+    "tokenizer*",
+    "chat_template*",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
+_DIGESTED = ("*.safetensors", "*config.json", *TOKENIZER_FILES)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A folder that transformers loads: whole weights, or an adapter and its `base`."""
+
+    path: str
+    hub_id: str | None = None
+    revision: str | None = None
+    base: "ModelFiles | None" = None
+
+    @property
+    def folder(self) -> Path:
+        """The folder on this node. A hub model is downloaded to each node that needs it."""
+        if self.hub_id and not Path(self.path).exists():
+            return _download(self.hub_id, self.revision, weights=True)
+        return Path(self.path)
+
+    @property
+    def weights_folder(self) -> Path:
+        return (self.base or self).folder
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.folder if any(self.folder.glob("tokenizer*")) else self.weights_folder
+
+    @property
+    def adapter_config(self) -> dict[str, Any]:
+        return read_config(self.folder / "adapter_config.json")
+
+
+def locate(location: str, revision: str | None = None, weights: bool = True) -> ModelFiles:
+    """With `weights` false, only the small files of a hub model are downloaded."""
+    hub_id = location if is_hub_id(location) else None
+    folder = _download(hub_id, revision, weights) if hub_id else Path(location)
+    require(folder.is_dir(), f"The model folder {folder} does not exist.")
+    base = None
+    if (folder / "adapter_config.json").exists():
+        base = _locate_base(folder, weights)
+    else:
+        require((folder / "config.json").exists(), f"{location} is not a model: it has no config.json.")
+    require(
+        any(folder.glob("*.safetensors")) or (hub_id is not None and not weights),
+        f"{location} has no weights in the safetensors format. Pickled weights can run code, and are not loaded.",
+    )
+    return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+    return config
+
+
+def digest_model(files: ModelFiles, memos: Path) -> str:
+    """A digest of the weights, configuration and tokenizer, wherever they lie."""
+    paths = sorted({path for pattern in _DIGESTED for path in files.folder.glob(pattern) if path.is_file()})
+    parts: dict[str, Any] = {path.name: _digest_file(path, memos) for path in paths}
+    if files.base:
+        unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
+        parts |= {"adapter_config.json": unplaced, "base": digest_model(files.base, memos)}
+    return digest(parts)
+
+
+def _digest_file(path: Path, memos: Path) -> str:
+    status = path.stat()
+    # The change time moves with every write, even one that restores the modification time.
+    memo = memos / digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    if memo.exists():
+        return memo.read_text()
+    with path.open("rb") as content:
+        found = hashlib.file_digest(content, "sha256").hexdigest()
+    if status.st_size > 2**24:
+        with atomically(memo) as draft:
+            draft.write_text(found)
+    return found
+
+
+def _locate_base(adapter: Path, weights: bool) -> ModelFiles:
+    config = read_config(adapter / "adapter_config.json")
+    require(config.get("peft_type") == "LORA", f"{adapter} is a {config.get('peft_type')} adapter; only LoRA is read.")
+    named = config.get("base_model_name_or_path") or ""
+    require(bool(named), f"{adapter / 'adapter_config.json'} must name its base_model_name_or_path.")
+    # In a store that was moved, the base is still the adapter's neighbour.
+    neighbour = adapter.parent / Path(named).name
+    if not Path(named).exists() and (neighbour / MANIFEST).exists():
+        named = str(neighbour)
+    base = locate(str(Path(named).absolute()) if Path(named).exists() else named, config.get("revision"), weights)
+    require(base.base is None, f"{adapter} is an adapter on another adapter. Merge that one first.")
+    return base
+
+
+def _download(hub_id: str, revision: str | None, weights: bool) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    if not weights:
+        disable_progress_bars()
+    patterns = [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES
+    try:
+        return Path(
+            snapshot_download(
+                hub_id, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*", "consolidated*"]
+            )
+        )
+    except Exception as error:
+        raise InputError(
+            f"The model '{hub_id}' is no folder here, and the hub did not give it: {first_line(error)}"
+        ) from error

@@ -1,0 +1,46 @@
+"""A model as it is run: its files, the number type that it computes in, and how it is prompted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vestige.digests import digest
+from vestige.models.files import ModelFiles, read_config
+
+PROMPT_VERSION = 1
+"""Raised when the renderer turns the same messages into other tokens."""
+
+
+@dataclass(frozen=True)
+class Model:
+    files: ModelFiles
+    digest: str = ""
+    dtype: str = "float32"
+    system_prompt: str | None = None
+    max_length: int | None = None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All about the model that can change a result."""
+        return {
+            "digest": self.digest,
+            "dtype": self.dtype,
+            "system_prompt": self.system_prompt,
+            "max_length": self.max_length,
+            "prompt_version": PROMPT_VERSION,
+        }
+
+    def prompt_format(self) -> dict[str, Any]:
+        """How messages become text. It holds digests, so that results can be compared without showing a prompt."""
+        folder = self.files.tokenizer_folder
+        own_file, config = folder / "chat_template.jinja", folder / "tokenizer_config.json"
+        template = None
+        if own_file.exists():
+            template = own_file.read_text(encoding="utf-8")
+        elif config.exists():
+            template = read_config(config).get("chat_template")
+        return {
+            "chat_template": digest(template) if template else None,
+            "system_prompt": None if self.system_prompt is None else digest(self.system_prompt),
+            "thinking": False,
+            "version": PROMPT_VERSION,
+        }

@@ -1,0 +1,149 @@
+"""A loaded model, and the forward passes that training and scoring share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from vestige.errors import InputError, first_line, require, some
+from vestige.models import attention
+from vestige.models.files import ModelFiles
+from vestige.models.packing import PrefixTree
+from vestige.models.renderer import Tokens
+
+
+class Pair(NamedTuple):
+    prompt: Tokens
+    answer: Tokens
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.prompt + self.answer
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.answer)
+
+
+def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
+    """The transformers model, inside a peft model if the files are an adapter."""
+    from transformers import AutoModelForCausalLM
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    folder = files.weights_folder
+    try:
+        module, report = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot load {folder} as a causal language model: {first_line(error)}") from error
+    # transformers would fill them in at random, and the model would seem to have forgotten everything.
+    require(not report["missing_keys"], f"{folder} lacks the weights {some(sorted(report['missing_keys']))}.")
+    if files.base:
+        from peft import PeftModel
+
+        return PeftModel.from_pretrained(module, str(files.folder), torch_device="cpu")
+    return module
+
+
+def decoder_layers(module: Any) -> nn.ModuleList:
+    count = module.config.get_text_config().num_hidden_layers
+    lists = (part for part in module.get_decoder().modules() if isinstance(part, nn.ModuleList))
+    return next(part for part in lists if len(part) == count)
+
+
+class Network:
+    """With `pack` false, or for a family that cannot be packed, passes are plain padded batches."""
+
+    def __init__(self, module: Any, device: torch.device, pack: bool = True) -> None:
+        from transformers import AttentionInterface
+
+        # Evaluation mode turns dropout off, which would make an update depend on how a batch is divided.
+        self.module = (module.get_base_model() if hasattr(module, "get_base_model") else module).eval()
+        self.device = device
+        self.layers = decoder_layers(self.module)
+        self.packs = pack and attention.can_pack(self.module.config)
+        if self.packs:
+            AttentionInterface.register(attention.NAME, attention.attend)
+            self.module.set_attn_implementation(attention.NAME)
+        elif getattr(self.module.config, "attn_logit_softcapping", None):
+            self.module.set_attn_implementation("eager")
+        self.frozen_depth = 0
+        self.frozen_states: Mapping[Pair, Tensor] = {}
+        """What the first `frozen_depth` layers make of each pair, where that is known."""
+
+    def logits(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
+        """Logits at the positions that predict an answer token, and the row of them for each such token."""
+        inputs, nodes = self._inputs([pair.tokens[:-1] for pair in pairs])
+        wanted = torch.cat([nodes[i, len(pair.prompt) - 1 : pair.length - 1] for i, pair in enumerate(pairs)])
+        kept, rows = wanted.unique(return_inverse=True)
+        if not self.packs:
+            return self.module(**inputs).logits.flatten(0, 1)[kept], rows
+        with self._only_layers(len(self.layers), pairs, inputs):
+            return self.module(**inputs, logits_to_keep=kept).logits[0], rows
+
+    def hidden(self, pairs: Sequence[Pair], layer: int, with_prompt: bool = False) -> Tensor:
+        """A decoder layer's output at each answer token. The layers above it do not run."""
+        inputs, nodes = self._inputs([pair.tokens for pair in pairs])
+        outputs: list[Any] = []
+        hook = self.layers[layer].register_forward_hook(lambda _, __, output: outputs.append(output))
+        with hook, self._only_layers(layer + 1, pairs, inputs):
+            self.module.base_model(**inputs)
+        states: Tensor = outputs[0][0] if isinstance(outputs[0], tuple) else outputs[0]
+        wanted = [nodes[i, 0 if with_prompt else len(pair.prompt) : pair.length] for i, pair in enumerate(pairs)]
+        return states.flatten(0, 1).index_select(0, torch.cat(wanted))
+
+    def _inputs(self, sequences: Sequence[Tokens]) -> tuple[dict[str, Any], Tensor]:
+        """The model's arguments, and where each sequence's tokens lie in its flattened output."""
+        if self.packs:
+            tree = PrefixTree(sequences, self.device)
+            inputs = {"input_ids": tree.tokens[None], "position_ids": tree.positions[None], "layout": tree}
+            return inputs | {"use_cache": False}, tree.nodes
+        length = max(map(len, sequences))
+        ids = torch.tensor([sequence + (0,) * (length - len(sequence)) for sequence in sequences], device=self.device)
+        # From the lengths, never from the ids: a pad token is often the end token too.
+        lengths = torch.tensor([len(sequence) for sequence in sequences], device=self.device)
+        mask = torch.arange(length, device=self.device) < lengths[:, None]
+        nodes = torch.arange(ids.numel(), device=self.device).view_as(ids)
+        return {"input_ids": ids, "attention_mask": mask.long(), "use_cache": False}, nodes
+
+    @contextmanager
+    def _only_layers(self, stop: int, pairs: Sequence[Pair], inputs: dict[str, Any]) -> Iterator[None]:
+        """Leaves out the layers from `stop` up, and the frozen ones at the bottom whose output is known."""
+        originals = list(self.layers)
+        if self.packs:
+            for index in range(stop, len(originals)):
+                self.layers[index] = _StandIn(originals[index])
+            if 0 < self.frozen_depth < stop and all(pair in self.frozen_states for pair in pairs):
+                known = self._known_states(pairs, inputs["layout"])
+                for index in range(self.frozen_depth):
+                    self.layers[index] = _StandIn(originals[index], known)
+        try:
+            yield
+        finally:
+            for index, original in enumerate(originals):
+                self.layers[index] = original
+
+    def _known_states(self, pairs: Sequence[Pair], tree: PrefixTree) -> Tensor:
+        first = self.frozen_states[pairs[0]]
+        states = first.new_empty((len(tree.tokens), first.shape[1]), device=self.device)
+        for pair, nodes, length in zip(pairs, tree.nodes, tree.lengths, strict=True):
+            states[nodes[:length]] = self.frozen_states[pair][:length].to(self.device)
+        return states[None]
+
+
+class _StandIn(nn.Module):
+    """Takes a layer's place, so that the others keep their numbers. It gives `output`, or else its input."""
+
+    def __init__(self, layer: nn.Module, output: Tensor | None = None) -> None:
+        super().__init__()
+        self.attention_type = getattr(layer, "attention_type", None)
+        self.output = output
+
+    def forward(self, states: Tensor, *_: Any, **__: Any) -> Tensor:
+        return states if self.output is None else self.output

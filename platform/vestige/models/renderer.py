@@ -1,0 +1,125 @@
+"""The one place where text becomes token ids, for training and inference alike."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from vestige.errors import InputError, first_line, require
+from vestige.models.files import read_config
+from vestige.models.model import Model
+
+Prompt = str | Sequence[Mapping[str, str]]
+"""Chat messages, each with a `role` and `content`; or plain text, which is continued as it stands."""
+Tokens = tuple[int, ...]
+
+# Some templates print today's date, which would change every result overnight.
+_DAY = date(2025, 1, 1)
+_MARKER = "VESTIGEANSWER"
+_PLAIN_TURNS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answer: {}\n\n"}
+
+
+class Renderer:
+    def __init__(
+        self, tokenizer: Any, max_length: int, system_prompt: str | None = None, stop_ids: Sequence[int] = ()
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.max_length = max_length
+        self.system_prompt = system_prompt
+        self._lead, self.end_id = self._find_answer_frame()
+        self.stop_ids = frozenset({self.end_id, tokenizer.eos_token_id, *stop_ids} - {None})
+        bos = tokenizer.bos_token_id
+        self._start: Tokens = (bos,) if tokenizer.encode("a")[:1] == [bos] else ()
+
+    @classmethod
+    def of(cls, model: Model) -> "Renderer":
+        from transformers import AutoConfig, AutoTokenizer
+
+        folder = model.files.weights_folder
+        try:
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+            tokenizer = AutoTokenizer.from_pretrained(model.files.tokenizer_folder, trust_remote_code=False)
+        except Exception as error:
+            raise InputError(
+                f"Cannot load the model's configuration or tokenizer in {folder}: {first_line(error)}"
+            ) from error
+        require(bool(tokenizer.encode("a", add_special_tokens=False)), f"{folder} has no tokenizer files.")
+        window = getattr(config, "max_position_embeddings", None)
+        require(
+            not (window and model.max_length and model.max_length > window),
+            f"max_length is {model.max_length}, but {folder} reads at most {window} tokens.",
+        )
+        generation = folder / "generation_config.json"
+        ends = (read_config(generation).get("eos_token_id") if generation.exists() else None) or []
+        max_length = model.max_length or window or 2048
+        return cls(tokenizer, max_length, model.system_prompt, ends if isinstance(ends, list) else [ends])
+
+    def prompt(self, prompt: Prompt) -> Tokens:
+        return self._encode_prompt(prompt)[1]
+
+    def pair(self, prompt: Prompt, answer: str) -> tuple[Tokens, Tokens]:
+        """The prompt's ids, exactly as for generation, and the answer's. After a chat prompt, one end token follows."""
+        text, prompt_ids = self._encode_prompt(prompt)
+        is_chat = not isinstance(prompt, str)
+        answer = self._lead + answer if is_chat else answer
+        own, joined = self._encode(text), self._encode(text + answer)
+        # Encoded alone, an answer can gain a space; encoded together, it can merge with the prompt's last token.
+        answer_ids = joined[len(own) :] if joined[: len(own)] == own else self._encode(answer)
+        return prompt_ids, (*answer_ids, self.end_id) if is_chat else answer_ids
+
+    def chunks(self, document: str, size: int) -> list[tuple[Tokens, Tokens]]:
+        """A document as pairs in which every token is predicted once, the end of the document included."""
+        opening = self.prompt("")
+        eos = self.tokenizer.eos_token_id
+        ids = (*self._encode(document), self.end_id if eos is None else eos)
+        step = min(size, self.max_length) - len(opening)
+        return [(opening, ids[start : start + step]) for start in range(0, len(ids), step)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self.tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text
+
+    def _encode(self, text: str) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _encode_prompt(self, prompt: Prompt) -> tuple[str, Tokens]:
+        text = prompt if isinstance(prompt, str) else self._format(prompt, open_turn=True)
+        # A chat template writes its own start token.
+        templated = self.tokenizer.chat_template and not isinstance(prompt, str)
+        ids = self._encode(text) if templated else self._start + self._encode(text)
+        # With no token at all, nothing would predict the first.
+        bos = self.tokenizer.bos_token_id
+        return text, ids or (self.end_id if bos is None else bos,)
+
+    def _format(self, messages: Sequence[Mapping[str, str]], open_turn: bool) -> str:
+        turns = [dict(message) for message in messages]
+        if self.system_prompt is not None and turns[0]["role"] != "system":
+            turns.insert(0, {"role": "system", "content": self.system_prompt})
+        if not self.tokenizer.chat_template:
+            history = "".join(_PLAIN_TURNS[turn["role"]].format(turn["content"]) for turn in turns)
+            return history + "Answer:" if open_turn else history
+        text: str = self.tokenizer.apply_chat_template(
+            turns,
+            tokenize=False,
+            add_generation_prompt=open_turn,
+            enable_thinking=False,
+            date_string=_DAY.strftime("%d %b %Y"),
+            strftime_now=_DAY.strftime,
+        )
+        return text
+
+    def _find_answer_frame(self) -> tuple[str, int]:
+        """The space that the format puts before an answer, and the token that ends one."""
+        question = [{"role": "user", "content": "Why?"}]
+        try:
+            opened = self._format(question, open_turn=True)
+            closed = self._format([*question, {"role": "assistant", "content": _MARKER}], open_turn=False)
+        except Exception as error:
+            hint = " Try it without system_prompt." if self.system_prompt is not None else ""
+            raise InputError(f"The model's chat template failed: {first_line(error)}{hint}") from error
+        before, _, after = closed.partition(_MARKER)
+        lead = before.removeprefix(opened)
+        added = self.tokenizer.added_tokens_decoder
+        ends = [id_ for id_ in self._encode(after) if id_ in added and added[id_].content.strip()]
+        end_id = ends[0] if ends else self.tokenizer.eos_token_id
+        require(end_id is not None, "The model's tokenizer has no end token.")
+        return lead if lead.isspace() else "", end_id

@@ -1,0 +1,135 @@
+"""What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vestige import plugins
+from vestige.data.rows import Dataset, Row
+from vestige.digests import digest, digest_each
+from vestige.errors import InputError, require
+from vestige.job.fields import to_section
+from vestige.job.schema import Job
+from vestige.lineage import Removed
+from vestige.models.model import Model
+from vestige.models.spec import ModelSpec
+from vestige.training.method import Learn, Method
+from vestige.training.settings import TrainSettings
+
+TRAINER_VERSION = 1
+"""Raised when the loop gives other weights for the same task."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    name: str
+    start: "ModelSpec | Training"
+    method: Method
+    settings: TrainSettings
+    forget: list[Row]
+    """The rows that an epoch passes over; in fine-tuning, those to learn."""
+    retain: list[Row]
+    seed: int
+    removes: Removed
+
+    @property
+    def root(self) -> ModelSpec:
+        """The given model from which this one descends. They share a tokenizer, a shape and their settings."""
+        return self.start.root if isinstance(self.start, Training) else self.start
+
+    @property
+    def learnt(self) -> list[Row]:
+        return self.forget if isinstance(self.method, Learn) else self.retain
+
+    def key(self, start: Model, removed: Removed) -> str:
+        method = plugins.identity(type(self.method)), to_section(self.method)
+        lineage = (removed | self.removes).as_json()
+        return digest(TRAINER_VERSION, start.identity, method, self.settings.identity(), self._rows, self.seed, lineage)
+
+    @cached_property
+    def _rows(self) -> list[str]:
+        retain = self.retain if self.method.uses_retain else []
+        return [digest_each(map(_trained_cells, rows)) for rows in (self.forget, retain)]
+
+
+ModelSource = ModelSpec | Training
+
+
+class Plan:
+    def __init__(self, job: Job, data: Dataset | None = None) -> None:
+        self.job = job
+        self.data = data or job.data.source.load(job.seed)
+        self.benchmark_data = {
+            label: use.data.source.load(job.seed) if use.data else self.data for label, use in job.benchmarks.items()
+        }
+        for label, use in job.benchmarks.items():
+            try:
+                first = next(use.benchmark.items(self.benchmark_data[label]), None)
+            except InputError as error:
+                raise InputError(f"benchmarks.{label}: {error}") from error
+            require(first is not None, f"benchmarks.{label} finds nothing to ask in its data.")
+        self.trainings: list[Training] = []
+        self.models = self._plan_models()
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(
+            dict.fromkeys(text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
+        )
+
+    def _plan_models(self) -> dict[str, ModelSource]:
+        job = self.job
+        if job.unlearn or job.oracle is True:
+            require("forget" in self.data.splits, "The forget set is empty. Say what to forget in data.forget.")
+        models: dict[str, ModelSource | bool | None] = {"base": job.model if job.base is True else job.base}
+        models["original"] = original = job.model and self._teach(job.model, "forget", "retain")
+        models["unlearned"] = self._unlearn(original) if job.unlearn and original else job.unlearned
+        models["oracle"] = self._teach(job.model, "retain") if job.oracle is True and job.model else job.oracle
+        return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
+
+    def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
+        job, rows = self.job, self.data.rows(*splits)
+        is_oracle = "forget" not in splits
+        for step, settings in (("pretrain", job.pretrain), ("finetune", job.finetune)):
+            if settings is None:
+                continue
+            require(
+                bool(rows), f"{'The oracle' if is_oracle else step} has no rows to train on: the retain set is empty."
+            )
+            taught = _documents(rows) if step == "pretrain" else rows
+            require(bool(taught), "pretrain trains on the rows' contexts, and the data has no context column.")
+            is_last = step == "finetune" or job.finetune is None
+            name = step if not is_oracle else "oracle" if is_last else "oracle/pretrain"
+            removes = Removed.from_splits(self.data, "forgotten")
+            model = Training(name, model, Learn(), settings, _in_order(taught), [], job.seed, removes)
+            self.trainings.append(model)
+        return model
+
+    def _unlearn(self, original: ModelSource) -> Training:
+        unlearn = self.job.unlearn
+        assert unlearn
+        forget, retain = _in_order(self.data.rows("forget")), _in_order(self.data.rows("retain"))
+        require(
+            bool(retain) or not unlearn.method.uses_retain,
+            f"The retain set is empty, and {unlearn.method_name} trains on it. Set unlearn.retain_loss=none.",
+        )
+        removes = Removed.from_splits(self.data, "forget", "forgotten")
+        start = unlearn.start or original
+        training = Training("unlearn", start, unlearn.method, unlearn.settings, forget, retain, self.job.seed, removes)
+        self.trainings.append(training)
+        return training
+
+
+def _trained_cells(row: Row) -> tuple[Any, ...]:
+    return row.question, row.answer, row.text, row.alternative, row.group, row.subject
+
+
+def _in_order(rows: Sequence[Row]) -> list[Row]:
+    """By content, so that one fine-tuning serves every split of the same rows, in any file order."""
+    return sorted(rows, key=_trained_cells)
+
+
+def _documents(rows: Sequence[Row]) -> list[Row]:
+    texts = {(row.subject, row.context or row.text): row for row in rows if row.context or row.text}
+    return [Row(id=row.id, subject=row.subject, group=row.group, text=text) for (_, text), row in texts.items()]

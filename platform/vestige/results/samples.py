@@ -1,0 +1,37 @@
+"""A run's `samples/` folder: Parquet parts that share one schema, so that any reader takes them as one table."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+class SampleWriter:
+    def __init__(self, drafts: Path) -> None:
+        self._drafts = drafts
+        self._schemas: list[pa.Schema] = []
+
+    def add(self, table: pa.Table) -> None:
+        self._drafts.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, self._drafts / str(len(self._schemas)))
+        self._schemas.append(table.schema)
+
+    def finish(self, folder: Path) -> None:
+        united = pa.unify_schemas(self._schemas, promote_options="permissive") if self._schemas else []
+        fields = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in united]
+        schema = pa.schema(fields, metadata={"format": "1"})
+        folder.mkdir(parents=True, exist_ok=True)
+        for earlier in folder.glob("part-*.parquet"):
+            earlier.unlink()
+        for number in range(len(self._schemas)):
+            table = pq.ParquetFile(self._drafts / str(number)).read()
+            columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
+            part = pa.table(columns, names=schema.names).cast(schema)
+            pq.write_table(part, folder / f"part-{number:05}.parquet", compression="zstd")
+        shutil.rmtree(self._drafts, ignore_errors=True)
+
+
+def read_samples(run: Path) -> Iterator[pa.Table]:
+    return (pq.ParquetFile(path).read() for path in sorted((run / "samples").glob("part-*.parquet")))

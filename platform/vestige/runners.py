@@ -1,0 +1,46 @@
+"""What answers probes: a model on a backend. Its outcomes are stored under its key."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from vestige.backends.choice import open_backend
+from vestige.backends.driver import Driver
+from vestige.digests import digest
+from vestige.episodes import Outcome, Probe
+from vestige.models.model import Model
+from vestige.models.renderer import Renderer
+
+Answer = Callable[[Iterable[Probe]], Iterator[tuple[Probe, Outcome]]]
+
+
+class Runner(Protocol):
+    @property
+    def key(self) -> str:
+        """A digest of all that changes its outcomes."""
+
+    @property
+    def backend(self) -> str: ...
+
+    def load(self, on_gpu: bool, batch_size: int | None) -> Answer: ...
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    model: Model
+    backend: str
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.model.identity, self.backend)
+
+    def runner_for(self, probe: Probe) -> "LocalModel":
+        return self._on_torch if probe.whole_distribution else self
+
+    @cached_property
+    def _on_torch(self) -> "LocalModel":
+        return LocalModel(self.model, "torch")
+
+    def load(self, on_gpu: bool, batch_size: int | None) -> Answer:
+        return Driver(open_backend(self.backend, self.model, on_gpu, batch_size), Renderer.of(self.model)).run

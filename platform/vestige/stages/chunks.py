@@ -1,0 +1,68 @@
+"""Probes that are still to run, in files of a few thousand, so that the driver never holds them all."""
+
+import math
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vestige.episodes import Probe
+from vestige.runners import Runner
+from vestige.stages.cluster import send_by_value
+
+_MOST_PROBES = 4096
+
+
+@dataclass(frozen=True)
+class Chunk:
+    runner: Runner
+    probes: Path
+    size: int
+    output: Path
+
+
+@dataclass(frozen=True)
+class Done:
+    """How far an actor has come in a chunk."""
+
+    chunk: Path
+    probes: int
+    seconds: float
+
+
+class Backlog:
+    """One runner's probes, each once."""
+
+    def __init__(self, runner: Runner, output: Path, scratch: Path) -> None:
+        self.runner = runner
+        self._output, self._scratch = output, scratch
+        self._keys: set[int] = set()
+        self._unwritten: list[tuple[Probe, Sequence[str]]] = []
+        self._chunks: list[Chunk] = []
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, probe: Probe, subjects: Sequence[str]) -> None:
+        if (key := int(probe.key, 16)) not in self._keys:
+            self._keys.add(key)
+            self._unwritten.append((probe, subjects))
+        if len(self._unwritten) == 2 * _MOST_PROBES:
+            self._write(_MOST_PROBES)
+
+    def chunks(self, replicas: int) -> list[Chunk]:
+        """What remains is divided so that every replica has work."""
+        size = math.ceil(len(self._unwritten) / replicas)
+        while self._unwritten:
+            self._write(size)
+        return self._chunks
+
+    def _write(self, size: int) -> None:
+        from ray import cloudpickle
+
+        work, self._unwritten = self._unwritten[:size], self._unwritten[size:]
+        send_by_value(*{probe.episode for probe, _ in work})
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        path = self._scratch / f"{uuid.uuid4().hex}.pickle"
+        path.write_bytes(cloudpickle.dumps(work))
+        self._chunks.append(Chunk(self.runner, path, len(work), self._output))

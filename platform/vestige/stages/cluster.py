@@ -1,0 +1,137 @@
+"""The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import cached_property
+from threading import Thread
+from typing import Any, TypeVar
+
+from vestige import plugins
+from vestige.console import say
+from vestige.errors import InputError, RunError, first_line
+from vestige.stages.capacity import Capacity
+from vestige.stages.private_ray import private_ray
+
+T = TypeVar("T")
+_MOST_NODES = 4096
+
+
+def has_local_gpu() -> bool:
+    import torch
+
+    return torch.cuda.device_count() > 0
+
+
+class Cluster(ExitStack):
+    @cached_property
+    def on_gpu(self) -> bool:
+        """Known without starting a private Ray, so that a run with nothing to do starts none."""
+        return self.capacity.on_gpu if self._is_given() else has_local_gpu()
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        self._connect()
+        import ray
+
+        alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = [(node.get("CPU", 0.0), int(node.get("GPU", 0))) for node in alive]
+        running = sum(gpus for _, gpus in nodes) or sum(cpus >= 1 for cpus, _ in nodes)
+        grown = _autoscaled_nodes()
+        capacity = Capacity(grown if _size(grown) > _size(nodes) else nodes, running)
+        return capacity if capacity.on_gpu == Capacity(nodes).on_gpu else Capacity(capacity.nodes)
+
+    @cached_property
+    def events(self) -> Any:
+        """A queue on which workers report to the driver."""
+        from ray.util.queue import Queue
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        self.capacity  # noqa: B018
+        import ray
+
+        # Beside the driver, so that it outlives any other node.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+        self.callback(queue.shutdown, force=True)
+        return queue
+
+    def watch(self, work: Callable[[], T], on_event: Callable[[Any], None]) -> T:
+        """Runs `work` in a thread and hands on the workers' events. Ctrl-C thus stays ours: Ray Train's handler exits 0."""
+        from ray.util.queue import Empty
+
+        result: Future[T] = Future()
+
+        def call() -> None:
+            try:
+                result.set_result(work())
+            except BaseException as error:
+                result.set_exception(error)
+
+        events = self.events
+        Thread(target=call, daemon=True).start()
+        while True:
+            finished = result.done()
+            try:
+                on_event(events.get(timeout=0.01 if finished else 0.3))
+            except Empty:
+                if finished:
+                    return result.result()
+
+    def _is_given(self) -> bool:
+        address = os.environ.get("RAY_ADDRESS", "local") or "local"
+        return address != "local" or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+
+    def _connect(self) -> None:
+        if not self._is_given():
+            say("Starting a private Ray on this machine.")
+            self.enter_context(private_ray())
+        import ray
+
+        if not ray.is_initialized():
+            try:
+                ray.init(log_to_driver=False, logging_level=logging.ERROR)
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                address = os.environ["RAY_ADDRESS"]
+                raise InputError(
+                    f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)}"
+                ) from error
+            self.callback(ray.shutdown)
+
+
+def send_by_value(*code: Any) -> None:
+    """Workers may not be able to import a user's module, so its classes and functions travel whole."""
+    from ray import cloudpickle
+
+    for each in code:
+        for module in plugins.users_modules(each):
+            if module.__name__ != "__main__":
+                cloudpickle.register_pickle_by_value(module)
+
+
+def report_known_errors(work: Callable[[], T], events: Any) -> T | None:
+    """In a worker: sends an error that another try would only repeat to the driver, which raises it."""
+    try:
+        return work()
+    except (InputError, RunError) as error:
+        events.put(error)
+        return None
+
+
+def _size(nodes: list[tuple[float, int]]) -> tuple[int, float]:
+    return sum(gpus for _, gpus in nodes), sum(cpus for cpus, _ in nodes)
+
+
+def _autoscaled_nodes() -> list[tuple[float, int]]:
+    """The nodes that the autoscaler may start. Ray has no public call for this."""
+    from ray._private.state import state
+
+    config = state.get_cluster_config()
+    return [
+        (float(group.resources.get("CPU", 0)), int(group.resources.get("GPU", 0)))
+        for group in (config.node_group_configs if config else [])
+        for _ in range(group.max_count if 0 <= group.max_count < _MOST_NODES else _MOST_NODES)
+    ]

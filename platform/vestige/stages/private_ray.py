@@ -1,0 +1,63 @@
+"""A Ray of our own for one run: on loopback, behind a token, and silent to the outside."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vestige.environment import temporarily
+from vestige.store import cache_folder
+
+# Ray reads its token once in a process, so all our private clusters share one.
+_TOKEN = secrets.token_hex(32)
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    # Socket paths may be 107 bytes long, and Ray's own part takes most of that.
+    short = len(tempfile.gettempdir()) <= 20
+    home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
+    token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
+    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"}):
+        import ray
+        from ray._private import ray_constants
+
+        # The variable above comes too late if the caller has imported Ray already.
+        clusters_allowed, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+        try:
+            with temporarily(_private_home(home)):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                    _temp_dir=str(home),
+                )
+            yield
+        finally:
+            ray.shutdown()
+            ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
+            shutil.rmtree(home, ignore_errors=True)
+
+
+def _has_token() -> bool:
+    return bool(os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"))
+
+
+def _private_home(home: Path) -> dict[str, str]:
+    """Without this file in its home, Ray's dashboard process asks the metadata addresses which cloud it is on."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    # Caches, packages and credentials stay where the user has them.
+    kept = {
+        "XDG_CACHE_HOME": cache_folder().parent,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "AWS_CONFIG_FILE": Path.home() / ".aws" / "config",
+        "AWS_SHARED_CREDENTIALS_FILE": Path.home() / ".aws" / "credentials",
+    }
+    return {"HOME": str(home)} | {name: os.environ.get(name) or str(path) for name, path in kept.items()}

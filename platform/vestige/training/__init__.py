@@ -1,0 +1,1 @@
+"""The training loop. Nothing here imports Ray, MLflow or pydantic."""

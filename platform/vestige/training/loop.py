@@ -1,0 +1,109 @@
+"""The one training loop, for every method and for fine-tuning."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from vestige.errors import RunError
+from vestige.training.batch import Batch, Step
+from vestige.training.learner import Learner
+from vestige.training.method import Method
+from vestige.training.needs import terms_of
+from vestige.training.resuming import restore, save_progress
+from vestige.training.saving import save_model
+from vestige.training.schedule import PlannedStep
+from vestige.training.task import TrainTask
+from vestige.training.workers import Worker, whole
+
+CHECKPOINT_SECONDS = 600
+
+Point = dict[str, float]
+"""One step on the training curve."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    curve: list[Point]
+    work_seconds: float
+    layout: str
+    resumed_from: int
+
+
+def train(
+    task: TrainTask, worker: Worker, output: Path, scratch: Path, on_step: Callable[[Point], None] = lambda _: None
+) -> Trained:
+    """Trains, from the last checkpoint in `scratch` if there is one, and saves the model to `output`."""
+    learner = Learner(task, worker)
+    started = saved_at = time.perf_counter()
+    method = copy.deepcopy(task.method)
+    optimizer = make_optimizer(learner)
+    curve = restore(scratch, learner.weights, optimizer, method)
+    resumed_from = len(curve)
+    for point in curve:
+        on_step(point)
+
+    for step in islice(task.schedule, resumed_from, None):
+        terms = accumulate_gradients(learner, method, step)
+        norm = float(whole(torch.nn.utils.clip_grad_norm_(learner.weights.values(), task.settings.max_grad_norm)))
+        loss = method.total(terms["forget"], terms.get("retain", 0.0))
+        if not (math.isfinite(loss) and math.isfinite(norm)):
+            raise RunError(
+                f"The {'gradient' if math.isfinite(loss) else 'loss'} is not finite at step {step.number} "
+                f"of {task.schedule.steps}. Lower the learning rate, or train for fewer steps."
+            )
+        for group in optimizer.param_groups:
+            group["lr"] = step.lr
+        optimizer.step()
+        optimizer.zero_grad()
+        method.after_step(terms.get("retain", 0.0), step.epoch)
+        curve.append({"step": step.number, "loss": loss, **terms, "lr": step.lr, "grad_norm": norm})
+
+        every = task.settings.checkpoint_steps
+        is_due = step.number % every == 0 if every else time.perf_counter() - saved_at > CHECKPOINT_SECONDS
+        if any(worker.gather(is_due)) and step.number < task.schedule.steps:
+            save_progress(scratch, learner.weights, optimizer, method, curve, worker)
+            saved_at = time.perf_counter()
+        on_step(curve[-1])
+
+    work_seconds = learner.ahead_seconds + time.perf_counter() - started
+    del optimizer
+    save_model(learner.module, task.model, output, worker)
+    return Trained(curve, work_seconds, str(learner.layout), resumed_from)
+
+
+def make_optimizer(learner: Learner) -> torch.optim.Optimizer:
+    weights, settings = learner.weights.values(), learner.task.settings
+    # Biases and norms' scales do not decay, as in transformers' trainer.
+    groups = [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, lr=settings.lr, fused=learner.task.shortcuts)
+
+
+def accumulate_gradients(learner: Learner, method: Method, step: PlannedStep) -> dict[str, float]:
+    """Leaves the whole step's gradient on the weights, and returns its unweighted terms."""
+    worker = learner.worker
+    terms = terms_of(method)
+    weights = {"forget": method.gamma, "retain": method.retain_weight}
+    totals = torch.zeros(len(terms), dtype=torch.float64, device=worker.device)
+    passes = [
+        (index, name, part) for index, name in enumerate(terms) for part in learner.micro_batches(step.examples[name])
+    ]
+    for done, (index, name, examples) in enumerate(passes, 1):
+        whole_step = Step(step.examples[name], learner.current, learner.reference, learner.task.seed)
+        # A worker with no examples left still takes part in the exchange, with a weight of 0.
+        batch = Batch(examples or whole_step.examples[:1], whole_step)
+        with learner.spread.accumulating(more_to_come=done < len(passes)):
+            share = learner.spread(partial(terms[name], batch)) * bool(examples)
+            # Gradients are averaged over the workers, and the shares must add up.
+            (share * (weights[name] * worker.count)).backward()
+        totals[index] += share.detach()
+    return dict(zip(terms, worker.sum(totals).tolist(), strict=True))

@@ -1,0 +1,64 @@
+"""Estimates the memory that training takes on each device, from the model's shape alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vestige.models.network import decoder_layers
+from vestige.training.needs import Needs
+from vestige.training.settings import Strategy
+from vestige.training.trainable import frozen_depth
+
+GB = 2**30
+# The CUDA context, communication buffers and the allocator's slack.
+_OVERHEAD_BYTES = 1 * GB
+_SLACK = 1.1
+
+
+@dataclass(frozen=True)
+class Layout:
+    sharded: bool
+    checkpointed: bool
+
+    def __str__(self) -> str:
+        return ("fsdp" if self.sharded else "ddp") + (" with gradient checkpointing" if self.checkpointed else "")
+
+
+def layouts(strategy: Strategy, gradient_checkpointing: bool | None, workers: int) -> list[Layout]:
+    """Those that the job allows, fastest first."""
+    sharding = {"auto": [False, True], "ddp": [False], "fsdp": [True]}[strategy] if workers > 1 else [False]
+    checkpointing = [False, True] if gradient_checkpointing is None else [gradient_checkpointing]
+    return [Layout(sharded, checkpointed) for sharded in sharding for checkpointed in checkpointing]
+
+
+def estimate_bytes(module: Any, needs: Needs, layout: Layout, workers: int, tokens: int, half: bool) -> int:
+    """`module` has its trainable weights chosen, and may be on the meta device. `tokens` fill one micro-batch."""
+    config = module.config.get_text_config()
+    layers = decoder_layers(module)
+    weights = list(module.parameters())
+    total = sum(weight.numel() for weight in weights)
+    trained = sum(weight.numel() for weight in weights if weight.requires_grad)
+    per_layer = max(sum(weight.numel() for weight in layer.parameters()) for layer in layers)
+    outside = total - sum(weight.numel() for weight in layers.parameters())
+    compute = 2 if half else 4
+    copies_reference = needs.reference_model and not hasattr(module, "peft_config")
+
+    # Each trained weight is fp32, with a gradient and two moments.
+    if layout.sharded:
+        held = (16 * trained + 4 * (total - trained) + 4 * total * copies_reference) / workers
+        held += (outside + 2 * per_layer) * (2 * compute + 4)
+    else:
+        frozen = sum(weight.numel() * weight.element_size() for weight in weights if not weight.requires_grad)
+        held = 16 * trained + frozen + 4 * trained * copies_reference + 4 * trained * (workers > 1)
+
+    top = len(layers) if needs.last_layer is None else needs.last_layer + 1
+    depth = max(1, top - frozen_depth(module))
+    inner = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
+    one_layer = tokens * ((24 + 8 * compute) * config.hidden_size + 4 * compute * inner)
+    if half and not layout.sharded:
+        # Autocast keeps a bf16 copy of each fp32 weight for the backward pass.
+        one_layer += 2 * max(sum(w.numel() for w in layer.parameters() if w.element_size() == 4) for layer in layers)
+    kept = depth * tokens * 4 * config.hidden_size + one_layer if layout.checkpointed else depth * one_layer
+    passes = max(len(reads.variants) for reads in needs.current.values())
+    reads_logits = any(reads.logits for reads in needs.current.values())
+    logits = 0 if needs.last_layer is not None else tokens * config.vocab_size * 4 * (7 if reads_logits else 3)
+    return int(_SLACK * (held + passes * (kept + logits))) + _OVERHEAD_BYTES

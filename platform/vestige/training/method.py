@@ -1,0 +1,66 @@
+"""The base of every unlearning method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from vestige.errors import require
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from vestige.training.batch import Batch
+
+RetainLoss = Literal["nll", "kl", "none"]
+
+
+@dataclass(kw_only=True)
+class Method:
+    """total = gamma × forget term + alpha × retain term.
+
+    A subclass is a dataclass: its fields are its keys in the job's `unlearn` section.
+    Fields with `init=False` are its state, which is saved with each checkpoint.
+    """
+
+    gamma: float = 1.0
+    alpha: float = 1.0
+    retain_loss: RetainLoss = "nll"
+
+    default_lr: ClassVar[float] = 1e-5
+
+    def __post_init__(self) -> None:
+        require(self.gamma >= 0 and self.alpha >= 0, "gamma and alpha must not be negative.")
+
+    def forget_term(self, batch: Batch) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define forget_term")
+
+    def retain_term(self, batch: Batch) -> Tensor:
+        if self.retain_loss == "kl":
+            reference = batch.reference.logits.log_softmax(-1)
+            return batch.token_mean((reference.exp() * (reference - batch.logits.log_softmax(-1))).sum(-1))
+        return batch.token_mean(-batch.logprobs)
+
+    @property
+    def uses_retain(self) -> bool:
+        return self.retain_loss != "none" and self.alpha > 0
+
+    @property
+    def retain_weight(self) -> float:
+        return self.alpha
+
+    def total(self, forget: float, retain: float) -> float:
+        return self.gamma * forget + self.retain_weight * retain
+
+    def after_step(self, retain: float, epoch: int) -> None:
+        """Called on every worker with the whole step's retain term. Epochs count from 0."""
+
+
+@dataclass(kw_only=True)
+class Learn(Method):
+    """Fine-tuning and pre-training: the only term is the likelihood of the examples."""
+
+    retain_loss: RetainLoss = "none"
+
+    def forget_term(self, batch: Batch) -> Tensor:
+        return batch.token_mean(-batch.logprobs)

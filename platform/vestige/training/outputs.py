@@ -1,0 +1,78 @@
+"""The outputs that losses read: from the model in training, and from the frozen reference."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vestige.errors import RunError
+from vestige.models.network import Network, Pair
+
+
+class _TargetLogprobs(torch.autograd.Function):
+    """log_softmax(logits)[rows, targets], with one buffer of the logits' size instead of three."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
+        normalisers = torch.cat([part.float().logsumexp(-1) for part in logits.split(16 if logits.is_cpu else 1024)])
+        ctx.save_for_backward(logits, rows, targets, normalisers)
+        return logits[rows, targets].float() - normalisers[rows]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        logits, rows, targets, normalisers = ctx.saved_tensors
+        per_row = torch.zeros_like(normalisers).index_add_(0, rows, gradient)
+        result = (logits - normalisers[:, None]).exp_().mul_(-per_row[:, None])
+        return result.index_put_((rows, targets), gradient, accumulate=True).to(logits.dtype), None, None
+
+
+class NetworkOutputs:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.device = network.device
+
+    def logprobs(self, pairs: Sequence[Pair]) -> Tensor:
+        targets = torch.tensor([token for pair in pairs for token in pair.answer], device=self.device)
+        logprobs: Tensor = _TargetLogprobs.apply(*self.network.logits(pairs), targets)
+        return logprobs
+
+    def logits(self, pairs: Sequence[Pair]) -> Tensor:
+        logits, rows = self.network.logits(pairs)
+        return logits.index_select(0, rows).float()
+
+    def hidden(self, pairs: Sequence[Pair], layer: int) -> Tensor:
+        return self.network.hidden(pairs, layer).float()
+
+
+class ReferenceOutputs:
+    """Log-probabilities come from `known`. The rest needs a `model`, and `run` calls it at the starting weights."""
+
+    def __init__(
+        self,
+        device: torch.device,
+        known: Mapping[Pair, Tensor],
+        model: NetworkOutputs | None = None,
+        run: Callable[[Callable[[], Tensor]], Tensor] = lambda compute: compute(),
+    ) -> None:
+        self.device = device
+        self._known, self._model, self._run = known, model, run
+
+    def logprobs(self, pairs: Sequence[Pair]) -> Tensor:
+        if all(pair in self._known for pair in pairs):
+            return torch.cat([self._known[pair] for pair in pairs]).to(self.device)
+        return self._compute(lambda model: model.logprobs(pairs))
+
+    def logits(self, pairs: Sequence[Pair]) -> Tensor:
+        return self._compute(lambda model: model.logits(pairs))
+
+    def hidden(self, pairs: Sequence[Pair], layer: int) -> Tensor:
+        return self._compute(lambda model: model.hidden(pairs, layer))
+
+    def _compute(self, read: Callable[[NetworkOutputs], Tensor]) -> Tensor:
+        if (model := self._model) is None:
+            raise RunError(
+                "The method read more of the reference than on its trial batch. It must always read the same."
+            )
+        with torch.no_grad():
+            return self._run(lambda: read(model))

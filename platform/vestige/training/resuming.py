@@ -1,0 +1,69 @@
+"""Periodic checkpoints: the trained weights, the optimiser and the method's state, readable by any number of workers."""
+
+import shutil
+import warnings
+from dataclasses import fields
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from vestige.files import read_versioned, write_json
+from vestige.training.method import Method
+from vestige.training.workers import Worker
+
+FORMAT = 1
+_COMMIT = "progress.json"
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def save_progress(
+    scratch: Path,
+    weights: dict[str, nn.Parameter],
+    optimizer: torch.optim.Optimizer,
+    method: Method,
+    curve: list[dict[str, float]],
+    worker: Worker,
+) -> None:
+    import torch.distributed.checkpoint as dcp
+
+    folder = scratch / f"step-{len(curve)}"
+    updates = {
+        name: int(optimizer.state[weight]["step"]) for name, weight in weights.items() if optimizer.state[weight]
+    }
+    with warnings.catch_warnings(action="ignore"):
+        dcp.save(_tensors(weights, optimizer), checkpoint_id=folder)
+    if worker.rank == 0:
+        state = {field.name: getattr(method, field.name) for field in fields(method) if not field.init}
+        write_json(scratch / _COMMIT, {"format": FORMAT, "updates": updates, "method": state, "curve": curve})
+        for older in set(scratch.glob("step-*")) - {folder}:
+            shutil.rmtree(older)
+    # No one starts the next checkpoint while the old ones are being removed.
+    worker.gather(None)
+
+
+def restore(
+    scratch: Path, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
+) -> list[dict[str, float]]:
+    """Returns the curve so far, which is empty if there is no checkpoint."""
+    if not (scratch / _COMMIT).exists():
+        return []
+    import torch.distributed.checkpoint as dcp
+
+    progress = read_versioned(scratch / _COMMIT, FORMAT)
+    for name, updates in progress["updates"].items():
+        weight = weights[name]
+        step = torch.tensor(float(updates), device=weight.device if optimizer.defaults["fused"] else "cpu")
+        optimizer.state[weight] = {"step": step, **{moment: torch.zeros_like(weight) for moment in _MOMENTS}}
+    with warnings.catch_warnings(action="ignore"):
+        dcp.load(_tensors(weights, optimizer), checkpoint_id=scratch / f"step-{len(progress['curve'])}")
+    vars(method).update(progress["method"])
+    return list(progress["curve"])
+
+
+def _tensors(weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    tensors = {name: weight.detach() for name, weight in weights.items()}
+    for name, weight in weights.items():
+        if state := optimizer.state[weight]:
+            tensors |= {f"{name}:{moment}": state[moment] for moment in _MOMENTS}
+    return tensors

@@ -1,0 +1,77 @@
+"""Writes a trained model as a folder that transformers and vLLM load."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
+from vestige.models.model import Model
+from vestige.models.network import load_weights
+from vestige.training.workers import Worker, whole
+
+
+def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
+    is_adapter = hasattr(module, "peft_config")
+    gathered: dict[int, torch.Tensor] = {}
+    state = {}
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        if is_adapter and "lora_" not in name:
+            continue
+        # Tied weights must stay one tensor, to be written once.
+        if id(tensor) not in gathered:
+            full = whole(tensor.detach())
+            gathered[id(tensor)] = full.cpu() if worker.rank == 0 else torch.empty(0)
+        state[name] = gathered[id(tensor)]
+    if worker.rank == 0:
+        _write(module, state, start.files, folder)
+    worker.gather(None)
+
+
+def save_merged(files: ModelFiles, folder: Path) -> None:
+    """An adapter added to its base, in fp32: a coarser type would round much of it away."""
+    module = load_weights(files, torch.float32).merge_and_unload()
+    _write(module, module.state_dict(), files, folder)
+
+
+def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    if not hasattr(module, "peft_config"):
+        _write_whole(module, state, start, folder)
+    elif start.base:
+        # Nothing loads an adapter on an adapter, so the new one is merged too.
+        from peft import get_peft_model
+
+        fresh = get_peft_model(load_weights(start, torch.float32).merge_and_unload(), module.peft_config["default"])
+        fresh.load_state_dict(state, strict=False)
+        merged = fresh.merge_and_unload()
+        _write_whole(merged, merged.state_dict(), start, folder)
+    else:
+        config = module.peft_config["default"]
+        config.base_model_name_or_path, config.revision = start.hub_id or start.path, start.revision
+        config.target_modules = sorted(config.target_modules)
+        module.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)
+    # Copied, not saved again, so that the prompt format is the start's to the byte.
+    for pattern in TOKENIZER_FILES:
+        for path in start.tokenizer_folder.glob(pattern):
+            shutil.copyfile(path, folder / path.name)
+
+
+def _write_whole(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folder: Path) -> None:
+    from transformers import GenerationConfig
+
+    # transformers refuses to save many published generation settings; the start's file is copied instead.
+    module.generation_config = GenerationConfig()
+    module.save_pretrained(folder, state_dict=state)
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    if (settings := start.weights_folder / "generation_config.json").exists():
+        shutil.copyfile(settings, folder / settings.name)
+    # The start's own configuration keeps the folder readable by the transformers releases that read the start.
+    original, saved = read_config(start.weights_folder / "config.json"), read_config(folder / "config.json")
+    config = original if original["model_type"] == saved["model_type"] else saved
+    config |= {key: "float32" for key in ("dtype", "torch_dtype") if key == "dtype" or key in config}
+    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

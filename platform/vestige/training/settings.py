@@ -1,0 +1,66 @@
+"""The settings that every training step shares."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from vestige.errors import require
+
+Strategy = Literal["auto", "ddp", "fsdp"]
+
+
+@dataclass(frozen=True)
+class Lora:
+    r: int = 16
+    alpha: float | None = None
+    """Twice the rank by default."""
+    modules: tuple[str, ...] | None = None
+    """Names of linear modules, such as `q_proj`. By default, all in the chosen layers."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.r <= 512, "r must be from 1 to 512.")
+        require(self.alpha is None or self.alpha > 0, "alpha must be above 0.")
+        require(self.modules != (), "modules must not be empty.")
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    epochs: int | None = None
+    """10 by default, unless `max_steps` is given."""
+    max_steps: int | None = None
+    lr: float = 1e-5
+    batch_size: int = 32
+    warmup_steps: int | None = None
+    """By default one epoch, or a tenth of all steps if that is less."""
+    weight_decay: float = 0.01
+    max_grad_norm: float = 1.0
+    layers: tuple[int, ...] | None = None
+    parameters: tuple[str, ...] | None = None
+    lora: Lora | None = None
+    chunk_tokens: int = 2048
+    micro_batch_size: int | None = None
+    gradient_checkpointing: bool | None = None
+    checkpoint_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("epochs", "max_steps", "batch_size", "micro_batch_size", "checkpoint_steps"):
+            require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+        for key in ("lr", "max_grad_norm"):
+            require(getattr(self, key) > 0, f"{key} must be above 0.")
+        for key in ("weight_decay", "warmup_steps"):
+            require((getattr(self, key) or 0) >= 0, f"{key} must not be negative.")
+        for key in ("layers", "parameters"):
+            require(getattr(self, key) != (), f"{key} must not be empty. Leave it out to train everything.")
+        require(self.chunk_tokens >= 8, "chunk_tokens must be at least 8.")
+        require(not (self.lora and self.parameters), "with lora, choose modules by lora.modules, not by parameters.")
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that change the result. The others trade time for memory or safety."""
+        ignored = ("micro_batch_size", "gradient_checkpointing", "checkpoint_steps")
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in ignored}
+        values["lora"] = self.lora and vars(self.lora)
+        return {key: value for key, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class UnlearnSettings(TrainSettings):
+    retain_sampling: Literal["random", "matched"] = "random"

@@ -1,0 +1,56 @@
+"""Everything that one training step needs, in a form that can be sent to the workers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from vestige.models.files import read_config
+from vestige.models.model import Model
+from vestige.training import memory
+from vestige.training.examples import Example
+from vestige.training.method import Method
+from vestige.training.needs import Needs
+from vestige.training.schedule import Schedule, micro_batch_size
+from vestige.training.settings import Strategy, TrainSettings
+
+
+@dataclass(frozen=True)
+class TrainTask:
+    model: Model
+    method: Method
+    needs: Needs
+    settings: TrainSettings
+    forget: list[Example]
+    """The examples that an epoch passes over; in fine-tuning, those to learn."""
+    retain: list[Example]
+    seed: int = 0
+    strategy: Strategy = "auto"
+    shortcuts: bool = True
+    """False trains on plain padded batches with nothing computed ahead, to check the speed-ups against."""
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.settings, self.forget, self.retain if self.method.uses_retain else [], self.seed)
+
+    @property
+    def half(self) -> bool:
+        return self.model.dtype == "bfloat16"
+
+    @property
+    def load_dtype(self) -> torch.dtype:
+        """Frozen weights stay in bf16 only where that loses nothing."""
+        config = read_config(self.model.files.weights_folder / "config.json")
+        stored_half = (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
+        return torch.bfloat16 if self.half and stored_half and not self.model.files.base else torch.float32
+
+    def estimates(self, module: Any, workers: int, on_gpu: bool) -> dict[memory.Layout, int]:
+        """Bytes a device for each layout that the job allows, fastest first."""
+        lengths = {example.length for example in self.forget + self.retain}
+        share = -(-self.settings.batch_size // workers)
+        tokens = max(min(share, micro_batch_size(self.settings, length, on_gpu)) * length for length in lengths)
+        return {
+            layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half)
+            for layout in memory.layouts(self.strategy, self.settings.gradient_checkpointing, workers)
+        }
