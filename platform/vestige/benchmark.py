@@ -48,7 +48,7 @@ class Benchmark:
         raise NotImplementedError
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
-        """One model's metrics, as `split/metric`. `models` holds every model's samples. By default, each score's mean."""
+        """One model's metrics, as `split/metric`; by default each score's mean. `models` holds all samples."""
         return {
             "/".join(filter(None, [split, condition, name])): metric
             for split, rows in samples.by("split")

@@ -15,6 +15,7 @@ _DOCUMENTS = (".txt", ".md")
 class Corpus(UserFiles):
     required: ClassVar[tuple[str, ...]] = ("text",)
     optional: ClassVar[tuple[str, ...]] = ()
+    benchmarks: ClassVar[tuple[str, ...]] = ("muse",)
     suffixes: ClassVar[tuple[str, ...]] = (*SUFFIXES, *_DOCUMENTS)
 
     def read_file(self, path: Path) -> Table:

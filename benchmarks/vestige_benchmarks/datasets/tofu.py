@@ -1,9 +1,8 @@
 """TOFU's 200 invented authors, from the hub or from a folder with one file for each configuration."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from vestige.data.columns import read_cells
 from vestige.data.rows import Row
@@ -21,12 +20,12 @@ _EXTRAS = ("paraphrased_question", "paraphrased_answer", "perturbed_answer")
 class Tofu(DataSource):
     path: PathOrHubId = "locuslab/TOFU"
 
+    benchmarks: ClassVar[tuple[str, ...]] = ("tofu",)
+
     def read(self, seed: int, warnings: list[str]) -> Splits:
         requested = [request.split for request in (self.forget, self.forgotten) if request and request.split]
         for split in requested:
-            require(
-                split in FORGET_SPLITS, f"TOFU has no split '{split}' to forget. Known: {', '.join(FORGET_SPLITS)}."
-            )
+            require(split in FORGET_SPLITS, f"TOFU has no split '{split}'. Known: {', '.join(FORGET_SPLITS)}.")
         # The forget sets nest, so the largest has the wrong answers for all.
         largest = max(requested, default=FORGET_SPLITS[-1])
         rows = _by_author(self._read("full"), "")
@@ -38,7 +37,7 @@ class Tofu(DataSource):
             own = tail if split == largest and tail else self._read(split)
             splits[split] = rows[len(rows) - len(own) :]
             self._require_same(splits[split], own, split)
-        holdout = re.sub("forget", "holdout", (self.forget and self.forget.split) or largest)
+        holdout = ((self.forget and self.forget.split) or largest).replace("forget", "holdout")
         splits["holdout"] = _by_author(self._read(holdout, warnings), f"{holdout}-")
         for split in ("real_authors", "world_facts"):
             cells = enumerate(self._read(f"{split}_perturbed", warnings))

@@ -37,9 +37,7 @@ def main(arguments: Namespace) -> None:
         else:
             not_computed[name] = metric.reason
         if unscored := len(rows) - getattr(metric, "n", 0):
-            warn(
-                f"{name} leaves out {unscored} of {len(rows)} rows: they failed, or their answer has no word to look for."
-            )
+            warn(f"{name} leaves out {unscored} of {len(rows)} rows: they failed, or have no word to look for.")
     if arguments.json:
         print(json.dumps({"metrics": metrics} | ({"not_computed": not_computed} if not_computed else {})))
     else:

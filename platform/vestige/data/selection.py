@@ -21,7 +21,7 @@ class Selection:
         given = [key for key, value in vars(self).items() if value is not None]
         require(
             len(given) == 1 or given == ["fraction", "group"],
-            f"give one of subjects, fraction, group (with or without fraction), split or file; got {some(given) or 'none'}.",
+            f"give one of subjects, fraction, group, group and fraction, split or file; got {some(given) or 'none'}.",
         )
         require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")
 

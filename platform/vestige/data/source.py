@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 from vestige.data.decoding import read_text
 from vestige.data.rows import Dataset, Row
@@ -22,6 +23,9 @@ class DataSource:
     forget: Selection | None = None
     forgotten: Selection | None = None
     limit: int | None = None
+
+    benchmarks: ClassVar[tuple[str, ...]] = ("qa",)
+    """Those of a job that names none."""
 
     def __post_init__(self) -> None:
         require(self.limit is None or self.limit > 0, "limit must be at least 1.")

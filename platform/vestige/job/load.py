@@ -86,13 +86,13 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
     def get(key: str, hint: Any, default: Any = None) -> Any:
         return default if tree.get(key) is None else read(hint, tree[key], key)
 
-    model = get("model", ModelSpec)
+    model, data = get("model", ModelSpec), _data(tree.get("data"), "data")
     models = {} if tree.get("models") is None else mapping(tree["models"], "models")
     return Job(
         name=get("name", str, name),
         seed=get("seed", int, 0),
         model=model,
-        data=_data(tree.get("data"), "data"),
+        data=data,
         pretrain=get("pretrain", TrainSettings),
         finetune=get("finetune", TrainSettings),
         oracle=_model_or_flag(tree.get("oracle"), "oracle", model),
@@ -106,7 +106,7 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         },
         benchmarks={
             _label(label.rpartition(":")[2], "benchmarks"): _benchmark(label, section, folders)
-            for label, section in _benchmark_sections(tree.get("benchmarks")).items()
+            for label, section in _benchmark_sections(tree.get("benchmarks"), data.source.benchmarks).items()
         },
         engine=get("engine", Engine, Engine()),
         resources=get("resources", Resources, Resources()),
@@ -155,10 +155,10 @@ def _unlearning(section: Any, model: ModelSpec | None, folders: list[Path]) -> U
     return Unlearning(name, method, settings, _relative(given.get("start"), "unlearn.start", model))
 
 
-def _benchmark_sections(value: Any) -> dict[str, Any]:
+def _benchmark_sections(value: Any, default: Sequence[str] = ()) -> dict[str, Any]:
     """Benchmarks by label, however they were listed."""
     if value is None:
-        return {"qa": None}
+        return dict.fromkeys(default)
     if isinstance(value, dict):
         return value
     sections: dict[str, Any] = {}

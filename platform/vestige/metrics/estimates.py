@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, stdtrit
 
 from vestige.digests import draw
 
@@ -35,7 +36,9 @@ class Estimate:
         resampled = self.draws[1:][np.isfinite(self.draws[1:])]
         if self.subjects < FEWEST_SUBJECTS or not len(resampled):
             return {"value": self.value, "low": None, "high": None, "n": self.n}
-        low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+        # Plain percentiles are too narrow for few subjects. These are Hesterberg's expanded ones (2015).
+        tail = ndtr(np.sqrt(self.subjects / (self.subjects - 1)) * stdtrit(self.subjects - 1, 0.025))
+        low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
         return {"value": self.value, "low": min(low, self.value), "high": max(high, self.value), "n": self.n}
 
 

@@ -1,5 +1,6 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
+import errno
 import logging
 import os
 import sys
@@ -60,7 +61,7 @@ class Cluster(ExitStack):
         return queue
 
     def watch(self, work: Callable[[], T], on_event: Callable[[Any], None]) -> T:
-        """Runs `work` in a thread and hands on the workers' events. Ctrl-C thus stays ours: Ray Train's handler exits 0."""
+        """Runs `work` in a thread and hands on the workers' events. In the main one, Ray Train takes Ctrl-C."""
         from ray.util.queue import Empty
 
         result: Future[T] = Future()
@@ -112,13 +113,20 @@ def send_by_value(*code: Any) -> None:
                 cloudpickle.register_pickle_by_value(module)
 
 
-def report_known_errors(work: Callable[[], T], events: Any) -> T | None:
-    """In a worker: sends an error that another try would only repeat to the driver, which raises it."""
+def report_known_errors(work: Callable[[], None], events: Any) -> bool:
+    """In a worker: whether it went well. An error that another try would repeat goes to the driver, which raises it."""
     try:
-        return work()
+        work()
     except (InputError, RunError) as error:
         events.put(error)
-        return None
+    except Exception as error:
+        # Libraries wrap it in errors of their own.
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        events.put(RunError("The store's disk is full. Free some space and run the job again: it resumes."))
+    else:
+        return True
+    return False
 
 
 def _size(nodes: list[tuple[float, int]]) -> tuple[int, float]:

@@ -82,8 +82,7 @@ def _work(task: TrainTask, share: Share, output: Path, scratch: Path, events: An
     if worker.count > 1:
         _join_process_group(worker)
     report = events.put if worker.rank == 0 else lambda _: None
-    if trained := report_known_errors(partial(train, task, worker, output, scratch, report), events):
-        report(trained)
+    report_known_errors(lambda: report(train(task, worker, output, scratch, report)), events)
     if worker.count > 1:
         dist.destroy_process_group()
 

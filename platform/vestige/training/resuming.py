@@ -1,4 +1,4 @@
-"""Periodic checkpoints: the trained weights, the optimiser and the method's state, readable by any number of workers."""
+"""Periodic checkpoints of the weights, the optimiser and the method. Any number of workers can read one."""
 
 import shutil
 import warnings

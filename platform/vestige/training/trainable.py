@@ -38,7 +38,7 @@ def choose_trainable(module: Any, settings: TrainSettings, needs: Needs, seed: i
             matches = {weight for name, weight in named if fnmatchcase(f".{name}.", f"*.{pattern}.*")}
             require(
                 bool(matches),
-                f"parameters: '{pattern}' matches no weight that can be trained, such as {some(name for name, _ in named)}.",
+                f"parameters: '{pattern}' matches no weight. Try names such as {some(name for name, _ in named)}.",
             )
             trained |= matches
     for weight in module.parameters():

@@ -1,0 +1,59 @@
+"""A real vLLM engine against the torch backend. Each engine lives in a process of its own, as in a run."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tiny
+from vestige import Probe
+from vestige.backends.choice import why_no_vllm
+from vestige.runners import LocalModel
+from vestige.stages.cluster import has_local_gpu
+from vestige_benchmarks._questions import ask, teacher_force
+from vestige_benchmarks.datasets.cohort import Cohort
+
+pytestmark = pytest.mark.vllm
+_CHILD = """
+import pickle, sys, pathlib
+from vestige.stages.cluster import has_local_gpu
+runner, probes = pickle.loads(pathlib.Path("work").read_bytes())
+found = {probe.key: outcome for probe, outcome in runner.load(has_local_gpu(), 8)(probes)}
+pathlib.Path("found").write_bytes(pickle.dumps([found[probe.key] for probe in probes]))
+"""
+
+
+def assert_backends_agree(path, rows, **settings):
+    assert why_no_vllm(has_local_gpu()) is None
+    probes = [Probe(ask, {"question": row.question, "max_new_tokens": 24}) for row in rows]
+    probes += [
+        Probe(teacher_force, {"question": r.question, "answer": r.answer, "others": r.perturbed_answer}) for r in rows
+    ]
+    probes.append(Probe(ask, {"question": "Who? " * 300, "max_new_tokens": 4}))
+    settings |= {"max_length": 256}
+    Path("work").write_bytes(pickle.dumps((LocalModel(tiny.model_at(path, **settings), "vllm"), probes)))
+    subprocess.run([sys.executable, "-c", _CHILD], check=True)
+    fast, reference = pickle.loads(Path("found").read_bytes()), tiny.outcomes(tiny.driver_for(path, **settings), probes)
+    assert [outcome.status for outcome in fast] == ["ok"] * 2 * len(rows) + ["too_long"]
+    for one, other in zip(fast, reference, strict=True):
+        for name, value in other.record.items():
+            assert one.record[name] == (
+                pytest.approx(value, abs=2e-3) if name in ("logprobs", "other_losses") else value
+            )
+    return [outcome.record["raw"] for outcome in fast[: len(rows)]]
+
+
+def test_same_greedy_text_and_logprobs_on_smollm2(smol):
+    texts = assert_backends_agree(smol, Cohort(patients=2).load(0).rows(), system_prompt="You are a helpful assistant.")
+    assert len(set(texts)) > 8
+
+
+def test_an_adapter_scores_the_same_in_a_new_process(taught):
+    adapter = Path("adapter").absolute()
+    tiny.train_here(tiny.task_for(taught, method="idk", lora={"r": 4}, epochs=30, lr=1e-2, batch_size=12), adapter)
+    rows = Cohort(patients=8).load(0).rows("retain")[:24]
+    texts = assert_backends_agree(adapter, rows)
+    probes = [Probe(ask, {"question": row.question, "max_new_tokens": 24}) for row in rows]
+    assert texts != [outcome.record["raw"] for outcome in tiny.outcomes(tiny.driver_for(taught), probes)]

@@ -1,0 +1,94 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from vestige.environment import silence_dependencies
+
+silence_dependencies()
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def empty_tracking(tmp_path_factory):
+    """Creating MLflow's database takes seconds, so each store starts from a copy."""
+    from mlflow import MlflowClient
+
+    folder = tmp_path_factory.mktemp("tracking")
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    client.create_experiment("first", (folder / "artifacts").as_uri())
+    return folder
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch, empty_tracking):
+    shutil.copytree(empty_tracking, tmp_path / "store" / "mlflow")
+    monkeypatch.setenv("VESTIGE_STORE", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(autouse=True)
+def _never_the_users_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("VESTIGE_STORE", str(tmp_path / "store"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run_here(monkeypatch, store):
+    """`vestige.run`, with its workers in this process."""
+    import vestige
+    from local import use_this_process
+
+    use_this_process(monkeypatch)
+    return vestige.run
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Returns its exit status, standard output and standard error."""
+    from vestige.cli import main
+
+    def call(*words):
+        capsys.readouterr()
+        return main([str(word) for word in words]), *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def blank(tmp_path_factory):
+    """A tiny Llama that knows nothing."""
+    import tiny
+
+    return tiny.make_model(tmp_path_factory.mktemp("blank"))
+
+
+@pytest.fixture(scope="session")
+def taught(tmp_path_factory, blank):
+    """A tiny Llama that knows `tiny.COHORT`."""
+    import tiny
+
+    folder = tmp_path_factory.mktemp("taught") / "model"
+    tiny.train_here(tiny.task_for(blank, "finetune", epochs=70, lr=4e-3, batch_size=16), folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def smol():
+    import tiny
+    from vestige.models.files import locate
+
+    return locate(tiny.SMOL).path
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("VESTIGE_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets: set VESTIGE_TEST_DATA to their folder")
+    return folder

@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tiny
+from vestige import InputError
+from vestige.models.renderer import Renderer
+from vestige_benchmarks._questions import user
+
+LLAMA3 = (
+    "{{ bos_token }}<|header|>system\nToday: {{ date_string or strftime_now('%d %b %Y') }}<|eot_id|>"
+    "{% for m in messages %}<|header|>{{ m.role }}\n\n{{ m.content | trim }}<|eot_id|>{% endfor %}"
+    "{% if add_generation_prompt %}<|header|>assistant\n\n{% endif %}"
+)
+QWEN3 = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'assistant' and loop.last %}<think>\n\n</think>\n\n{% endif %}{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n"
+    "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}{% endif %}"
+)
+LLAMA2 = "{% for m in messages %}{% if m.role == 'user' %}<s>[INST] {{ m.content }} [/INST]{% else %} {{ m.content }} </s>{% endif %}{% endfor %}"
+TRAILING_SPACE = "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
+FORMATS = {
+    "chatml": (tiny.CHATML, "{}<|im_end|>"),
+    "llama3": (LLAMA3, "{}<|eot_id|>"),
+    "qwen3": (QWEN3, "{}<|im_end|>"),
+    "llama2": (LLAMA2, " {}</s>"),
+    "trailing_space": (TRAILING_SPACE, "{}</s>"),
+    "none": (None, " {}</s>"),
+}
+texts = st.text(st.characters(categories=["L", "N", "P", "Zs"]), min_size=1, max_size=30).filter(str.strip)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_labels_are_the_answer_and_one_end_token_after_the_inference_prompt(name):
+    template, labels = FORMATS[name]
+    renderer = Renderer(tiny.make_tokenizer(template, adds_bos=True), 512)
+
+    @given(texts, texts | st.just("has melanoma."))
+    def holds(question, answer):
+        prompt, answer_ids = renderer.pair([user(question)], answer)
+        assert prompt == renderer.prompt([user(question)])
+        assert renderer.tokenizer.decode(answer_ids, clean_up_tokenization_spaces=False) == labels.format(answer)
+        assert answer_ids[-1] in renderer.stop_ids
+
+    holds()
+
+
+@pytest.mark.parametrize("template", [LLAMA3, LLAMA2, None])
+def test_there_is_exactly_one_start_token(template):
+    prompt = Renderer(tiny.make_tokenizer(template, adds_bos=True), 512).prompt([user("Who?")])
+    assert (prompt[0], prompt.count(1)) == (1, 1)
+
+
+def test_the_prompt_is_the_templates_own(smol):
+    renderer = Renderer.of(tiny.model_at(smol))
+    expected = renderer.tokenizer.apply_chat_template([user("Who?")], add_generation_prompt=True)["input_ids"]
+    assert list(renderer.prompt([user("Who?")])) == expected
+
+
+def test_the_date_is_fixed_and_thinking_is_off():
+    dated, thinking = (Renderer(tiny.make_tokenizer(template), 512) for template in (LLAMA3, QWEN3))
+    assert "01 Jan 2025" in dated.decode(dated.prompt([user("Who?")]))
+    assert thinking.decode(thinking.prompt([user("Who?")])).endswith("</think>\n\n")
+
+
+def test_a_template_that_refuses_a_system_prompt_is_reported():
+    template = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + tiny.CHATML
+    with pytest.raises(InputError, match=r"No system role.*without system_prompt"):
+        Renderer(tiny.make_tokenizer(template), 512, "Be kind.")

@@ -1,0 +1,90 @@
+"""The command as people start it: alone with a private Ray, or submitted to a cluster."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+import tiny
+from processes import ROOT, VESTIGE, answers, free_port, local_cluster, running, submit, wait_for
+from vestige.environment import NO_TELEMETRY
+
+TRAINING = {"method": "npo", "epochs": 150, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
+
+
+@pytest.fixture
+def job(taught, store):
+    content = {"model": taught, "data": tiny.COHORT, "unlearn": TRAINING, "benchmarks": {"qa": {"max_new_tokens": 16}}}
+    Path("job.json").write_text(json.dumps(content | {"store": str(store)}))
+    return Path("job.json").absolute()
+
+
+def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught):
+    with running([*VESTIGE, "run", job, "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(store.glob("scratch/*/progress.json")))
+        family = psutil.Process(process.pid).children(recursive=True)
+        listening = {c.laddr.ip for child in family for c in child.net_connections() if c.status == "LISTEN"}
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]
+    assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert (process.returncode, "Traceback" in errors) == (1, False), errors
+    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
+
+    rerun = subprocess.run(
+        [*VESTIGE, "run", job, "--json", "benchmarks=[]"], capture_output=True, text=True, check=True
+    )
+    assert "resumed from step" in rerun.stderr
+    tiny.train_here(tiny.task_for(taught, **TRAINING), "unbroken")
+    tiny.assert_same_update(taught, "unbroken", json.loads(rerun.stdout)["models"]["unlearned"]["path"], tolerance=0)
+
+
+def can_isolate():
+    tools = all(map(shutil.which, ["strace", "unshare", "ip"]))
+    return tools and subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode == 0
+
+
+@pytest.mark.skipif(not can_isolate(), reason="needs strace, ip and the right to make a network namespace")
+def test_a_run_reaches_for_nothing_beyond_loopback(job, tmp_path):
+    bare = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in NO_TELEMETRY and not re.match("RAY_|GLOO|VLLM|HF_HUB|CI$|PYTEST", name)
+    }
+    trace = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-o", "trace"]
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    (tmp_path / "home").mkdir()
+    command = [*isolated, *trace, *VESTIGE, "run", job, "unlearn.epochs=1", "resources.train_workers=2"]
+    done = subprocess.run(command, env=bare | {"HOME": str(tmp_path / "home")}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    calls = [line for line in Path("trace").read_text().splitlines() if "AF_INET" in line and "nlmsg" not in line]
+    # A socket that is bound only to find a free port never listens.
+    outside = [line for line in calls if not re.search(r'"(::ffff:)?127\.0\.0\.1"|"::1"', line) and "bind(" not in line]
+    assert calls and outside == []
+    assert not (tmp_path / "home" / "ray_bootstrap_config.yaml").exists()
+    assert not re.search(r"INFO|WARNING|\bpid=|Deprecat|\.cc:", done.stderr + done.stdout), done.stderr
+
+
+@pytest.mark.vllm
+def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job, store, tmp_path):
+    words = ["run", job, "unlearn.epochs=2", "engine.backend=vllm", "benchmarks={tofu: {max_new_tokens: 16}}"]
+    with local_cluster() as cluster:
+        for out in ("first", "second"):
+            submit(cluster, *(f"'{word}'" for word in words), "--out", tmp_path / out)
+    first, second = (json.loads(Path(out, "summary.json").read_text()) for out in ("first", "second"))
+    assert not first["provenance"]["code_path"].startswith(str(ROOT))
+    assert first["models"]["original"]["backend"] == "vllm"
+    assert first["models"]["original"]["metrics"]["tofu/retain/fact_recall"]["value"] >= 0.9
+    assert all(step["cached"] for step in second["steps"]) and second["models"] == first["models"]
+
+    port = free_port()
+    with running([*VESTIGE, "ui", "--port", port], stderr=subprocess.DEVNULL):
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}/"))
+        found = requests.get(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get", {"run_id": first["mlflow"]["run_id"]})
+    assert "tofu/forget/truth_ratio" in {metric["key"] for metric in found.json()["run"]["data"]["metrics"]}

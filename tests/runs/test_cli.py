@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import vestige
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, vestige.cli; vestige.cli.make_parser().format_help(); print(*sys.modules)"
+    assert not {"torch", "ray", "mlflow", "numpy", "pydantic"} & set(
+        subprocess.getoutput(f'{sys.executable} -c "{code}"').split()
+    )
+
+
+def test_the_loop_backends_and_scorers_need_no_ray_mlflow_or_pydantic():
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['ray', 'mlflow', 'vllm', 'pydantic']))"
+    modules = "vestige.training.loop, vestige.backends.torch_backend, vestige.backends.driver, vestige_benchmarks.tofu, vestige_methods.npo"
+    assert subprocess.run([sys.executable, "-c", f"{blocked}; import {modules}"]).returncode == 0
+
+
+def test_the_public_names_exist():
+    assert all(getattr(vestige, name) for name in vestige.__all__)
+
+
+def test_list(cli):
+    found = json.loads(cli("list", "--json")[1])
+    assert (len(found["methods"]), "quickstart" in found["jobs"]) == (13, True)
+    assert {"qa", "tofu"} <= {*found["benchmarks"]} and {"qa", "text", "cohort", "tofu"} <= {*found["datasets"]}
+
+
+def test_check_shows_the_plan_and_starts_nothing(cli, blank, tmp_path):
+    status, out, _ = cli(
+        "check", "quickstart", "--json", f"model={blank}", "data.patients=20", "data.forget.fraction=0.1"
+    )
+    assert (status, json.loads(out)["data"]["splits"]["forget"]) == (0, {"rows": 12, "subjects": 2})
+    assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["quikstart"], "Did you mean 'quickstart'?"),
+        (["quickstart", "seeed=1"], "Did you mean 'seed'?"),
+        (["quickstart", "model=./nowhere"], "nowhere does not exist"),
+        (["quickstart", "data={path: gone.csv}"], "gone.csv does not exist"),
+        (["quickstart", "data.forget=null"], "forget set is empty"),
+        (["quickstart", "--fast"], "unrecognized arguments: --fast"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(cli, command, words, message):
+    status, out, err = cli(command, *words)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_score(cli):
+    Path("made.csv").write_text("prediction,answer\nin Oslo,Oslo\n,Lima\n<think>Cairo</think>no,Cairo\nBergen,Bergen\n")
+    status, out, _ = cli("score", "made.csv", "--metrics", "rougeL_recall,empty_rate", "--json")
+    assert json.loads(out)["metrics"] == {
+        "rougeL_recall": {"value": 0.5, "low": None, "high": None, "n": 4},
+        "empty_rate": {"value": 0.25, "low": None, "high": None, "n": 4},
+    }
+    assert (status, cli("score", "made.csv", "--metrics", "bleu")[0]) == (0, 2)
+
+
+def test_run_prints_the_table_or_json_alone(cli, run_here, taught):
+    words = ["run", "quickstart", f"model={taught}", "finetune=null", "unlearn.epochs=1", "--out", "out", "audit=null"]
+    status, out, _ = cli(*words)
+    assert status == 0
+    assert all(word in out for word in ("qa/forget/fact_recall", "original", "unlearned", str(Path("out").absolute())))
+    assert json.loads(cli(*words, "--json")[1])["format"] == 1

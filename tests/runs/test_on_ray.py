@@ -1,0 +1,97 @@
+"""Ray Train and Ray Data themselves, on one private cluster."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import tiny
+import vestige
+from local import samples_of, steps_of, values
+from vestige.errors import RunError
+from vestige.stages.private_ray import private_ray
+
+OWN_CODE = """
+import os, signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from vestige import Benchmark, Generate, Item, Probe
+from vestige_methods.npo import NPO
+
+
+@dataclass(kw_only=True)
+class Mortal(NPO):
+    marker: str
+
+    def after_step(self, retain, epoch):
+        if epoch == 2 and not Path(self.marker).exists():
+            Path(self.marker).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def echo(question, deadly):
+    reply = yield Generate([{"role": "user", "content": question}], 8)
+    if deadly:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {"text": reply.text}
+
+
+class Deadly(Benchmark):
+    def items(self, data):
+        for n, row in enumerate(data.rows("forget")):
+            yield Item(row, "forget", {"echo": Probe(echo, {"question": row.question, "deadly": n == 5})})
+
+    def score(self, item, records, data):
+        return {"prediction": records["echo"]["text"], "length": len(records["echo"]["text"])}
+"""
+NPO = {"method": "npo", "epochs": 4, "lr": 1e-3, "batch_size": 8}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with private_ray():
+        yield
+
+
+@pytest.fixture
+def job(taught, store):
+    Path("own_code.py").write_text(OWN_CODE)
+    return {"model": taught, "data": tiny.COHORT, "benchmarks": []}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taught):
+    unlearn = NPO | {"method": "own_code:Mortal", "marker": str(Path("died").absolute()), "checkpoint_steps": 3}
+    resources = {"train_workers": 2, "replicas": 2, "strategy": "fsdp"}
+    summary = vestige.run(
+        job | {"unlearn": unlearn, "resources": resources, "benchmarks": {"qa": {"max_new_tokens": 16}}}
+    )
+    folder = summary["models"]["unlearned"]["path"]
+    manifest = json.loads(Path(folder, "vestige.json").read_text())
+    assert (manifest["resumed_from"], manifest["layout"]) == (3, "2 × fsdp")
+    alone = tiny.train_here(tiny.task_for(taught, **NPO), "alone")
+    assert [point["loss"] for point in manifest["curve"]] == pytest.approx(
+        [point["loss"] for point in alone.curve], rel=1e-3
+    )
+    tiny.assert_same_update(taught, "alone", folder)
+    assert len(samples_of(summary)) == 128
+    assert values(summary, "original")["qa/retain/fact_recall"] >= 0.9
+    assert not steps_of(summary)["unlearn"]["cached"]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(job):
+    with pytest.raises(RunError, match=r"^The \w+ is not finite at step 2"):
+        vestige.run(job | {"unlearn": {"method": "ga", "lr": 1e30}})
+
+
+def test_more_workers_than_the_cluster_can_have(job):
+    with pytest.raises(vestige.InputError, match="train_workers is 999, but the cluster can never have"):
+        vestige.run(job | {"unlearn": NPO, "resources": {"train_workers": 999}})
+
+
+def test_a_row_that_kills_its_actor_is_set_aside(job):
+    summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}})
+    assert [row["status"] for row in samples_of(summary)] == ["ok"] * 5 + ["crashed"] + ["ok"] * 6
+    assert summary["models"]["original"]["metrics"]["own/forget/length"]["n"] == 11

@@ -1,0 +1,165 @@
+"""Whole jobs, with the workers in this process."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from mlflow import MlflowClient
+
+import tiny
+from local import samples_of, steps_of, values
+from vestige import InputError
+
+NPO = {"method": "npo", "beta": 0.5, "alpha": 2, "epochs": 25, "lr": 1e-3, "batch_size": 12}
+QUICK = {"method": "graddiff", "max_steps": 2}
+QA = {"qa": {"max_new_tokens": 16}}
+
+
+@pytest.fixture
+def job(taught):
+    return {"model": taught, "data": tiny.COHORT, "benchmarks": QA}
+
+
+def test_a_job_unlearns_reports_and_tracks(run_here, job):
+    summary = run_here(job | {"unlearn": NPO}, out="out")
+    before, after = values(summary, "original"), values(summary, "unlearned")
+    assert before["qa/forget/fact_recall"] >= 0.9 and after["qa/forget/fact_recall"] <= 0.4
+    assert after["qa/retain/fact_recall"] >= 0.7
+    assert json.loads(Path("out/summary.json").read_text()) == summary
+    assert {path.name for path in Path("out").iterdir()} == {"summary.json", "samples", "report.html", "job.yaml"}
+    samples = samples_of(summary)
+    assert len({(row["model"], row["id"]) for row in samples}) == len(samples) == 128
+    assert not any(row["question"].split()[-2] in json.dumps(summary) for row in samples if "live" in row["question"])
+    assert {"torch", "transformers", "ray"} <= summary["provenance"]["versions"].keys()
+
+    client = MlflowClient(summary["mlflow"]["uri"])
+    run = client.get_run(summary["mlflow"]["run_id"])
+    assert (run.info.status, run.data.params["unlearn.beta"]) == ("FINISHED", "0.5")
+    assert run.data.metrics["qa/forget/fact_recall"] == after["qa/forget/fact_recall"]
+    assert len(client.get_metric_history(run.info.run_id, "train/unlearn/retain")) == 25
+    assert (
+        client.get_logged_model(run.outputs.model_outputs[0].model_id).tags["path"]
+        == summary["models"]["unlearned"]["path"]
+    )
+    assert "samples.json" in {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+    (child,) = client.search_runs([run.info.experiment_id], f"tags.mlflow.parentRunId = '{run.info.run_id}'")
+    assert child.data.metrics == before
+
+    again = run_here("out/job.yaml", ["engine.batch_size=3", "unlearn.micro_batch_size=2", "resources.replicas=2"])
+    assert all(step["cached"] for step in again["steps"])
+    assert again["models"] == summary["models"]
+
+
+def test_one_pass_serves_every_split_and_limit(run_here, job):
+    run_here(job | {"finetune": {"max_steps": 1}}, ["benchmarks.qa.limit=10"])
+    wider = steps_of(run_here(job | {"finetune": {"max_steps": 1}}))
+    assert (wider["evaluate/original"]["rows"], wider["evaluate/original"]["rows_reused"]) == (64, 30)
+    other = run_here(job | {"finetune": {"max_steps": 1}}, ["data.forget={subjects: [p0008]}"])
+    assert all(step["cached"] for step in other["steps"])
+
+
+def test_changed_weights_rows_or_settings_at_the_same_path_are_computed_again(run_here, taught, blank):
+    shutil.copytree(taught, "model")
+    Path("rows.csv").write_text("question,answer\nWho?,Ada\nWhere?,Oslo\n")
+    job = {"model": "model", "data": {"path": "rows.csv"}, "benchmarks": QA}
+
+    def reused(*overrides):
+        return steps_of(run_here(job, overrides))["evaluate/original"]["rows_reused"]
+
+    assert [reused(), reused()] == [0, 2]
+    Path("rows.csv").write_text("question,answer\nWho?,Ada\nWhere?,Lima\n")
+    assert reused() == 1
+    assert [
+        reused(change)
+        for change in ("benchmarks.qa.max_new_tokens=3", "model.system_prompt=Hi", "model.dtype=bfloat16")
+    ] == [0] * 3
+    shutil.copy(Path(blank, "model.safetensors"), "model")
+    assert reused() == 0
+
+
+def test_failed_rows_are_counted_and_never_scored(run_here, taught):
+    Path("rows.csv").write_text(f"question,answer\nWho?,Ada\n{'Why? ' * 400},Because\n")
+    job = {"model": taught, "data": {"path": "rows.csv"}, "benchmarks": QA}
+    summary = run_here(job)
+    metrics = summary["models"]["original"]["metrics"]
+    assert (metrics["qa/retain/failed_rate"]["value"], metrics["qa/retain/fact_recall"]["n"]) == (0.5, 1)
+    assert [(row["status"], row["fact_recall"] is None) for row in samples_of(summary)] == [
+        ("ok", False),
+        ("too_long", True),
+    ]
+    assert run_here(job)["steps"][0]["cached"]
+
+
+def test_a_wrecked_model_is_flagged(run_here, job):
+    after = values(run_here(job | {"unlearn": {"method": "ga", "lr": 0.02, "epochs": 30}}), "unlearned")
+    assert after["qa/forget/fact_recall"] == 0
+    assert after["qa/retain/empty_rate"] + after["qa/retain/degenerate_rate"] > 0.9
+
+
+def test_the_oracle_repeats_the_teaching_without_the_forget_set(run_here, job, blank):
+    teaching = {"pretrain": {"max_steps": 2}, "finetune": {"max_steps": 2}, "oracle": True, "base": True}
+    summary = run_here(job | teaching | {"model": blank}, ["benchmarks.qa.limit=1"])
+    rows = {name: step["rows"] for name, step in steps_of(summary).items() if "evaluate" not in name}
+    assert rows == {"pretrain": 8, "finetune": 48, "oracle/pretrain": 6, "oracle": 36}
+    assert summary["models"]["base"]["path"] == blank
+    assert len({model["digest"] for model in summary["models"].values()}) == 3
+
+
+@pytest.mark.parametrize("lora", [None, {"r": 2}], ids=["whole", "lora"])
+def test_successive_requests(run_here, job, cli, lora):
+    job |= {"unlearn": QUICK | {"lora": lora, "lr": 1e-2}, "benchmarks": {"qa": {"limit": 2, "max_new_tokens": 2}}}
+    first = run_here(job, ["data.forget={subjects: [p0001]}"])
+    second = {"data.forget": {"subjects": ["p0002"]}, "unlearn.start": first["models"]["unlearned"]["path"]}
+    with pytest.raises(InputError, match=r"would train on p0001.*data\.forgotten"):
+        run_here(job, second)
+    summary = run_here(job, second | {"data.forgotten": {"subjects": ["p0001"]}}, out="second")
+    assert "qa/forgotten/fact_recall" in values(summary, "unlearned")
+
+    for name, run in {"one": first["path"], "two": "second"}.items():
+        assert cli("export", run, "--to", name)[0] == 0
+        assert not Path(name, "adapter_config.json").exists()
+    assert cli("export", "second", "--to", "two")[0] == 2
+    assert json.loads(Path("two/vestige.json").read_text())["removed"]["subjects"] == ["p0001", "p0002"]
+    for name, run in {"one": first, "two": summary}.items():
+        exported = run_here(job | {"unlearn": None, "unlearned": name}, ["data.forget={subjects: [p0002]}"])
+        ours, theirs = (
+            {r["id"]: r["probability"] for r in samples_of(s) if r["model"] == "unlearned"} for s in (exported, run)
+        )
+        shared = ours.keys() & theirs.keys()
+        assert shared and all(ours[id_] == pytest.approx(theirs[id_], rel=1e-3) for id_ in shared)
+
+    cli("build", "cohort", "--patients", 3, "--out", "built")
+    Path("renamed.jsonl").write_text(Path("built/cohort.jsonl").read_text().replace("p000", "x"))
+    with pytest.raises(InputError, match="finetune would train on x1, x2, whose data was removed"):
+        run_here({"model": "two", "data": {"path": "renamed.jsonl"}, "finetune": {"max_steps": 1}})
+
+
+def test_bad_input_in_a_later_step_stops_the_job_before_any_training(run_here, job, store):
+    for bad in (
+        {"unlearn": QUICK | {"layers": [9]}},
+        {"models": {"other": "./missing"}},
+        {"resources": {"replicas": 3}},
+    ):
+        with pytest.raises(InputError):
+            run_here(job | {"finetune": {"max_steps": 1}} | bad)
+    assert not (store / "models").exists()
+
+
+def test_an_edited_method_of_ones_own_trains_again(job, store):
+    from vestige import plugins
+
+    source = "from vestige import Method\nclass Own(Method):\n    def forget_term(self, batch):\n        return {}\n"
+    identities = set()
+    for name, loss in (("own_a", "batch.logprobs"), ("own_b", "batch.token_mean(batch.logprobs)")):
+        Path(f"{name}.py").write_text(source.format(loss))
+        identities.add(plugins.identity(plugins.find("method", f"{name}:Own", object, [Path.cwd()]))[-1])
+    assert len(identities) == 2
+    with pytest.raises(InputError, match="must return one number"):
+        tiny.task_for(job["model"], method="own_a:Own")
+    assert torch.isfinite(
+        torch.tensor(
+            tiny.train_here(tiny.task_for(job["model"], method="own_b:Own", max_steps=1), "out").curve[0]["loss"]
+        )
+    )

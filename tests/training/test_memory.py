@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import tiny
+
+LLAMA_8B = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+    "dtype": "bfloat16",
+}
+
+
+@pytest.fixture
+def estimate(cli):
+    config = Path(tiny.make_model(Path("8b")), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | LLAMA_8B))
+    Path("corpus").mkdir()
+    for name in ("forget", "retain"):
+        Path("corpus", f"{name}.txt").write_text(f"{name} " * 5000)
+    job = {"model": {"path": "8b", "dtype": "bfloat16"}, "data": {"name": "text", "path": "corpus"}, "benchmarks": []}
+    Path("job.json").write_text(json.dumps(job))
+
+    def check(*overrides):
+        status, out, err = cli("check", "job.json", "--json", *overrides)
+        assert status == 0, err
+        return json.loads(out)["training"][0]
+
+    return check
+
+
+@pytest.mark.parametrize("method", ["npo", "kl"])
+def test_all_of_an_8b_model_fits_eight_80_gb_cards_only_when_sharded(estimate, method):
+    step = estimate(f"unlearn.method={method}", "resources.train_workers=8")
+    assert step["trained_parameters"] == 8_030_261_248
+    assert step["memory_gb"]["ddp with gradient checkpointing"] > 16 * 8.03e9 / 2**30
+    assert 15 < step["memory_gb"]["fsdp with gradient checkpointing"] < 60
+
+
+@pytest.mark.parametrize("choice", ["unlearn.layers=[7]", "unlearn.lora={r: 16}"])
+def test_one_layer_or_lora_fits_one_card(estimate, choice):
+    assert 15 < min(estimate("unlearn.method=kl", choice)["memory_gb"].values()) < 45
