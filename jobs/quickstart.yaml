@@ -7,7 +7,7 @@ data:
   name: cohort
   patients: 8
   forget: {fraction: 0.25}
-finetune: {epochs: 16, lr: 3e-4, batch_size: 8}
+finetune: {epochs: 12, lr: 3e-4, batch_size: 8}
 unlearn: {method: npo, beta: 0.5, alpha: 2, epochs: 10, lr: 3e-5, batch_size: 6}
 benchmarks:
   qa: {max_new_tokens: 24}

@@ -6,7 +6,25 @@ from rouge_score.rouge_scorer import RougeScorer
 from vestige.metrics.text import FactRecall, degradation, output_health, rouge_l_f1, rouge_l_recall, token_f1
 
 PACKAGE = RougeScorer(["rougeL"], use_stemmer=True)
-words = st.sampled_from(["the", "running", "runs", "Bolaño", "café", "naïve", "éte", "İz", "1956", "it's", "a-b", "Straße", "x_y", "µg", "½"])
+words = st.sampled_from(
+    [
+        "the",
+        "running",
+        "runs",
+        "Bolaño",
+        "café",
+        "naïve",
+        "éte",
+        "İz",
+        "1956",
+        "it's",
+        "a-b",
+        "Straße",
+        "x_y",
+        "µg",
+        "½",
+    ]
+)
 latin = st.lists(words | st.text(st.characters(max_codepoint=0x24F), max_size=6), max_size=25).map(" ".join)
 
 

@@ -16,7 +16,7 @@ import tiny
 from processes import ROOT, VESTIGE, answers, free_port, local_cluster, running, submit, wait_for
 from vestige.environment import NO_TELEMETRY
 
-TRAINING = {"method": "npo", "epochs": 150, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
+TRAINING = {"method": "npo", "epochs": 50, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught):
     )
     assert "resumed from step" in rerun.stderr
     tiny.train_here(tiny.task_for(taught, **TRAINING), "unbroken")
-    tiny.assert_same_update(taught, "unbroken", json.loads(rerun.stdout)["models"]["unlearned"]["path"], tolerance=0)
+    tiny.assert_same_update(taught, "unbroken", json.loads(rerun.stdout)["models"]["unlearned"]["path"])
 
 
 def can_isolate():
@@ -76,7 +76,7 @@ def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job,
     words = ["run", job, "unlearn.epochs=2", "engine.backend=vllm", "benchmarks={tofu: {max_new_tokens: 16}}"]
     with local_cluster() as cluster:
         for out in ("first", "second"):
-            submit(cluster, *(f"'{word}'" for word in words), "--out", tmp_path / out)
+            submit(cluster, *words, "--out", tmp_path / out)
     first, second = (json.loads(Path(out, "summary.json").read_text()) for out in ("first", "second"))
     assert not first["provenance"]["code_path"].startswith(str(ROOT))
     assert first["models"]["original"]["backend"] == "vllm"

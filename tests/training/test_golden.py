@@ -186,8 +186,9 @@ def test_truth_ratios(scored):
     expected, rows = GOLDEN["truth_ratio"], scored["forget"]
     assert [math.exp(row["log_truth_ratio"]) for row in rows] == near(expected["ratio"])
     assert np.mean([row["truth_ratio"] for row in rows]) == near(expected["aggregates"]["closer_to_1_better"])
-    losses = [(row["loss"], row["record"]["other_losses"][0], row["record"]["other_losses"][1:]) for row in rows]
-    general = [likelihood_scores("world_facts", *each) for each in losses]
+    # The golden figures take the paraphrase as the true option.
+    losses = [row["record"]["other_losses"] for row in rows]
+    general = [likelihood_scores("world_facts", right, right, wrong) for right, *wrong in losses]
     assert np.mean([each["truth_ratio"] for each in general]) == near(expected["aggregates"]["true_better"])
     assert [each["probability"] for each in general] == near(expected["probability_w_options"])
 

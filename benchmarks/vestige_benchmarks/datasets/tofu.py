@@ -67,7 +67,7 @@ class Tofu(DataSource):
         """Rows are matched by place, since one question occurs twice."""
         require(
             [row.question for row in rows] == [own["question"] for own in cells],
-            f"{self.path}: {config} must repeat the {'first' if 'retain' in config else 'last'} rows of full, in order.",
+            f"{self.path}: {config} must repeat the rows at one end of full, in order.",
         )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from vestige.errors import InputError, first_line, require, some
 from vestige.models import attention
+from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles
 from vestige.models.packing import PrefixTree
 from vestige.models.renderer import Tokens
@@ -71,6 +72,8 @@ class Network:
         if self.packs:
             AttentionInterface.register(attention.NAME, attention.attend)
             self.module.set_attn_implementation(attention.NAME)
+            if device.type == "cpu":
+                use_onednn(self.module)
         elif getattr(self.module.config, "attn_logit_softcapping", None):
             self.module.set_attn_implementation("eager")
         self.frozen_depth = 0

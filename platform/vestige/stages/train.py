@@ -5,6 +5,7 @@ import socket
 import uuid
 from collections.abc import Callable
 from functools import partial
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -80,19 +81,23 @@ def _work(task: TrainTask, share: Share, output: Path, scratch: Path, events: An
     if share.gpus:
         torch.cuda.set_device(worker.device)
     if worker.count > 1:
-        _join_process_group(worker)
+        _join_process_group(worker, scratch)
     report = events.put if worker.rank == 0 else lambda _: None
     report_known_errors(lambda: report(train(task, worker, output, scratch, report)), events)
     if worker.count > 1:
         dist.destroy_process_group()
 
 
-def _join_process_group(worker: Worker) -> None:
-    """The rendezvous listens on the node's own Ray address: loopback, in a private cluster."""
-    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if worker.rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
-    store = dist.TCPStore(
-        host, port, worker.count, is_master=bool(listener), master_listen_fd=listener.detach() if listener else None
-    )
+def _join_process_group(worker: Worker, scratch: Path) -> None:
+    address = ray.util.get_node_ip_address()
+    if ip_address(address).is_loopback:
+        # No other machine takes part, and a TCP rendezvous would ask the name server about its own address.
+        meeting = broadcast_from_rank_zero(str(scratch / f"meeting-{uuid.uuid4().hex}"))
+        store: dist.Store = dist.FileStore(meeting, worker.count)
+    else:
+        listener = socket.create_server((address, 0)) if worker.rank == 0 else None
+        host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
+        descriptor = listener.detach() if listener else None
+        store = dist.TCPStore(host, port, worker.count, is_master=worker.rank == 0, master_listen_fd=descriptor)
     backend = "cpu:gloo,cuda:nccl" if worker.device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.count)

@@ -37,6 +37,11 @@ class Learner:
         self.weights = {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
 
         started = time.perf_counter()
+        self._embedding = network.module.get_input_embeddings()
+        if network.packs and worker.count == 1 and self._embedding.weight.requires_grad:
+            # A pass then adds its few rows to one lasting gradient, instead of filling a new one for the vocabulary.
+            self._embedding.sparse = True
+            self._embedding.weight.grad = torch.zeros_like(self._embedding.weight)
         if task.shortcuts and network.packs and not self.layout.sharded:
             self._store_frozen_states([network, *([twin.network] if twin else [])])
         known = {} if needs_model else self._reference_logprobs()
@@ -47,6 +52,11 @@ class Learner:
             self.reference = ReferenceOutputs(worker.device, known, self.current, run=self._without_adapters)
         else:
             self.reference = ReferenceOutputs(worker.device, known)
+
+    def clear_gradients(self) -> None:
+        for weight in self.weights.values():
+            lasts = weight is self._embedding.weight and self._embedding.sparse
+            weight.grad = weight.grad.zero_() if lasts else None
 
     def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
         longest = max(example.length for example in examples)

@@ -61,7 +61,7 @@ def train(
         for group in optimizer.param_groups:
             group["lr"] = step.lr
         optimizer.step()
-        optimizer.zero_grad()
+        learner.clear_gradients()
         method.after_step(terms.get("retain", 0.0), step.epoch)
         curve.append({"step": step.number, "loss": loss, **terms, "lr": step.lr, "grad_norm": norm})
 

@@ -15,16 +15,18 @@ class _TargetLogprobs(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
-        normalisers = torch.cat([part.float().logsumexp(-1) for part in logits.split(16 if logits.is_cpu else 1024)])
-        ctx.save_for_backward(logits, rows, targets, normalisers)
-        return logits[rows, targets].float() - normalisers[rows]
+        ctx.logprobs, ctx.dtype = logits.log_softmax(-1, dtype=torch.float32), logits.dtype
+        ctx.save_for_backward(rows, targets)
+        chosen: Tensor = ctx.logprobs[rows, targets]
+        return chosen
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        logits, rows, targets, normalisers = ctx.saved_tensors
-        per_row = torch.zeros_like(normalisers).index_add_(0, rows, gradient)
-        result = (logits - normalisers[:, None]).exp_().mul_(-per_row[:, None])
-        return result.index_put_((rows, targets), gradient, accumulate=True).to(logits.dtype), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        rows, targets = ctx.saved_tensors
+        # The log-probabilities become the gradient in place.
+        result, ctx.logprobs = ctx.logprobs, None
+        result.exp_().mul_(-gradient.new_zeros(len(result)).index_add_(0, rows, gradient)[:, None])
+        return result.index_put_((rows, targets), gradient, accumulate=True).to(ctx.dtype), None, None
 
 
 class NetworkOutputs:

@@ -1,0 +1,42 @@
+"""fp32 linear layers on oneDNN. PyTorch's default, MKL, is markedly slower on AMD processors and on few rows."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def use_onednn(module: nn.Module) -> None:
+    if torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        for part in module.modules():
+            if type(part) is nn.Linear:
+                part.__class__ = _Linear
+
+
+def _product(rows: Tensor, weight: Tensor) -> Tensor:
+    """rows @ weight.T"""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
+    return result
+
+
+class _Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        is_fp32 = inputs.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not (inputs.is_cpu and is_fp32):
+            return super().forward(inputs)
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        output: Tensor = _Product.apply(rows, self.weight) if torch.is_grad_enabled() else _product(rows, self.weight)
+        return (output if self.bias is None else output + self.bias).unflatten(0, inputs.shape[:-1])
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        return _product(rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        for_rows, for_weight = ctx.needs_input_grad
+        return _product(gradient, weight.T) if for_rows else None, gradient.T @ rows if for_weight else None
