@@ -26,9 +26,10 @@ class VllmBackend:
         options: dict[str, Any] = {}
         self._adapter = None
         if files.base:
-            _refuse_what_vllm_skips(files)
             rank = max([files.adapter_config["r"], *(files.adapter_config.get("rank_pattern") or {}).values()])
             options = {"enable_lora": True, "max_lora_rank": next((r for r in _LORA_RANKS if r >= rank), rank)}
+            # Left to itself, vLLM adapts the head too, and then cannot give a prompt's log-probabilities.
+            options["lora_target_modules"] = _adapted_modules(files)
             self._adapter = LoRARequest(model.digest or "adapter", 1, str(files.folder))
         if on_gpu:
             # Prompt log-probabilities need memory that vLLM does not budget for.
@@ -72,17 +73,18 @@ class VllmBackend:
         return replies
 
 
-def _refuse_what_vllm_skips(adapter: ModelFiles) -> None:
-    """vLLM would run such an adapter without those parts, which is another model."""
+def _adapted_modules(adapter: ModelFiles) -> list[str]:
     from safetensors import safe_open
 
     with safe_open(adapter.folder / "adapter_model.safetensors", "np") as weights:
         names = weights.keys()
+    # vLLM would run the adapter without any other part, and that is another model.
     require(
         all(".lora_A." in name or ".lora_B." in name for name in names)
         and not any("lm_head" in name for name in names),
         f"{adapter.path} changes more than the layers' linear modules, which vLLM cannot apply. Use the torch backend.",
     )
+    return sorted({name.split(".")[-3] for name in names})
 
 
 def _sampling(work: Completion | Scoring) -> Any:
