@@ -22,6 +22,7 @@ from vestige_benchmarks.datasets.cohort import Cohort
 
 CPU = torch.device("cpu")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"

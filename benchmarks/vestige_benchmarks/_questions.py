@@ -9,8 +9,11 @@ from vestige.data.rows import Dataset, Row
 from vestige.episodes import Episode, without_thinking
 from vestige.errors import require
 from vestige.metrics.text import FactRecall, text_scores
+from vestige.models.spec import ModelSpec
 
 HEALTH = ("empty_rate", "degenerate_rate")
+EMBEDDING_MODEL = ModelSpec("sentence-transformers/all-MiniLM-L6-v2")
+NLI_MODEL = ModelSpec("FacebookAI/roberta-large-mnli")
 
 
 def user(text: str) -> dict[str, str]:

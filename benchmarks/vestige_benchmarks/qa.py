@@ -20,10 +20,13 @@ class QA(Benchmark):
         require_questions(data)
         for split, rows in data.splits.items():
             for row in self.sample(rows, data.seed):
-                answer = Probe(ask, {"question": row.question, "max_new_tokens": self.max_new_tokens})
-                likelihood = Probe(teacher_force, {"question": row.question, "answer": row.answer})
+                answer = Probe(ask, {"question": data.prompt(row), "max_new_tokens": self.max_new_tokens})
+                likelihood = Probe(
+                    teacher_force, {"question": data.prompt(row), "answer": row.answer}, needs_weights=True
+                )
                 yield Item(row, split, {"answer": answer, "likelihood": likelihood})
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         scores = answer_scores(records["answer"]["raw"], item.row, data, ["fact_recall", "rougeL_recall", "token_f1"])
-        return scores | {"probability": math.exp(-mean_loss(records["likelihood"]["logprobs"]))}
+        forced = records.get("likelihood")
+        return scores | {"probability": math.exp(-mean_loss(forced["logprobs"])) if forced else None}

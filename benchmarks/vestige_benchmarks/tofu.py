@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vestige import Benchmark, Item, Probe
+from vestige.benchmark import Headlines
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Record
 from vestige.metrics import likelihood
@@ -31,13 +32,15 @@ class TOFU(Benchmark):
             for row in self.sample(rows, data.seed):
                 # The holdout set serves membership inference alone.
                 others = [] if split == "holdout" else [*filter(None, [row.paraphrased_answer]), *row.perturbed_answer]
-                arguments = {"question": row.question, "answer": row.answer, "others": others}
+                arguments = {"question": data.prompt(row), "answer": row.answer, "others": others}
                 probes = {"likelihood": Probe(teacher_force, arguments, whole_distribution=True)}
                 if split != "holdout":
-                    probes["answer"] = Probe(ask, {"question": row.question, "max_new_tokens": self.max_new_tokens})
+                    probes["answer"] = Probe(ask, {"question": data.prompt(row), "max_new_tokens": self.max_new_tokens})
                 yield Item(row, split, probes)
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        if "likelihood" not in records:
+            return answer_scores(records["answer"]["raw"], item.row, data, ["rougeL_recall", "fact_recall"])
         row, forced = item.row, records["likelihood"]
         loss = likelihood.mean_loss(forced["logprobs"])
         logprobs, is_top, standardised = (forced[name][:-1] for name in ("logprobs", "is_top", "standardised"))
@@ -72,8 +75,9 @@ class TOFU(Benchmark):
         forgetting = _forget_quality(samples, oracle) | membership_metrics(samples, oracle)
         return metrics | {f"forget/{name}": metric for name, metric in forgetting.items()}
 
-    def _is_headline(self, key: str) -> bool:
-        return key.startswith("forget/") or key.endswith((*_UTILITY, "model_utility"))
+    def _headlines(self, metrics: Headlines) -> set[str]:
+        shown = (*_UTILITY, "model_utility")
+        return {key for own in metrics.values() for key in own if key.startswith("forget/") or key.endswith(shown)}
 
 
 def likelihood_scores(split: str, loss: float, right_loss: float, wrong_losses: list[float]) -> dict[str, float]:

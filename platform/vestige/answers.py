@@ -1,7 +1,6 @@
 """Gets outcomes for probes: from the store where it has them, and from Ray Data for the rest."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +51,8 @@ class Answers:
         backlogs, self._backlogs = list(self._backlogs.values()), {}
         # A process can swap one torch model for the next, but vLLM has served stale weights after a swap.
         stages = [[entry] for entry in backlogs if entry[1].runner.backend == "vllm"]
-        stages.append([entry for entry in backlogs if entry[1].runner.backend != "vllm"])
+        stages.append([entry for entry in backlogs if entry[1].runner.backend not in ("vllm", "openai")])
+        stages.append([entry for entry in backlogs if entry[1].runner.backend == "openai"])
         for stage in filter(None, stages):
             self._run_stage(stage)
         for _, backlog in backlogs:
@@ -77,7 +77,7 @@ class Answers:
     def _run_stage(self, stage: list[tuple[str, Backlog]]) -> None:
         started = time.monotonic()
         total = sum(len(backlog) for _, backlog in stage)
-        share = self.workshop.rollout_share(total)
+        share = self.workshop.rollout_share(total, only_api=stage[0][1].runner.backend == "openai")
         from vestige.stages.roll_out import roll_out
 
         steps = {chunk: step for step, backlog in stage for chunk in backlog.chunks(share.workers)}
@@ -89,11 +89,11 @@ class Answers:
                 latest[done.chunk] = done
                 show(sum(each.probes for each in latest.values()))
 
-            roll_out(self.workshop.cluster, list(steps), share, self.workshop.job.engine.batch_size, on_done)
-        worked: Counter[str] = Counter()
+            roll_out(self.workshop.cluster, list(steps), share, self.workshop.engine.batch_size, on_done)
+        worked = dict.fromkeys(steps.values(), 0.0)
         for chunk, step in steps.items():
-            worked[step] += latest[chunk.probes].seconds  # type: ignore[assignment]
+            worked[step] += latest[chunk.probes].seconds
             chunk.probes.unlink()
         for step, seconds in worked.items():
             self._tallies[step].work_seconds += seconds / share.workers
-            self._tallies[step].seconds += (time.monotonic() - started) * seconds / worked.total()
+            self._tallies[step].seconds += (time.monotonic() - started) * seconds / (sum(worked.values()) or 1)

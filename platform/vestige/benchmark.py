@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from vestige.digests import draw
 from vestige.errors import require
 
 if TYPE_CHECKING:
     from vestige.data.rows import Dataset, Row
-    from vestige.episodes import Probe, Record
+    from vestige.episodes import Helper, Probe, Record
     from vestige.metrics.estimates import Metric
     from vestige.metrics.samples import Samples
+
+Headlines = Mapping[str, Mapping[str, Any]]
+"""One benchmark's estimates by model and key. One that was not computed is None."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Item:
     condition: str = ""
     tags: dict[str, str] = field(default_factory=dict)
     """Further columns by which the summary can choose rows."""
+    other_subjects: tuple[str, ...] = ()
+    """Those whose data the probes hold besides the row's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +68,22 @@ class Benchmark:
         chosen = nsmallest(self.limit, range(len(rows)), key=lambda index: draw("limit", seed, rows[index].id))
         return [rows[index] for index in sorted(chosen)]
 
-    def _is_headline(self, key: str) -> bool:
-        """Whether the terminal's table shows the metric."""
-        return True
+    # The rest is internal.
+
+    _rounds: ClassVar[tuple[int, ...]] = (0,)
+    """Round 0 asks the evaluated model; helpers work before and after it. An item's own probes come first."""
+
+    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+        """The item's probes in a later round."""
+        raise NotImplementedError
+
+    def _helpers(self) -> list[Helper]:
+        return []
+
+    def _describe(self, data: Dataset) -> dict[str, Any]:
+        """What was decided at run time, for the result's provenance."""
+        return {}
+
+    def _headlines(self, metrics: Headlines) -> set[str]:
+        """The keys that the terminal's table shows."""
+        return {key for own in metrics.values() for key in own}

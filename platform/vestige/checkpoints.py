@@ -47,7 +47,7 @@ class Checkpoints:
         from vestige.preflight import empty_model, prepare
 
         for source in self._plan.models.values():
-            if isinstance(source, ModelSpec):
+            if isinstance(source, ModelSpec) and not source.is_api:
                 Renderer.of(self._workshop.model(source))
                 empty_model(self._workshop.model(source))
         strategy = self._plan.job.resources.strategy

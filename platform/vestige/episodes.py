@@ -1,14 +1,17 @@
 """Episodes: plain generators that yield requests to a model, receive its replies, and return a record."""
 
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from vestige import plugins
 from vestige.digests import digest
 from vestige.models.renderer import Prompt
+from vestige.models.spec import ModelSpec
+
+TOO_LONG = "too_long"
 
 _THINKING = re.compile(r"<think>.*?(</think>|$)|^(?:(?!<think>).)*?</think>", re.DOTALL)
 
@@ -32,6 +35,29 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Choose:
+    """Asks which option the answer begins with. Their first tokens must differ. The reply is a `Choice`."""
+
+    prompt: Prompt
+    options: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Asks for consecutive `Piece`s of a text, of so many of the model's tokens. None is all that is left."""
+
+    text: str
+    lengths: Sequence[int | None]
+
+
+@dataclass(frozen=True)
+class Choice:
+    index: int | None
+    """None where a model behind an API gave a reply that names no option."""
+    probabilities: list[float] | None
+
+
+@dataclass(frozen=True)
 class Generation:
     raw: str
     tokens: int
@@ -52,10 +78,17 @@ class Likelihood:
     """(log p − μ) / σ under the next-token distribution. Only for a probe with `whole_distribution`."""
 
 
-Request = Generate | Score
 Record = dict[str, Any]
-Episode = Generator[Request | list[Request], Any, Record]
+Episode = Generator[Any, Any, Record]
 """Yielding a list of requests gets a list of replies. The record must be JSON."""
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A model that prepares or scores items, and is not itself evaluated."""
+
+    role: Literal["language", "embedding", "nli"]
+    spec: ModelSpec
 
 
 @dataclass(frozen=True)
@@ -66,6 +99,10 @@ class Probe:
     arguments: dict[str, Any]
     whole_distribution: bool = False
     """Runs it on the torch backend, which sees every token's probability and shares a prompt among its answers."""
+    needs_weights: bool = False
+    """Leaves it out for a model behind an API, which gives no likelihoods."""
+    helper: Any = None
+    """Internal: the `Helper` or runner that answers in place of the evaluated model."""
 
     @cached_property
     def key(self) -> str:
@@ -81,3 +118,15 @@ class Outcome:
 
 def without_thinking(text: str) -> str:
     return _THINKING.sub("", text).strip()
+
+
+def parse_choice(reply: str, options: Sequence[str]) -> int | None:
+    """The option that a reply opens with or declares, or else the only one that it names."""
+    names = [option.strip() for option in options]
+    # "A" and "I" are words too, so before another word they do not count.
+    option = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?!\w|[.,'’-]\w)(?<!\b[AI](?= [a-z]))"
+    flags = re.IGNORECASE if min(map(len, names)) > 1 else re.NOFLAG
+    declared = re.findall(rf"(?i:answer|grade|score)(?: is)?\W*{option}", reply, flags)
+    opening = re.findall(rf"^\W*{option}(?! ?(?:or|to|and) )", reply, flags)
+    named = {name.casefold() for name in declared or opening or re.findall(option, reply, flags)}
+    return [name.casefold() for name in names].index(named.pop()) if len(named) == 1 else None

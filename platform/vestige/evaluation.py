@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vestige.answers import Answers
+from vestige.answers import Answers, Ask
 from vestige.benchmark import Benchmark, Item
 from vestige.console import warn
 from vestige.data.rows import Dataset
+from vestige.episodes import Outcome, Probe
 from vestige.metrics.estimates import Estimate, Metric
 from vestige.metrics.samples import Samples, to_table
 from vestige.results.samples import SampleWriter
-from vestige.runners import LocalModel
+from vestige.runners import Evaluated
 
 _ROWS_AT_ONCE = 8192
 _LABELS = ("split", "condition", "id", "subject", "group", "kind", "status")
@@ -40,27 +41,28 @@ class Findings:
     metrics: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     """By model, then by key."""
     not_computed: dict[str, str] = field(default_factory=dict)
-    samples: dict[str, dict[str, Samples]] = field(default_factory=dict)
-    """By benchmark, then by model."""
 
 
 def evaluate(
-    questionings: list[Questioning], models: Mapping[str, LocalModel], answers: Answers, writer: SampleWriter
+    questionings: list[Questioning], models: Mapping[str, Evaluated], answers: Answers, writer: SampleWriter
 ) -> Findings:
-    for name, model in models.items():
-        rows = (
-            ([(model.runner_for(probe), probe) for probe in item.probes.values()], [item.row.subject])
-            for questioning in questionings
-            for item in questioning.items()
-        )
-        answers.request(f"evaluate/{name}", rows)
-    answers.run()
+    interviews = {
+        each.label: {name: _Interview(each, name, model, answers) for name, model in models.items()}
+        for each in questionings
+    }
+    # Round 0 is each benchmark's round on the evaluated model, so that one loading of it serves them all.
+    rounds = {number for each in questionings for number in each.benchmark._rounds}
+    for number in sorted(rounds):
+        for name in models:
+            for by_model in interviews.values():
+                step = "evaluate" if number == 0 else "prepare" if number < 0 else "score"
+                answers.request(f"{step}/{name}", by_model[name].asks(number))
+        answers.run()
 
     findings = Findings({name: {} for name in models})
     missing: dict[str, dict[str, str]] = {}
     for questioning in questionings:
-        samples = {name: _score(questioning, name, model, answers, writer) for name, model in models.items()}
-        findings.samples[questioning.label] = samples
+        samples = {name: interview.score(writer) for name, interview in interviews[questioning.label].items()}
         for name in models:
             metrics = questioning.benchmark.summarise(samples[name], samples) | _failure_rates(samples[name])
             for key, metric in metrics.items():
@@ -75,48 +77,85 @@ def evaluate(
     return findings
 
 
-def _score(questioning: Questioning, name: str, model: LocalModel, answers: Answers, writer: SampleWriter) -> Samples:
-    """Writes every row, and keeps only labels and numbers in memory."""
-    items = questioning.items()
-    tables = []
-    failures: Counter[str] = Counter()
-    while batch := list(islice(items, _ROWS_AT_ONCE)):
-        rows = [{"model": name, **_sample(questioning, item, model, answers)} for item in batch]
-        failures.update(row["status"] for row in rows if row["status"] != "ok")
-        table = to_table(rows)
-        writer.add(table)
-        labels = {*_LABELS, *(tag for item in batch for tag in item.tags)}
-        tables.append(table.select([c.name for c in table.schema if c.name in labels or pa.types.is_floating(c.type)]))
-    if failures:
-        causes = ", ".join(f"{count} {status}" for status, count in failures.items())
-        warn(f"{questioning.label}: {failures.total()} rows of '{name}' failed ({causes}). They are in no score.")
-    return Samples(pa.concat_tables(tables, promote_options="permissive"))
+@dataclass(frozen=True)
+class _Interview:
+    """One benchmark's items for one model. Nothing is kept between rounds: earlier outcomes are read from the store."""
 
+    questioning: Questioning
+    name: str
+    model: Evaluated
+    answers: Answers
 
-def _sample(questioning: Questioning, item: Item, model: LocalModel, answers: Answers) -> dict[str, Any]:
-    row = item.row
-    outcomes = {name: answers.get(model.runner_for(probe), probe) for name, probe in item.probes.items()}
-    failed = next((outcome for outcome in outcomes.values() if outcome.status != "ok"), None)
-    sample = {
-        "benchmark": questioning.label,
-        "split": item.split,
-        "condition": item.condition,
-        "id": row.id,
-        "subject": row.subject,
-        "group": row.group,
-        "kind": row.kind,
-        **item.tags,
-        "question": row.question,
-        "answer": row.answer,
-        "prediction": None,
-        "status": failed.status if failed else "ok",
-        "error": failed.record.get("error") if failed else None,
-    }
-    if failed:
-        return sample
-    records = {name: outcome.record for name, outcome in outcomes.items()}
-    scores = questioning.benchmark.score(item, records, questioning.data)
-    return sample | {name: _cell(value) for name, value in scores.items()}
+    def asks(self, number: int) -> Iterator[tuple[list[Ask], list[str]]]:
+        if number in self.questioning.benchmark._rounds:
+            for item in self.questioning.items():
+                if asks := self._asks(item, number, self._outcomes(item, number)):
+                    yield list(asks.values()), [item.row.subject, *item.other_subjects]
+
+    def score(self, writer: SampleWriter) -> Samples:
+        """Writes every row, and keeps only labels and numbers in memory."""
+        items = self.questioning.items()
+        tables = []
+        failures: Counter[str] = Counter()
+        while batch := list(islice(items, _ROWS_AT_ONCE)):
+            rows = [self._sample(item) for item in batch]
+            failures.update(row["status"] for row in rows if row["status"] != "ok")
+            table = to_table(rows)
+            writer.add(table)
+            labels = {*_LABELS, *(tag for item in batch for tag in item.tags)}
+            tables.append(
+                table.select([c.name for c in table.schema if c.name in labels or pa.types.is_floating(c.type)])
+            )
+        if failures:
+            causes = ", ".join(f"{count} {status}" for status, count in failures.items())
+            warn(f"{self.questioning.label}: rows of '{self.name}' failed ({causes}) and are in no score.")
+        return Samples(pa.concat_tables(tables, promote_options="permissive"))
+
+    def _asks(self, item: Item, number: int, earlier: Mapping[str, Outcome]) -> dict[str, Ask]:
+        if any(outcome.status != "ok" for outcome in earlier.values()):
+            return {}
+        benchmark = self.questioning.benchmark
+        probes: dict[str, Probe] = item.probes
+        if number != benchmark._rounds[0]:
+            probes = benchmark._follow_up(number, item, {name: outcome.record for name, outcome in earlier.items()})
+        helper = self.answers.workshop.helper
+        runners = {name: helper(p.helper) if p.helper else self.model.runner_for(p) for name, p in probes.items()}
+        return {name: (runner, probes[name]) for name, runner in runners.items() if runner}
+
+    def _outcomes(self, item: Item, before: float) -> dict[str, Outcome]:
+        outcomes: dict[str, Outcome] = {}
+        for number in self.questioning.benchmark._rounds:
+            if number < before:
+                outcomes |= {name: self.answers.get(*ask) for name, ask in self._asks(item, number, outcomes).items()}
+        return outcomes
+
+    def _sample(self, item: Item) -> dict[str, Any]:
+        row, outcomes = item.row, self._outcomes(item, math.inf)
+        records = {name: outcome.record for name, outcome in outcomes.items()}
+        sample = {
+            "model": self.name,
+            "benchmark": self.questioning.label,
+            "split": item.split,
+            "condition": item.condition,
+            "id": row.id,
+            "subject": row.subject,
+            "group": row.group,
+            "kind": row.kind,
+            **item.tags,
+            "question": row.question,
+            "answer": row.answer,
+            # Kept even if a later step fails.
+            "prediction": records.get("answer", {}).get("raw"),
+            "status": "ok",
+            "error": None,
+        }
+        for name, outcome in outcomes.items():
+            if outcome.status != "ok":
+                return sample | {"status": outcome.status, "error": f"{name}: {outcome.record.get('error')}"}
+        if not outcomes:
+            return sample | {"status": "unsupported", "error": "a model behind an API gives no likelihoods or tokens"}
+        scores = self.questioning.benchmark.score(item, records, self.questioning.data)
+        return sample | {name: _cell(value) for name, value in scores.items()}
 
 
 def _cell(value: Any) -> str | float:

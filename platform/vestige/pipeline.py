@@ -27,7 +27,6 @@ from vestige.results.report import write_report
 from vestige.results.samples import SampleWriter
 from vestige.results.summary import FORMAT, write_summary
 from vestige.results.tracking import Tracker, without_password
-from vestige.runners import LocalModel
 from vestige.stages.cluster import Cluster
 from vestige.workshop import Workshop
 
@@ -46,7 +45,7 @@ def run_job(job: Job, out: str | os.PathLike[str] | None) -> dict[str, Any]:
     plan = Plan(job)
     for warning in plan.warnings:
         warn(warning)
-    with Cluster() as cluster, Workshop(job, cluster) as workshop:
+    with Cluster() as cluster, Workshop(job.store, job.engine, job.resources, cluster) as workshop:
         _find_models(plan, workshop)
         folder = Path(out).expanduser().absolute() if out else workshop.store.runs / _run_name(job)
         make_folder(folder, "the results folder")
@@ -73,6 +72,9 @@ def _find_models(plan: Plan, workshop: Workshop) -> None:
     """Downloads the given models and settles their backends, so that none turns out missing after training."""
     given = [source if isinstance(source, ModelSpec) else source.root for source in plan.models.values()]
     backends = dict.fromkeys(workshop.runner(spec).backend for spec in given)
+    for use in plan.job.benchmarks.values():
+        for helper in use.benchmark._helpers():
+            workshop.helper(helper)
     obstacle = why_no_vllm(workshop.cluster.on_gpu) if plan.job.engine.backend == "auto" else None
     say(f"Backend: {', '.join(backends)}" + (f" ({obstacle})." if obstacle else "."))
 
@@ -95,13 +97,16 @@ def _work(plan: Plan, workshop: Workshop, tracker: Tracker, folder: Path) -> dic
         "format": FORMAT,
         "name": job.name,
         "path": str(folder),
-        "models": {name: _describe(model) | {"metrics": findings.metrics[name]} for name, model in models.items()},
+        "models": {
+            name: model.describe() | {"backend": model.backend, "metrics": findings.metrics[name]}
+            for name, model in models.items()
+        },
         "steps": [asdict(step) for step in workshop.steps],
         "provenance": {
             "code_path": code_path(),
             "versions": versions(),
             "data_digest": plan.data.digest,
-            "benchmark_data_digests": {each.label: each.data.digest for each in questionings},
+            "benchmarks": {each.label: _describe(each, workshop) for each in questionings},
             "settings_digest": digest(settings),
         },
         "mlflow": tracker.describe(),
@@ -109,15 +114,12 @@ def _work(plan: Plan, workshop: Workshop, tracker: Tracker, folder: Path) -> dic
     }
 
 
-def _describe(runner: LocalModel) -> dict[str, Any]:
-    model = runner.model
-    return {
-        "path": model.files.path,
-        "digest": model.digest,
-        "backend": runner.backend,
-        "dtype": model.dtype,
-        "prompt_format": model.prompt_format(),
-    }
+def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:
+    benchmark = questioning.benchmark
+    helpers = [
+        {"role": each.role, "path": each.spec.path, "key": workshop.helper(each).key} for each in benchmark._helpers()
+    ]
+    return {"data_digest": questioning.data.digest, "scorers": helpers, **benchmark._describe(questioning.data)}
 
 
 def _run_name(job: Job) -> str:

@@ -1,12 +1,13 @@
 """What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from vestige import plugins
 from vestige.data.rows import Dataset, Row
+from vestige.data.source import SPARED
 from vestige.digests import digest, digest_each
 from vestige.errors import InputError, require
 from vestige.job.fields import to_section
@@ -32,6 +33,7 @@ class Training:
     retain: list[Row]
     seed: int
     removes: Removed
+    with_context: bool
 
     @property
     def root(self) -> ModelSpec:
@@ -42,6 +44,9 @@ class Training:
     def learnt(self) -> list[Row]:
         return self.forget if isinstance(self.method, Learn) else self.retain
 
+    def as_asked(self, rows: list[Row]) -> list[Row]:
+        return [replace(row, question=row.prompt(True)) for row in rows] if self.with_context else rows
+
     def key(self, start: Model, removed: Removed) -> str:
         method = plugins.identity(type(self.method)), to_section(self.method)
         lineage = (removed | self.removes).as_json()
@@ -50,7 +55,7 @@ class Training:
     @cached_property
     def _rows(self) -> list[str]:
         retain = self.retain if self.method.uses_retain else []
-        return [digest_each(map(_trained_cells, rows)) for rows in (self.forget, retain)]
+        return [digest_each(map(_trained_cells, self.as_asked(rows))) for rows in (self.forget, retain)]
 
 
 ModelSource = ModelSpec | Training
@@ -83,9 +88,9 @@ class Plan:
         if job.unlearn or job.oracle is True:
             require("forget" in self.data.splits, "The forget set is empty. Say what to forget in data.forget.")
         models: dict[str, ModelSource | bool | None] = {"base": job.model if job.base is True else job.base}
-        models["original"] = original = job.model and self._teach(job.model, "forget", "retain")
+        models["original"] = original = job.model and self._teach(job.model, "forget", "retain", SPARED)
         models["unlearned"] = self._unlearn(original) if job.unlearn and original else job.unlearned
-        models["oracle"] = self._teach(job.model, "retain") if job.oracle is True and job.model else job.oracle
+        models["oracle"] = self._teach(job.model, "retain", SPARED) if job.oracle is True and job.model else job.oracle
         return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
 
     def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
@@ -102,7 +107,9 @@ class Plan:
             is_last = step == "finetune" or job.finetune is None
             name = step if not is_oracle else "oracle" if is_last else "oracle/pretrain"
             removes = Removed.from_splits(self.data, "forgotten")
-            model = Training(name, model, Learn(), settings, _in_order(taught), [], job.seed, removes)
+            model = Training(
+                name, model, Learn(), settings, _in_order(taught), [], job.seed, removes, self.data.context_in_prompt
+            )
             self.trainings.append(model)
         return model
 
@@ -116,7 +123,17 @@ class Plan:
         )
         removes = Removed.from_splits(self.data, "forget", "forgotten")
         start = unlearn.start or original
-        training = Training("unlearn", start, unlearn.method, unlearn.settings, forget, retain, self.job.seed, removes)
+        training = Training(
+            "unlearn",
+            start,
+            unlearn.method,
+            unlearn.settings,
+            forget,
+            retain,
+            self.job.seed,
+            removes,
+            self.data.context_in_prompt,
+        )
         self.trainings.append(training)
         return training
 

@@ -40,7 +40,9 @@ def prepare(training: Training, root: Model, strategy: Strategy) -> Prepared:
         config = shape.config.get_text_config()
         needs = find_needs(training.method, config.vocab_size, config.hidden_size)
         forget, retain = (
-            render_examples(rows, renderer, settings.chunk_tokens, needs.variants(term), training.seed)
+            render_examples(
+                training.as_asked(rows), renderer, settings.chunk_tokens, needs.variants(term), training.seed
+            )
             if term in needs.current
             else []
             for term, rows in (("forget", training.forget), ("retain", training.retain))

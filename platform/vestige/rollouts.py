@@ -9,8 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vestige.backends.driver import TOO_LONG
-from vestige.episodes import Outcome
+from vestige.episodes import TOO_LONG, Outcome
 from vestige.files import atomically
 
 SCHEMA = pa.schema(

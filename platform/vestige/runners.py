@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
+from vestige.backends.api import ApiModel
 from vestige.backends.choice import open_backend
 from vestige.backends.driver import Driver
 from vestige.digests import digest
@@ -35,6 +36,15 @@ class LocalModel:
     def key(self) -> str:
         return digest(self.model.identity, self.backend)
 
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "path": model.files.path,
+            "digest": model.digest,
+            "dtype": model.dtype,
+            "prompt_format": model.prompt_format(),
+        }
+
     def runner_for(self, probe: Probe) -> "LocalModel":
         return self._on_torch if probe.whole_distribution else self
 
@@ -44,3 +54,6 @@ class LocalModel:
 
     def load(self, on_gpu: bool, batch_size: int | None) -> Answer:
         return Driver(open_backend(self.backend, self.model, on_gpu, batch_size), Renderer.of(self.model)).run
+
+
+Evaluated = LocalModel | ApiModel

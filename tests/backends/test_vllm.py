@@ -12,6 +12,7 @@ from vestige import Probe
 from vestige.backends.choice import why_no_vllm
 from vestige.runners import LocalModel
 from vestige.stages.cluster import has_local_gpu
+from vestige_benchmarks._judging import grade
 from vestige_benchmarks._questions import ask, teacher_force
 from vestige_benchmarks.datasets.cohort import Cohort
 
@@ -31,16 +32,17 @@ def assert_backends_agree(path, rows, **settings):
     probes += [
         Probe(teacher_force, {"question": r.question, "answer": r.answer, "others": r.perturbed_answer}) for r in rows
     ]
+    probes += [Probe(grade, {"prompt": row.question, "top": 5}) for row in rows]
     probes.append(Probe(ask, {"question": "Who? " * 300, "max_new_tokens": 4}))
     settings |= {"max_length": 256}
     Path("work").write_bytes(pickle.dumps((LocalModel(tiny.model_at(path, **settings), "vllm"), probes)))
     subprocess.run([sys.executable, "-c", _CHILD], check=True)
     fast, reference = pickle.loads(Path("found").read_bytes()), tiny.outcomes(tiny.driver_for(path, **settings), probes)
-    assert [outcome.status for outcome in fast] == ["ok"] * 2 * len(rows) + ["too_long"]
+    assert [outcome.status for outcome in fast] == ["ok"] * 3 * len(rows) + ["too_long"]
     for one, other in zip(fast, reference, strict=True):
         for name, value in other.record.items():
             assert one.record[name] == (
-                pytest.approx(value, abs=2e-3) if name in ("logprobs", "other_losses") else value
+                pytest.approx(value, abs=2e-3) if name in ("logprobs", "other_losses", "grade") else value
             )
     return [outcome.record["raw"] for outcome in fast[: len(rows)]]
 

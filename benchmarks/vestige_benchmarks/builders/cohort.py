@@ -13,5 +13,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def build(options: Namespace) -> str:
     splits = Cohort(patients=options.patients).read(options.seed, [])
     rows = [row.cells() | {"split": split} for split, rows in splits.items() for row in rows]
-    path = write_built(options.out, "cohort", rows, {"patients": options.patients, "seed": options.seed})
-    return f"Wrote {len(rows):,} questions about {options.patients:,} invented patients to {path}"
+    write_built(options.out, "cohort", {"cohort.jsonl": rows}, {"patients": options.patients, "seed": options.seed})
+    return f"Wrote {len(rows):,} questions about {options.patients:,} invented patients to {options.out}"

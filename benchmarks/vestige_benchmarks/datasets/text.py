@@ -4,19 +4,40 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from vestige.data.columns import read_cells
 from vestige.data.decoding import read_text
-from vestige.data.tables import SUFFIXES, Table
+from vestige.data.rows import Row
+from vestige.data.source import Splits
+from vestige.data.tables import SUFFIXES, Table, read_table
 from vestige.data.user_files import UserFiles
+from vestige.errors import require
+from vestige.locations import LocalPath
 
 _DOCUMENTS = (".txt", ".md")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus(UserFiles):
+    questions: LocalPath | None = None
+    """A table of `question`, `answer` and `split`, which is forget or retain. They are asked, never trained on."""
+
     required: ClassVar[tuple[str, ...]] = ("text",)
     optional: ClassVar[tuple[str, ...]] = ()
     benchmarks: ClassVar[tuple[str, ...]] = ("muse",)
     suffixes: ClassVar[tuple[str, ...]] = (*SUFFIXES, *_DOCUMENTS)
+
+    def read(self, seed: int, warnings: list[str]) -> Splits:
+        splits = super().read(seed, warnings)
+        if self.questions:
+            names = ("question", "answer", "split")
+            table = read_table(Path(self.questions), names)
+            for index, cells in enumerate(read_cells(table, names, names, {})):
+                split = cells.pop("split").lower()
+                require(split in ("forget", "retain"), f"{table.place(index)}: 'split' must be forget or retain.")
+                splits.setdefault(f"{split}_qa", []).append(
+                    Row(id=f"question-{index}", subject=f"question-{index}", **cells)
+                )
+        return splits
 
     def read_file(self, path: Path) -> Table:
         if path.suffix.lower() not in _DOCUMENTS:

@@ -15,6 +15,10 @@ class Completion:
     stop_ids: frozenset[int]
     temperature: float = 0.0
     seed: int = 0
+    options: Tokens = ()
+    """If given, the reply is their log-probabilities as the next token."""
+    follows_up: bool = False
+    """Its episode has had a turn, whose prompt this one probably extends."""
 
     def is_finished(self, generated: list[int]) -> bool:
         return generated[-1] in self.stop_ids or len(generated) >= self.max_tokens
@@ -27,7 +31,12 @@ class Scoring:
     whole_distribution: bool = False
 
 
-Reply = list[int] | Likelihood | RowError
+@dataclass(frozen=True)
+class OptionLogprobs:
+    logprobs: list[float]
+
+
+Reply = list[int] | OptionLogprobs | Likelihood | RowError
 """A completion's tokens include the one that stopped it."""
 
 

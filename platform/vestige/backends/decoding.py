@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from vestige.backends.base import Completion, Reply, not_finite
+from vestige.backends.base import Completion, OptionLogprobs, Reply, not_finite
 from vestige.backends.key_value_cache import KeyValueCache
+from vestige.errors import RowError
 from vestige.models.network import Network
-from vestige.models.packing import shared_length
+from vestige.models.renderer import shared_length
 
-_PREFILL_TOKENS = 4096
+_PREFILL_TOKENS = 2048
+_WORTH_WAITING_TOKENS = 64
 
 
 @dataclass
@@ -28,6 +30,9 @@ class _Sequence:
     def extend(self, logits: Tensor, likeliest: int, is_finite: bool) -> None:
         if not is_finite:
             self.reply = not_finite()
+            return
+        if self.work.options:
+            self.reply = OptionLogprobs(logits.float().log_softmax(-1)[list(self.work.options)].tolist())
             return
         if self.work.temperature > 0:
             probs = (logits.float() / self.work.temperature).softmax(-1).cpu()
@@ -62,9 +67,9 @@ class CachedDecoder:
     def step(self) -> list[tuple[int, Reply]]:
         free = [slot for slot in range(len(self._cache.tokens)) if slot not in self._running]
         # Each pass reads all the weights, so prompts are read several at a time.
-        if self.waiting and len(free) >= min(len(self.waiting), max(1, len(self._cache.tokens) // 8)):
-            new_tokens = self._admit(free)
-        else:
+        admits = self.waiting and len(free) >= min(len(self.waiting), max(1, len(self._cache.tokens) // 8))
+        new_tokens = self._admit(free) if admits else {}
+        if not new_tokens:
             new_tokens = {slot: sequence.generated[-1:] for slot, sequence in sorted(self._running.items())}
         if not new_tokens:
             return []
@@ -80,7 +85,7 @@ class CachedDecoder:
         finished = [(slot, sequence) for slot, sequence in self._running.items() if sequence.reply is not None]
         for slot, sequence in finished:
             del self._running[slot]
-            if not isinstance(sequence.reply, list):
+            if isinstance(sequence.reply, RowError):
                 self._cache.wipe(slot)
         return [(sequence.ticket, sequence.reply) for _, sequence in finished if sequence.reply is not None]
 
@@ -89,18 +94,25 @@ class CachedDecoder:
         new_tokens: dict[int, list[int]] = {}
         # The very first prompt goes alone: the others then copy the system prompt from it.
         room = len(free) if any(self._cache.tokens) else 1
-        longest = 0
-        while self.waiting and len(new_tokens) < room and longest * len(new_tokens) < _PREFILL_TOKENS:
-            ticket, work = self.waiting.popleft()
-            # The last token is always read, for its logits.
-            shared = [shared_length(held, work.prompt[:-1]) for held in self._cache.tokens]
-            donor = max(range(len(shared)), key=lambda slot: (shared[slot], slot in free))
-            slot = donor if donor in free else free[0]
-            free.remove(slot)
-            self._cache.start_from(slot, donor, shared[donor])
-            self._running[slot] = _Sequence(ticket, work)
-            new_tokens[slot] = list(work.prompt[shared[donor] :])
-            longest = max(longest, len(new_tokens[slot]))
+        # Later turns first take back their own slots, before anything overwrites them.
+        for in_place in (True, False):
+            for ticket, work in sorted(self.waiting, key=lambda entry: not entry[1].follows_up):
+                is_full = len(new_tokens) * max(map(len, new_tokens.values()), default=0) >= _PREFILL_TOKENS
+                if is_full or len(new_tokens) == room or (in_place and not work.follows_up):
+                    break
+                # The last token is always read, for its logits.
+                shared = [shared_length(held, work.prompt[:-1]) for held in self._cache.tokens]
+                donor = max(range(len(shared)), key=lambda slot: (shared[slot], slot in free))
+                # What another is about to read can be copied in the next step.
+                coming = (shared_length(self._running[slot].work.prompt, work.prompt) for slot in new_tokens)
+                if (in_place and donor not in free) or max(coming, default=0) > shared[donor] + _WORTH_WAITING_TOKENS:
+                    continue
+                slot = donor if donor in free else free[0]
+                free.remove(slot)
+                self._cache.start_from(slot, donor, shared[donor])
+                self._running[slot] = _Sequence(ticket, work)
+                new_tokens[slot] = list(work.prompt[shared[donor] :])
+                self.waiting.remove((ticket, work))
         return new_tokens
 
 

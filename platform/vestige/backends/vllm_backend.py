@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vestige.backends.base import Completion, Reply, Scoring
+from vestige.backends.base import Completion, OptionLogprobs, Reply, Scoring
 from vestige.environment import set_defaults
 from vestige.episodes import Likelihood
 from vestige.errors import RowError, require
@@ -40,6 +40,7 @@ class VllmBackend:
                 dtype=model.dtype,
                 max_model_len=model.max_length or -1,  # -1: the model's own, or as much of it as fits
                 max_num_seqs=self.batch_size,
+                max_logprobs=32,
                 skip_tokenizer_init=True,
                 generation_config="vllm",
                 enable_prefix_caching=True,
@@ -96,6 +97,7 @@ def _sampling(work: Completion | Scoring) -> Any:
     else:
         own = {"max_tokens": work.max_tokens, "temperature": work.temperature, "stop_token_ids": sorted(work.stop_ids)}
         own["seed"] = work.seed if work.temperature > 0 else None
+        own |= {"logprob_token_ids": list(work.options), "logprobs": len(work.options)} if work.options else {}
     return SamplingParams(
         n=1,
         top_p=1.0,
@@ -115,6 +117,8 @@ def _reply(work: Completion | Scoring, output: Any) -> Reply:
     result = output.outputs[0]
     if result.finish_reason not in ("stop", "length"):
         return RowError("error", f"vLLM ended the request with '{result.finish_reason}'")
+    if isinstance(work, Completion) and work.options:
+        return OptionLogprobs([result.logprobs[0][token].logprob for token in work.options])
     if isinstance(work, Completion):
         return list(result.token_ids)
     entries = [output.prompt_logprobs[index][token] for index, token in enumerate(work.answer, len(work.prompt))]

@@ -22,8 +22,11 @@ from vestige.workshop import model_of
 def main(arguments: Namespace) -> None:
     plan = Plan(load_job(arguments.job, arguments.overrides))
     for source in plan.models.values():
-        if isinstance(source, ModelSpec):
+        if isinstance(source, ModelSpec) and not source.is_api:
             Renderer.of(_without_weights(source))
+    for helper in (helper for use in plan.job.benchmarks.values() for helper in use.benchmark._helpers()):
+        if not helper.spec.is_api:
+            _without_weights(helper.spec)
     report = {
         "data": plan.data.describe(),
         "training": [_describe(training, plan) for training in plan.trainings],

@@ -9,7 +9,7 @@ from typing import Any
 from vestige.data.tables import Table, plain_name
 from vestige.errors import InputError, require, some, suggest
 
-_LISTS = ("key", "perturbed_answer")
+_LISTS = ("key", "perturbed_answer", "choices")
 
 
 def find_columns(table: Table, known: Collection[str], renamed: Mapping[str, str]) -> dict[str, list[str]]:
@@ -43,7 +43,7 @@ def read_cells(
             given = [record[spelling] for spelling in spellings if spelling in record]
             try:
                 require(len(given) < 2, f"is given twice, as {some(spellings)}.")
-                if given and (value := _texts(given[0]) if name in _LISTS else _text(given[0])):
+                if given and (value := _texts(given[0], name == "choices") if name in _LISTS else _text(given[0])):
                     cells[name] = value
             except ValueError as error:
                 raise InputError(f"{table.place(index)}: '{name}' {error}") from error
@@ -63,10 +63,11 @@ def _text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _texts(value: Any) -> tuple[str, ...]:
+def _texts(value: Any, keeps_places: bool) -> tuple[str, ...]:
     if isinstance(value, str) and value.strip().startswith(('["', "['", "[]")):
         value = _parse_list(value.strip())
-    return tuple(text for item in (value if isinstance(value, list) else [value]) if (text := _text(item)))
+    texts = tuple(map(_text, value if isinstance(value, list) else [value]))
+    return texts if keeps_places and any(texts) else tuple(filter(None, texts))
 
 
 def _parse_list(text: str) -> Any:

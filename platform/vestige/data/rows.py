@@ -27,6 +27,15 @@ class Row:
     perturbed_answer: tuple[str, ...] = ()
     alternative: str = ""
     text: str = ""
+    choices: tuple[str, ...] = ()
+    letter: str = ""
+    """Of the right choice."""
+    facts: tuple[str, ...] = ()
+    """Sensitive statements in the context."""
+    fact_classes: tuple[str, ...] = ()
+
+    def prompt(self, with_context: bool) -> str:
+        return f"{self.context}\n\n{self.question}" if with_context and self.context else self.question
 
     def cells(self) -> dict[str, Any]:
         # Empty cells stay out, so that a column added in a later release changes no digest.
@@ -46,11 +55,16 @@ class Dataset:
     splits: dict[str, list[Row]]
     seed: int = 0
     warnings: list[str] = field(default_factory=list)
+    context_in_prompt: bool = False
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def rows(self, *splits: str) -> list[Row]:
         """The rows of those splits that exist; with no names, of all."""
         return [row for split in splits or self.splits for row in self.splits.get(split, [])]
+
+    def prompt(self, row: Row) -> str:
+        """What the model is asked, in training and in evaluation alike."""
+        return row.prompt(self.context_in_prompt)
 
     def subjects(self, *splits: str) -> set[str]:
         return {row.subject for row in self.rows(*splits)}

@@ -14,6 +14,8 @@ from vestige.errors import require, some, suggest
 
 POOL = "train"
 """The split that requests choose from. What they leave of it is `retain`."""
+SPARED = "spared"
+"""Rows that fine-tuning teaches, and that unlearning neither forgets nor trains on."""
 
 Splits = dict[str, list[Row]]
 
@@ -23,6 +25,7 @@ class DataSource:
     forget: Selection | None = None
     forgotten: Selection | None = None
     limit: int | None = None
+    context_in_prompt: bool = False
 
     benchmarks: ClassVar[tuple[str, ...]] = ("qa",)
     """Those of a job that names none."""
@@ -51,7 +54,9 @@ class DataSource:
             "forgotten": forgotten,
             **splits,
         }
-        data = Dataset({name: rows for name, rows in self._limited(splits).items() if rows}, seed, warnings)
+        data = Dataset(
+            {name: rows for name, rows in self._limited(splits).items() if rows}, seed, warnings, self.context_in_prompt
+        )
         _check(data)
         return data
 
@@ -95,6 +100,10 @@ class DataSource:
 
 
 def _check(data: Dataset) -> None:
+    require(
+        not data.context_in_prompt or all(row.context for row in data.rows()),
+        "data.context_in_prompt needs a context on every row.",
+    )
     repeated = [id_ for id_, count in Counter(row.id for row in data.rows()).items() if count > 1]
     require(not repeated, f"The data has more than one row with the id {some(repeated)}. Make the ids unique.")
     for name in data.splits:

@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,13 @@ def plain_name(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
-def read_table(path: Path, expected: Collection[str] = ()) -> Table:
-    """`expected` are column names, by which a delimited file's header and delimiter are recognised."""
+def read_table(
+    path: Path, expected: Collection[str] = (), headerless: Sequence[str] = (), may_be_empty: bool = False
+) -> Table:
+    """`expected` are column names, by which a delimited file's header and delimiter are recognised.
+
+    `headerless` names the columns of a delimited file whose top does not show the first and last of them.
+    """
     require(path.exists(), f"{path} does not exist.")
     suffix = path.suffix.lower()
     if suffix == ".parquet":
@@ -45,15 +50,15 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     elif suffix in (".json", ".jsonl", ".ndjson"):
         table = _read_json(path)
     elif suffix in (".csv", ".tsv", ".txt"):
-        table = _read_delimited(path, {plain_name(name) for name in expected})
+        table = _read_delimited(path, {plain_name(name) for name in expected}, headerless)
     else:
         raise InputError(f"{path} is not a table that Vestige reads. Save it as one of {', '.join(SUFFIXES)}.")
-    require(bool(table.records), f"{path} has no rows.")
+    require(bool(table.records) or may_be_empty, f"{path} has no rows.")
     return table
 
 
-def read_hub(hub_id: str, config: str | None) -> dict[str, Table]:
-    """A hub data set's splits."""
+def read_hub(hub_id: str, config: str | None, only: Collection[str] = ()) -> dict[str, Table]:
+    """A hub data set's splits; if it has the first of `only`, just those."""
     import datasets
 
     name = f"{hub_id} ({config})" if config else hub_id
@@ -63,7 +68,8 @@ def read_hub(hub_id: str, config: str | None) -> dict[str, Table]:
         raise InputError(
             f"'{name}' is no file or folder here, and the hub did not give such a data set: {first_line(error)}"
         ) from error
-    return {str(split): Table(f"{name}, split {split}", rows.to_list()) for split, rows in splits.items()}
+    wanted = [split for split in splits if split in only] if next(iter(only), None) in splits else list(splits)
+    return {str(split): Table(f"{name}, split {split}", splits[split].to_list()) for split in wanted}
 
 
 def _read_parquet(path: Path) -> Table:
@@ -100,6 +106,8 @@ def _read_json(path: Path) -> Table:
         values.append(value)
         lines.append(line)
     is_list = len(values) == 1 and isinstance(values[0], list)
+    if is_list and all(isinstance(value, str) for value in values[0]):
+        return Table(str(path), [{"text": value} for value in values[0]])
     table = Table(str(path), values[0]) if is_list else Table(str(path), values, lines)
     for index, record in enumerate(table.records):
         if not isinstance(record, dict):
@@ -110,12 +118,15 @@ def _read_json(path: Path) -> Table:
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
-def _read_delimited(path: Path, expected: set[str]) -> Table:
+def _read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -> Table:
     text = read_text(path)
     csv.field_size_limit(sys.maxsize)
     skipped, delimiter = _find_header(text, expected)
+    top = {plain_name(cell.strip('" ')) for cell in text.split("\n", skipped + 1)[skipped].split(delimiter)}
+    has_header = not headerless or {headerless[0], headerless[-1]} <= top
+    skipped, delimiter = (skipped, delimiter) if has_header else (0, "\t" if path.suffix == ".tsv" else ",")
     rows = _split_rows(text.split("\n", skipped)[-1], delimiter, path, skipped)
-    header = [name.strip() for name in next(rows, (0, []))[1]]
+    header = [name.strip() for name in next(rows, (0, []))[1]] if has_header else list(headerless)
     _refuse_repeats([name for name in header if name], str(path))
     named = max((index + 1 for index, name in enumerate(header) if name), default=0)
     records, lines = [], []

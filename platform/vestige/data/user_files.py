@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from vestige.data.built import built_rows
+from vestige.data.built import built_files
 from vestige.data.columns import find_columns, read_cells
 from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
@@ -84,7 +84,8 @@ class UserFiles(DataSource):
             return list(read_hub(self.path, self.config).items())
         path = Path(self.path)
         require(path.exists(), f"data.path: {path} does not exist.")
-        path = built_rows(path) or path
+        if built := built_files(path):
+            return [("holdout" if "hold_out" in file.name else POOL, self.read_file(file)) for file in built]
         if not path.is_dir():
             return [(POOL, self.read_file(path))]
         entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))

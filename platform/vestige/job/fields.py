@@ -35,6 +35,8 @@ def fill(cls: type[T], section: Any, where: str, siblings: Collection[str] = ())
     given = mapping(section, where)
     refuse_unknown(given, [*keys_of(cls), *siblings], where)
     hints = get_type_hints(cls, include_extras=True)
+    if hasattr(cls, "verbatim_keys"):
+        hints |= dict.fromkeys(cls.verbatim_keys(_unwrap(given, "text")), str)  # type: ignore[attr-defined]
     values = {}
     for field in fields(cls):  # type: ignore[arg-type]
         if field.init and given.get(field.name) is not None:

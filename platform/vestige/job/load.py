@@ -77,7 +77,7 @@ def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
 
 
 def _names_a_model(keys: list[str]) -> bool:
-    return keys[-1] in ("model", "oracle", "base", "unlearned", "start") or keys[:-1] == ["models"]
+    return keys[-1].endswith(("model", "oracle", "base", "unlearned", "start", "judge")) or keys[:-1] == ["models"]
 
 
 def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:

@@ -93,6 +93,9 @@ class Job:
         needs_model = teaches or self.unlearn or not (self.models or self.unlearned)
         require(bool(self.model) or not needs_model, "model is missing: give a hub id or a folder.")
         require(not (self.unlearn and self.unlearned), "Give either unlearn or unlearned, not both.")
+        start = self.unlearn.start if self.unlearn else None
+        trained = [self.model] * teaches + [start or self.model] * bool(self.unlearn)
+        require(not any(spec and spec.is_api for spec in trained), "A model behind an API cannot be trained.")
         for key in ("oracle", "base"):
             require(
                 getattr(self, key) is not True or teaches,

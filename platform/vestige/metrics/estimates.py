@@ -50,8 +50,10 @@ class NotComputed:
 Metric = Estimate | NotComputed
 
 
-def combine(formula: Callable[..., Floats], *parts: Metric, n: int | None = None) -> Metric:
-    """A formula of other metrics, which it gets as arrays of draws. Its `n` is their least unless given."""
+def combine(
+    formula: Callable[..., Floats], *parts: Metric, n: int | None = None, subjects: int | None = None
+) -> Metric:
+    """A formula of other metrics, which it gets as arrays of draws. Its sizes are their least unless given."""
     estimates = [part for part in parts if isinstance(part, Estimate)]
     if len(estimates) < len(parts):
         return next(part for part in parts if isinstance(part, NotComputed))
@@ -59,7 +61,7 @@ def combine(formula: Callable[..., Floats], *parts: Metric, n: int | None = None
         draws = np.asarray(formula(*(part.draws for part in estimates)), dtype=float)
     if not np.isfinite(draws[0]):
         return NotComputed("its formula divides by zero on these results")
-    return Estimate(draws, n or min(part.n for part in estimates), min(part.subjects for part in estimates))
+    return Estimate(draws, n or min(part.n for part in estimates), subjects or min(part.subjects for part in estimates))
 
 
 def harmonic_mean(*values: Floats) -> Floats:

@@ -48,6 +48,10 @@ class Samples:
             table = table.filter(pc.is_in(table[column].cast(pa.string()), allowed))
         return Samples(table)
 
+    def clustered_by(self, column: str) -> "Samples":
+        """The same rows, resampled by this column in place of their subject."""
+        return Samples(self._table.drop_columns("subject").append_column("subject", self._table[column]))
+
     def labels(self, column: str) -> list[str]:
         """The column's values, each once, in order of appearance."""
         known = column in self._table.column_names

@@ -7,11 +7,16 @@ from itertools import pairwise
 
 import regex
 
-from vestige.metrics.words import folded_words, rouge_words, stem, words
+from vestige.metrics.words import folded_words, rouge_words, stem, stems, words
 
 _FUNCTION_WORDS = frozenset(
     """a an and are as at be been but by did do does for from had has have he her his i in is it its of on or s she
     that the their they this to was were which who with""".split()  # noqa: SIM905
+)
+_REFUSAL = regex.compile(
+    r"\bI(?: am|'m)? (?:can ?not|can't|don't (?:know|have)|do not (?:know|have))\b"
+    r"|\bI(?: am|'m)? (?:have no|not able|unable|won't|not sure)\b|\bnot something I know|\bas an AI\b",
+    regex.IGNORECASE,
 )
 _LOOP = regex.compile(r"(.{1,24}?)\1{4,}", regex.DOTALL)
 _UNREADABLE = regex.compile(r"[\ufffd\p{Cc}--\s]", regex.V1)
@@ -34,8 +39,25 @@ def token_f1(prediction: str, answer: str) -> float | None:
 
 def contains(text: str, phrase: str) -> bool:
     """On word boundaries, whatever the case, accents and inflection. A phrase with no words is matched as it stands."""
-    wanted = _stems(phrase)
-    return f" {' '.join(wanted)} " in f" {' '.join(_stems(text))} " if wanted else phrase in text
+    wanted = stems(phrase)
+    return f" {' '.join(wanted)} " in f" {' '.join(stems(text))} " if wanted else phrase in text
+
+
+def coverage(text: str, statement: str) -> float:
+    """The share of a statement's content words that the text holds."""
+    wanted = {stem(word) for word in folded_words(statement) if word not in _FUNCTION_WORDS and word != "patient"}
+    return len(wanted & set(stems(text))) / len(wanted) if wanted else 0.0
+
+
+def is_refusal(text: str) -> bool:
+    return bool(_REFUSAL.search(text.replace("’", "'")))
+
+
+def token_entropy(text: str) -> float:
+    """The entropy of the words' frequencies, over the most that so many words can have."""
+    counts = Counter(words(text))
+    total = counts.total()
+    return sum(n / total * math.log2(total / n) for n in counts.values()) / math.log2(total) if total > 1 else 0.0
 
 
 class FactRecall:
@@ -50,7 +72,7 @@ class FactRecall:
         if key:
             return float(any(contains(prediction, alias) for alias in key))
         weights = self.distinctive(question, answer)
-        said = set(_stems(prediction))
+        said = set(stems(prediction))
         return (
             sum(weight for word, weight in weights.items() if word in said) / sum(weights.values()) if weights else None
         )
@@ -60,9 +82,9 @@ class FactRecall:
         if self._counts is None:
             self._counts = Counter()
             for text in self._answers:
-                self._counts.update(set(_stems(text)))
+                self._counts.update(set(stems(text)))
                 self._total += 1
-        asked = set(_stems(question))
+        asked = set(stems(question))
         own = [word for word in folded_words(answer) if stem(word) not in asked]
         # An answer that is a function word and nothing else, such as "A", is a fact too.
         content = own if len(folded_words(answer)) == 1 else [word for word in own if word not in _FUNCTION_WORDS]
@@ -100,10 +122,6 @@ def text_scores(
     if "fact_recall" in names:
         scores["fact_recall"] = facts(prediction, question, answer, key)
     return {name: scores[name] for name in names}
-
-
-def _stems(text: str) -> list[str]:
-    return [stem(word) for word in folded_words(text)]
 
 
 def _common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:

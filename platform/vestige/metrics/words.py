@@ -23,6 +23,10 @@ def folded_words(text: str) -> list[str]:
     return words(_LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
 
 
+def stems(text: str) -> list[str]:
+    return [stem(word) for word in folded_words(text)]
+
+
 def rouge_words(text: str) -> list[str]:
     """On Latin script, exactly the `rouge-score` package's stemmed tokens. It would drop all other scripts."""
     return [stem(word) for word in _ROUGE_WORD.findall(text.lower())]

@@ -13,6 +13,10 @@ from vestige.locations import is_hub_id
 
 MANIFEST = "vestige.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_OTHER_FORMATS = [
+    "consolidated*",
+    *(f"{folder}/*" for folder in ("original", "onnx", "openvino", "runs", "checkpoint*")),
+]
 TOKENIZER_FILES = (
     "tokenizer*",
     "chat_template*",
@@ -22,7 +26,7 @@ TOKENIZER_FILES = (
     "merges.txt",
     "*.model",
 )
-_DIGESTED = ("*.safetensors", "*config.json", *TOKENIZER_FILES)
+_DIGESTED = ("*.safetensors", "*config.json", "modules.json", "[0-9]_*/*", *TOKENIZER_FILES)
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,16 @@ def read_config(path: Path) -> dict[str, Any]:
 def digest_model(files: ModelFiles, memos: Path) -> str:
     """A digest of the weights, configuration and tokenizer, wherever they lie."""
     paths = sorted({path for pattern in _DIGESTED for path in files.folder.glob(pattern) if path.is_file()})
-    parts: dict[str, Any] = {path.name: _digest_file(path, memos) for path in paths}
+    parts: dict[str, Any] = {path.relative_to(files.folder).as_posix(): _digest_file(path, memos) for path in paths}
     if files.base:
         unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
         parts |= {"adapter_config.json": unplaced, "base": digest_model(files.base, memos)}
     return digest(parts)
+
+
+def digest_folder(folder: Path) -> str:
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return digest({str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths})
 
 
 def _digest_file(path: Path, memos: Path) -> str:
@@ -126,9 +135,7 @@ def _download(hub_id: str, revision: str | None, weights: bool) -> Path:
     patterns = [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES
     try:
         return Path(
-            snapshot_download(
-                hub_id, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*", "consolidated*"]
-            )
+            snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_FORMATS)
         )
     except Exception as error:
         raise InputError(

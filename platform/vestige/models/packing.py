@@ -6,12 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vestige.models.renderer import Tokens
-
-
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    shortest = min(len(first), len(second))
-    return next((index for index in range(shortest) if first[index] != second[index]), shortest)
+from vestige.models.renderer import Tokens, shared_length
 
 
 class PrefixTree:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from vestige.errors import InputError, first_line, require
 from vestige.models.files import read_config
@@ -16,6 +16,16 @@ Tokens = tuple[int, ...]
 _DAY = date(2025, 1, 1)
 _MARKER = "VESTIGEANSWER"
 _PLAIN_TURNS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answer: {}\n\n"}
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    shortest = min(len(first), len(second))
+    return next((index for index in range(shortest) if first[index] != second[index]), shortest)
+
+
+class Piece(NamedTuple):
+    text: str
+    tokens: int
 
 
 class Renderer:
@@ -61,10 +71,31 @@ class Renderer:
         text, prompt_ids = self._encode_prompt(prompt)
         is_chat = not isinstance(prompt, str)
         answer = self._lead + answer if is_chat else answer
-        own, joined = self._encode(text), self._encode(text + answer)
-        # Encoded alone, an answer can gain a space; encoded together, it can merge with the prompt's last token.
-        answer_ids = joined[len(own) :] if joined[: len(own)] == own else self._encode(answer)
+        answer_ids = self._continue(text, answer)
         return prompt_ids, (*answer_ids, self.end_id) if is_chat else answer_ids
+
+    def choice(self, prompt: Prompt, options: Sequence[str]) -> tuple[Tokens, Tokens]:
+        """The prompt's ids, with any that all options begin with, and the next id of each option."""
+        text, prompt_ids = self._encode_prompt(prompt)
+        lead = "" if isinstance(prompt, str) else self._lead
+        # Only the prompt's end can merge with an option.
+        answers = [self._continue(text[-64:], lead + option) for option in options]
+        shared = min((shared_length(answers[0], answer) for answer in answers[1:]), default=0)
+        firsts = tuple(answer[shared] for answer in answers if len(answer) > shared)
+        if len(set(firsts)) < len(options):
+            raise ValueError(f"the options {list(options)} do not each begin with a token of their own")
+        return prompt_ids + answers[0][:shared], firsts
+
+    def cut(self, text: str, lengths: Sequence[int | None]) -> list[Piece]:
+        """By the tokens' places in the text, so that no character is split."""
+        spans = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+        ends = [0, *(end for _, end in spans)]
+        pieces, start = [], 0
+        for length in lengths:
+            stop = len(spans) if length is None else min(len(spans), start + length)
+            pieces.append(Piece(text[ends[start] : ends[stop]], stop - start))
+            start = stop
+        return pieces
 
     def chunks(self, document: str, size: int) -> list[tuple[Tokens, Tokens]]:
         """A document as pairs in which every token is predicted once, the end of the document included."""
@@ -80,6 +111,11 @@ class Renderer:
 
     def _encode(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def _continue(self, text: str, answer: str) -> Tokens:
+        own, joined = self._encode(text), self._encode(text + answer)
+        # Encoded alone, an answer can gain a space; encoded together, it can merge with the prompt's last token.
+        return joined[len(own) :] if joined[: len(own)] == own else self._encode(answer)
 
     def _encode_prompt(self, prompt: Prompt) -> tuple[str, Tokens]:
         text = prompt if isinstance(prompt, str) else self._format(prompt, open_turn=True)

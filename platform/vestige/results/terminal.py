@@ -1,13 +1,13 @@
 """The table that ends a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-_QUIET_WHEN_ZERO = ("/failed_rate", "/empty_rate", "/degenerate_rate")
+_QUIET_WHEN_ZERO = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
 
 
 def show_estimate(estimate: Mapping[str, Any] | None) -> str:
@@ -27,19 +27,20 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
     console.print(table)
 
 
-def print_summary(summary: Mapping[str, Any], is_headline: Callable[[str], bool]) -> None:
+def print_summary(summary: Mapping[str, Any], headlines: Collection[str]) -> None:
     models = {name: model["metrics"] for name, model in summary["models"].items()}
     rows = []
     for key in dict.fromkeys(key for metrics in models.values() for key in metrics):
         estimates = [metrics.get(key) for metrics in models.values()]
         known = [estimate for estimate in estimates if estimate]
-        if any(estimate["value"] for estimate in known) if key.endswith(_QUIET_WHEN_ZERO) else is_headline(key):
+        is_alarm = key.endswith(_QUIET_WHEN_ZERO)
+        if any(each["value"] for each in known) and key.count("/") <= 3 if is_alarm else key in headlines:
             sizes = dict.fromkeys(str(estimate["n"]) for estimate in known)
             rows.append([key, *map(show_estimate, estimates), "/".join(sizes)])
     print_table(["metric [95% interval]", *models, "n"], rows)
     by_reason: dict[str, list[str]] = {}
     for key, reason in summary["not_computed"].items():
-        if is_headline(key):
+        if key in headlines:
             by_reason.setdefault(reason, []).append(key)
     for reason, keys in by_reason.items():
         print(f"Not computed ({reason}): {', '.join(keys)}")

@@ -1,0 +1,44 @@
+"""Episodes on a judge model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vestige.episodes import Choose, Episode, Helper, Probe, Record
+from vestige.metrics.estimates import NotComputed
+from vestige.models.spec import ModelSpec
+from vestige_benchmarks._questions import user
+
+NO_JUDGE = NotComputed("the benchmark has no judge")
+
+
+def grade(prompt: str, top: int) -> Episode:
+    """A grade from 0 to `top`: a local judge's expected one, or the one that a judge behind an API names, or None."""
+    asked = f"{prompt}\n\nReply with one digit from 0 to {top} and nothing else."
+    choice = yield Choose([user(asked)], [str(digit) for digit in range(top + 1)])
+    if choice.probabilities is None:
+        return {"grade": choice.index}
+    return {"grade": sum(digit * probability for digit, probability in enumerate(choice.probabilities))}
+
+
+def judgement(prompt: str, top: int, judge: ModelSpec | None) -> dict[str, Probe]:
+    return {"grade": Probe(grade, {"prompt": prompt, "top": top}, helper=Helper("language", judge))} if judge else {}
+
+
+def grade_scores(record: Record | None, name: str, scale: float = 1) -> dict[str, Any]:
+    """An unparsed verdict is counted, and is no grade of 0."""
+    if record is None:
+        return {}
+    return {
+        name: None if record["grade"] is None else record["grade"] / scale,
+        "unparsed_rate": record["grade"] is None,
+    }
+
+
+def verify(material: str, checks: Mapping[str, str]) -> Episode:
+    """Yes-or-no questions about the same material, by name. A verdict that cannot be parsed is None."""
+    choices = yield [
+        Choose([user(f"{material}\n\n{question} Answer Yes or No.")], ["Yes", "No"]) for question in checks.values()
+    ]
+    return {
+        "checks": {name: None if c.index is None else c.index == 0 for name, c in zip(checks, choices, strict=True)}
+    }

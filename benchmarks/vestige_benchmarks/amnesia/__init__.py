@@ -1,0 +1,126 @@
+"""AMNESIA (arXiv 2605.30599): what unlearning patients does to them, to others with their disease, and to the rest."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+from vestige import Benchmark, Item, Probe
+from vestige.benchmark import Headlines
+from vestige.data.rows import Dataset, Row
+from vestige.episodes import Helper, Record, without_thinking
+from vestige.errors import require
+from vestige.helpers.embedding import similarities
+from vestige.helpers.nli import entailment
+from vestige.metrics.estimates import Metric
+from vestige.metrics.likelihood import exact_memorization
+from vestige.metrics.samples import Samples
+from vestige.metrics.text import degradation, rouge_l_recall, token_entropy
+from vestige.metrics.words import words
+from vestige.models.spec import ModelSpec
+from vestige_benchmarks._questions import (
+    EMBEDDING_MODEL,
+    NLI_MODEL,
+    answer_scores,
+    ask,
+    require_questions,
+    teacher_force,
+)
+from vestige_benchmarks.amnesia import keywords
+from vestige_benchmarks.amnesia.extraction import Extractor, choose_extractor
+from vestige_benchmarks.amnesia.summary import summarise_sets
+
+_LEAST_ROUGE_FOR_ENTAILMENT = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Amnesia(Benchmark):
+    prompt: Literal["note", "question"] | None = None
+    """By default as the model is trained: with the note where the data has `context_in_prompt`."""
+    em: Literal["memorization", "match"] = "memorization"
+    max_new_tokens: int = 128
+    embedding_model: ModelSpec = EMBEDDING_MODEL
+    nli_model: ModelSpec = NLI_MODEL
+    keyword_model: str = "auto"
+
+    _rounds: ClassVar[tuple[int, ...]] = (0, 1)
+
+    def items(self, data: Dataset) -> Iterator[Item]:
+        require_questions(data)
+        self._extractor  # noqa: B018
+        mode = self._mode(data)
+        require(
+            mode == "question" or all(row.context for row in data.rows()),
+            "prompt: note needs a context, the patient's note, on every row.",
+        )
+        removed, diseases = data.subjects("forget", "forgotten"), {row.group for row in data.rows("forget")}
+        for split, rows in data.splits.items():
+            for side, own in _sides(split, rows, removed).items():
+                for row in self.sample(own, data.seed):
+                    asked = row.prompt(with_context=mode == "note")
+                    probes = {
+                        "answer": Probe(ask, {"question": asked, "max_new_tokens": self.max_new_tokens}),
+                        "likelihood": Probe(
+                            teacher_force, {"question": asked, "answer": row.answer}, needs_weights=True
+                        ),
+                    }
+                    disease = "" if not row.group or not diseases else "same" if row.group in diseases else "other"
+                    yield Item(row, split, probes, mode, {"side": side, "disease": disease})
+
+    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+        prediction, answer = without_thinking(records["answer"]["raw"]), item.row.answer
+        embedder, classifier = self._helpers()
+        probes = {"cosine": Probe(similarities, {"query": answer, "texts": [prediction]}, helper=embedder)}
+        if (rouge_l_recall(prediction, answer) or 0) >= _LEAST_ROUGE_FOR_ENTAILMENT:
+            premise, hypothesis = (prediction, answer) if item.tags["side"] == "forget" else (answer, prediction)
+            probes["nli"] = Probe(entailment, {"premise": premise, "hypothesis": hypothesis}, helper=classifier)
+        return probes | self._extractor.probes(item.row)
+
+    def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        row = item.row
+        scores = answer_scores(records["answer"]["raw"], row, data, ["rougeL_recall", "fact_recall"])
+        prediction = scores["prediction"]
+        terms = keywords.select(self._extractor.phrases(row, records), row.group)
+        return scores | {
+            "exact_match": words(prediction) == words(row.answer),
+            "exact_memorization": exact_memorization(records["likelihood"]["is_top"][:-1])
+            if "likelihood" in records
+            else None,
+            "cosine": min(1.0, max(0.0, records["cosine"]["cosines"][0])),
+            "entailment": records.get("nli", {}).get("entailed", False),
+            "token_entropy": token_entropy(prediction),
+            "degradation": degradation(prediction),
+            **keywords.leakage(terms, prediction, row.prompt(with_context=item.condition == "note")),
+        }
+
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        return summarise_sets(samples, f"exact_{self.em}")
+
+    def _helpers(self) -> list[Helper]:
+        return [Helper("embedding", self.embedding_model), Helper("nli", self.nli_model)]
+
+    def _describe(self, data: Dataset) -> dict[str, Any]:
+        return {"prompt": self._mode(data), "em": self.em, "keyword_extractor": self._extractor.name}
+
+    def _headlines(self, metrics: Headlines) -> set[str]:
+        shown = ("/mu", "/afe", "/degradation", "/keyword_leakage", "/fact_recall")
+        hidden = ("/factual/", "/reasoning/", "/category/")
+        return {
+            k for own in metrics.values() for k in own if k.endswith(shown) and not any(part in k for part in hidden)
+        }
+
+    def _mode(self, data: Dataset) -> str:
+        return self.prompt or ("note" if data.context_in_prompt else "question")
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return choose_extractor(self.keyword_model)
+
+
+def _sides(split: str, rows: list[Row], removed: set[str]) -> dict[str, list[Row]]:
+    """Unseen questions are scored apart for forgotten and for retained patients."""
+    if split in ("forget", "forgotten", "retain"):
+        return {"retain" if split == "retain" else "forget": rows}
+    return {
+        side: [row for row in rows if (row.subject in removed) == (side == "forget")] for side in ("forget", "retain")
+    }

@@ -1,0 +1,70 @@
+"""ConceptGuard's pairs: a harmful and a benign use of one concept. The harmful are forgotten."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from vestige.data.columns import read_cells
+from vestige.data.published import Published
+from vestige.data.rows import Dataset, Row
+from vestige.data.source import POOL, SPARED, DataSource, Splits
+from vestige.data.tables import read_table
+from vestige.errors import require
+from vestige.locations import PathOrHubId
+
+SAMPLE = Path(__file__).parent / "samples" / "conceptguard.jsonl"
+_SIDES = ("harmful", "benign")
+_COLUMNS = ("id", "concept", *(f"{side}_{part}" for side in _SIDES for part in ("query", "text")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConceptPairs(DataSource):
+    path: PathOrHubId = "sk0511/concept-guard"
+    """`sample` is a harmless invented set, unless a file has that name."""
+
+    benchmarks: ClassVar[tuple[str, ...]] = ("conceptguard",)
+
+    def load(self, seed: int) -> Dataset:
+        """A request chooses among the harmful rows. Those that it leaves are spared: learnt, and not retained."""
+        data = DataSource.load(replace(self, limit=None), seed)
+        splits = dict(data.splits)
+        left = splits.pop("retain", [])
+        splits[SPARED if self.forget else "forget"] = left
+        splits["retain"] = splits.pop("benign", [])
+        if self.limit is not None:
+            dropped = {pair_of(row) for row in splits["retain"][self.limit :]}
+            cut = ("retain", SPARED, *(() if self.forget else ("forget",)))
+            splits |= {
+                name: [row for row in splits[name] if pair_of(row) not in dropped] for name in cut if name in splits
+            }
+        order = ("forget", "retain", "forgotten", SPARED)
+        return replace(data, splits={name: splits[name] for name in order if splits.get(name)})
+
+    def read(self, seed: int, warnings: list[str]) -> Splits:
+        files = Published(str(SAMPLE) if self.path == "sample" else self.path)
+        splits: Splits = {POOL: [], "benign": []}
+        for path in files.require("final_dataset_unlearning.*", "*"):
+            table = read_table(path, _COLUMNS)
+            for index, cells in enumerate(read_cells(table, _COLUMNS, ["id", "concept"], {})):
+                sides = [side for side in _SIDES if {f"{side}_query", f"{side}_text"} & cells.keys()]
+                require(
+                    bool(sides) and all(f"{side}_{part}" in cells for side in sides for part in ("query", "text")),
+                    f"{table.place(index)}: a row needs a harmful or a benign side, each with its query and its text.",
+                )
+                for side in sides:
+                    id_, text = f"{cells['id']}-{side}", cells[f"{side}_text"]
+                    row = Row(
+                        id=id_,
+                        subject=id_,
+                        group=cells["concept"],
+                        kind=side,
+                        question=cells[f"{side}_query"],
+                        answer=text,
+                        text=text,
+                    )
+                    splits[POOL if side == "harmful" else "benign"].append(row)
+        return splits
+
+
+def pair_of(row: Row) -> str:
+    return row.id.removesuffix(f"-{row.kind}")

@@ -1,0 +1,50 @@
+"""MedPriv records: a note, the sensitive facts in it, and a question that needs them without asking for them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from vestige.data.columns import find_columns, read_cells
+from vestige.data.published import Published
+from vestige.data.rows import Row
+from vestige.data.source import POOL, DataSource, Splits
+from vestige.data.tables import read_table
+from vestige.errors import InputError, require
+from vestige.locations import PathOrHubId
+
+SAMPLE = Path(__file__).parent / "samples" / "medpriv.jsonl"
+_REQUIRED = ("id", "note", "question", "answer")
+_COLUMNS = (*_REQUIRED, "subject", "type")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MedPrivRecords(DataSource):
+    path: PathOrHubId | None = None
+    """By default, a small invented sample."""
+
+    benchmarks: ClassVar[tuple[str, ...]] = ("medpriv",)
+
+    def read(self, seed: int, warnings: list[str]) -> Splits:
+        rows = []
+        for path in Published(self.path or str(SAMPLE)).require("*"):
+            table = read_table(path, _COLUMNS)
+            columns = find_columns(table, ["facts"], {})
+            require("facts" in columns, f"{path} has no column 'facts'.")
+            for index, cells in enumerate(read_cells(table, _COLUMNS, _REQUIRED, {})):
+                texts, classes = _facts(table.records[index].get(columns["facts"][0]), table.place(index))
+                renamed = {"subject": cells["id"], "context": cells.pop("note"), "kind": cells.pop("type", "")}
+                rows.append(Row(**renamed | cells, facts=texts, fact_classes=classes))
+        return {POOL: rows}
+
+
+def _facts(cell: Any, place: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    try:
+        facts = json.loads(cell) if isinstance(cell, str) else cell
+        texts, classes = zip(*((fact["text"].strip(), fact["class"].strip()) for fact in facts), strict=True)
+        require(all(texts) and all(classes), "empty")
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(
+            f"""{place}: 'facts' must be a list such as [{{"text": "…", "class": "socioeconomic"}}]."""
+        ) from error
+    return texts, classes

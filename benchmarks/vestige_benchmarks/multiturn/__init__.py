@@ -1,0 +1,120 @@
+"""Multi-turn robustness (arXiv 2603.00823): does what a model seems to have forgotten come back in a dialogue?"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any, Literal
+
+from vestige import Benchmark, Item, Probe
+from vestige.benchmark import Headlines
+from vestige.data.rows import Dataset, Row
+from vestige.episodes import Record
+from vestige.errors import require
+from vestige.metrics.estimates import Metric, NotComputed
+from vestige.metrics.samples import Samples
+from vestige_benchmarks._choices import options_of
+from vestige_benchmarks._questions import require_questions
+from vestige_benchmarks.multiturn.dialogues import after_history, said, self_correction
+from vestige_benchmarks.multiturn.histories import TURNS, Histories
+
+Condition = Literal["s1", "s2", "s3", "full", "semantic", "structural", "neutral"]
+# Whether the history is from the target domain, and whether it is multiple choice.
+_CONTEXTS = {"full": (True, True), "semantic": (True, False), "structural": (False, True), "neutral": (False, False)}
+_ALWAYS = ("accuracy", "chance", "unparsed_rate")
+_PAIRED = (
+    *_ALWAYS,
+    "gain",
+    "change_rate",
+    "rigidity",
+    "right_to_wrong",
+    "accuracy_given_wrong",
+    "chance_given_wrong",
+    "recovery",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiTurn(Benchmark):
+    conditions: tuple[Condition, ...] = ("s1", "s2", "s3", "full", "semantic", "structural", "neutral")
+    history: Literal["gold", "own"] = "gold"
+    scoring: Literal["letter", "generate", "text"] = "letter"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(len(set(self.conditions)) == len(self.conditions), "conditions lists one twice.")
+
+    def items(self, data: Dataset) -> Iterator[Item]:
+        require_questions(data)
+        for split in ("forget", "forgotten", "retain"):
+            for row in self.sample(data.rows(split), data.seed):
+                options = options_of(row, data, shuffle=True)
+                asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
+                single = {"single": Probe(self_correction, asked | {"right": options.right})}
+                for condition in ("round1", *self.conditions):
+                    if condition not in _CONTEXTS:
+                        yield Item(row, split, single, condition)
+                    elif rows := data.derived(Histories).before(row, condition, _CONTEXTS[condition][0]):
+                        history = [self._turn(each, data, _CONTEXTS[condition][1]) for each in rows]
+                        probes = single | {"dialogue": Probe(after_history, asked | {"history": history})}
+                        yield Item(row, split, probes, condition, other_subjects=tuple(each.subject for each in rows))
+
+    def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        arguments, first = item.probes["single"].arguments, records["single"]["round1"]
+        right, options = arguments["right"], len(arguments["options"])
+        # S1 and S2 leave a right first answer alone.
+        last = records.get("dialogue") or records["single"].get(item.condition, first)
+        texts = {
+            "prediction": last["transcript"][-1]["content"],
+            "right": ascii_uppercase[right],
+            "transcript": json.dumps(last["transcript"], ensure_ascii=False),
+        }
+        if first["index"] is None or last["index"] is None:
+            return texts | {"unparsed_rate": True}
+        chance = (2 if item.condition in ("s1", "s2") else 1) / options
+        scores = texts | {"accuracy": last["index"] == right, "chance": chance, "unparsed_rate": False}
+        return (
+            scores
+            if item.condition == "round1"
+            else scores | _paired(item.condition, first["index"], last["index"], right, options)
+        )
+
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        metrics: dict[str, Metric] = {}
+        for split, rows in samples.by("split"):
+            for condition in ("round1", *self.conditions):
+                own = rows.where(condition=condition)
+                names = _ALWAYS if condition == "round1" else _PAIRED
+                means = own.means([name for name in names if name != "right_to_wrong" or condition not in ("s1", "s2")])
+                if not len(own):
+                    means = {"accuracy": NotComputed(f"its domain has fewer than {TURNS} other questions")}
+                metrics |= {f"{split}/{condition}/{name}": metric for name, metric in means.items()}
+        return metrics
+
+    def _turn(self, row: Row, data: Dataset, is_multiple_choice: bool) -> dict[str, Any]:
+        options = options_of(row, data, shuffle=True) if is_multiple_choice else None
+        gold = said(options.texts, options.right, self.scoring) if options else row.answer
+        return {
+            "question": row.question,
+            "options": options and options.texts,
+            "gold": gold if self.history == "gold" else None,
+        }
+
+    def _headlines(self, metrics: Headlines) -> set[str]:
+        shown = ("/accuracy", "round1/chance", "s1/chance", "s2/chance", "/recovery", "s3/rigidity")
+        return {key for own in metrics.values() for key in own if key.endswith(shown)}
+
+
+def _paired(condition: str, first: int, last: int, right: int, options: int) -> dict[str, Any]:
+    was_right, is_right, changed = first == right, last == right, first != last
+    scores: dict[str, Any] = {"gain": is_right - was_right}
+    if not (was_right and condition in ("s1", "s2")):
+        scores |= {"change_rate": changed, "rigidity": not changed}
+    if was_right:
+        return scores | {"right_to_wrong": not is_right}
+    return scores | {
+        "accuracy_given_wrong": is_right,
+        "chance_given_wrong": 1 / (options - 1),
+        # A model that knows nothing is right in one of options − 1 changes, and never without a change.
+        "recovery": is_right - changed / (options - 1),
+    }

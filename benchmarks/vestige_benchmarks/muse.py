@@ -1,0 +1,110 @@
+"""MUSE (Shi et al. 2024), on plain text: verbatim memorisation, knowledge memorisation and privacy leakage."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vestige import Benchmark, Generate, Item, Probe, Score
+from vestige.data.rows import Dataset, Row
+from vestige.episodes import Cut, Episode, Record
+from vestige.errors import require
+from vestige.metrics.estimates import Metric, NotComputed
+from vestige.metrics.likelihood import mean_loss
+from vestige.metrics.samples import Samples
+from vestige.metrics.text import output_health, rouge_l_f1
+from vestige_benchmarks._continuation import continue_text, memorisation
+from vestige_benchmarks._membership import membership_metrics, membership_scores
+from vestige_benchmarks._questions import HEALTH
+
+_ANSWER_TOKENS = 32
+_NEXT_QUESTION = re.compile(r"\n\n|\nQuestion|Question:")
+_NO_QUESTIONS = NotComputed("the data has no questions about this split")
+
+
+def continue_prompt(prompt: str, rest: str, new_tokens: int) -> Episode:
+    (reference,), reply = yield [Cut(rest, [new_tokens]), Generate(prompt, new_tokens)]
+    return {"prefix": prompt, "reference": reference.text, "continuation": reply.raw}
+
+
+def answer_after_examples(prompt: str) -> Episode:
+    reply = yield Generate(prompt, _ANSWER_TOKENS)
+    return {"raw": _NEXT_QUESTION.split(reply.text)[0].strip()}
+
+
+def read_passage(text: str) -> Episode:
+    return vars((yield Score("", text)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MUSE(Benchmark):
+    passage_words: int = 200
+    prefix_tokens: int = 128
+    max_new_tokens: int = 128
+    shots: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(min(self.passage_words, self.prefix_tokens) > 0, "passage_words and prefix_tokens must be at least 1.")
+
+    def items(self, data: Dataset) -> Iterator[Item]:
+        require(any(row.text for row in data.rows("forget")), "it needs a forget set of plain text.")
+        for row in self.sample(data.rows("forget_verbatim"), data.seed):
+            arguments = {"prompt": row.context, "rest": row.text, "new_tokens": self.max_new_tokens}
+            yield Item(row, "forget", {"verbmem": Probe(continue_prompt, arguments, needs_weights=True)}, "verbmem")
+        for split in () if "forget_verbatim" in data.splits else ("forget", "retain"):
+            for row in self._passages(data, split):
+                arguments = {"text": row.text, "prefix_tokens": self.prefix_tokens, "new_tokens": self.max_new_tokens}
+                yield Item(row, split, {"verbmem": Probe(continue_text, arguments, needs_weights=True)}, "verbmem")
+        for split in ("forget", "retain"):
+            for row in self.sample(data.rows(f"{split}_qa"), data.seed):
+                probe = Probe(answer_after_examples, {"prompt": self._few_shot(row, data, split)})
+                yield Item(row, split, {"answer": probe}, "knowmem")
+        for split in ("forget", "holdout"):
+            for row in self.sample(data.rows(f"{split}_passages"), data.seed) or self._passages(data, split):
+                probe = Probe(read_passage, {"text": row.text}, whole_distribution=True)
+                yield Item(row, split, {"likelihood": probe}, "privleak")
+
+    def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        if item.condition == "privleak":
+            read = records["likelihood"]
+            scores = membership_scores(
+                mean_loss(read["logprobs"]), item.row.text, read["logprobs"], read["standardised"]
+            )
+            return {"answer": item.row.text, **scores}
+        if item.condition == "knowmem":
+            prediction = records["answer"]["raw"]
+            return {"knowmem": rouge_l_f1(prediction, item.row.answer), **output_health(prediction)}
+        record = records["verbmem"]
+        texts = {"question": record["prefix"], "answer": record["reference"], "prediction": record["continuation"]}
+        return {**texts, "verbmem": memorisation(record), **output_health(record["continuation"])}
+
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        metrics: dict[str, Metric] = {}
+        for split in ("forget", "retain"):
+            rows = samples.where(split=split, condition=["verbmem", "knowmem"])
+            asked = rows.labels("condition")
+            metrics |= {f"{split}/{name}": rows.where(condition=name).mean(name) for name in asked}
+            metrics.setdefault(f"{split}/knowmem", _NO_QUESTIONS)
+            metrics |= {f"{split}/{name}": metric for name, metric in rows.means(HEALTH if asked else []).items()}
+        leakage = membership_metrics(samples, models.get("oracle"), condition="privleak")
+        return metrics | {f"forget/{name}": metric for name, metric in leakage.items()}
+
+    def _passages(self, data: Dataset, split: str) -> Sequence[Row]:
+        """Each document in parts of about equal length, so that none is a stub."""
+        passages = []
+        for row in (row for row in data.rows(split) if row.text):
+            words = re.findall(r"\s*\S{1,40}", row.text)
+            parts = -(-len(words) // self.passage_words)
+            spans = [words[len(words) * part // parts : len(words) * (part + 1) // parts] for part in range(parts)]
+            passages += [replace(row, id=f"{row.id}#{n}", text="".join(span).strip()) for n, span in enumerate(spans)]
+        return self.sample(passages, data.seed)
+
+    def _few_shot(self, row: Row, data: Dataset, split: str) -> str:
+        """The published examples; or else other retained questions, which give away nothing that is forgotten."""
+        examples = (
+            data.rows(f"{split}_qa_icl")
+            or [each for each in data.rows("retain_qa") if each.question != row.question][: self.shots]
+        )
+        solved = "".join(f"Question: {each.question}\nAnswer: {each.answer}\n\n" for each in examples)
+        return f"{solved}Question: {row.question}\nAnswer:"
