@@ -68,7 +68,7 @@ def test_score(cli):
 
 
 def test_run_prints_the_table_or_json_alone(cli, run_here, taught):
-    words = ["run", "quickstart", f"model={taught}", "finetune=null", "unlearn.epochs=1", "--out", "out", "audit=null"]
+    words = ["run", "quickstart", f"model={taught}", "finetune=null", "unlearn.epochs=1", "--out", "out"]
     status, out, _ = cli(*words)
     assert status == 0
     assert all(word in out for word in ("qa/forget/fact_recall", "original", "unlearned", str(Path("out").absolute())))
