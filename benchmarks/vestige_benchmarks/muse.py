@@ -33,7 +33,7 @@ def answer_after_examples(prompt: str) -> Episode:
 
 
 def read_passage(text: str) -> Episode:
-    return vars((yield Score("", text)))
+    return dict(vars((yield Score("", text))))
 
 
 @dataclass(frozen=True, kw_only=True)

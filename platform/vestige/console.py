@@ -25,10 +25,10 @@ def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]
     """Yields a function to tell how much is done. In a log, such as a Ray job's, the bar is a line now and then."""
     columns = (SpinnerColumn(), TextColumn(name, markup=False), BarColumn(), MofNCompleteColumn(), "{task.description}")
     first: tuple[float, int] | None = None
-    logged_at = 0.0
+    logged, logged_at = 0, 0.0
 
     def show(done: int) -> None:
-        nonlocal first, logged_at
+        nonlocal first, logged, logged_at
         now = time.monotonic()
         # Timed from the first report, since loading a model says nothing about the pace.
         first = first or (now, done)
@@ -36,9 +36,9 @@ def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]
         if first[1] < done < total:
             note += f", {timedelta(seconds=round((now - first[0]) / (done - first[1]) * (total - done)))} left"
         bar.update(task, completed=done, description=note)
-        if bar.disable and (now - logged_at > _LOG_SECONDS or done == total):
+        if bar.disable and done != logged and (now - logged_at > _LOG_SECONDS or done == total):
             say(f"{name}: {done}/{total} {note}")
-            logged_at = now
+            logged, logged_at = done, now
 
     with Progress(*columns, console=_console, disable=not _console.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task(f"{unit}, starting", total=total)

@@ -72,8 +72,8 @@ def evaluate(
                     missing.setdefault(f"{questioning.label}/{key}", {})[name] = metric.reason
     for key, reasons in missing.items():
         is_common = len(reasons) == len(models) and len(set(reasons.values())) == 1
-        by_model = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-        findings.not_computed[key] = reasons.popitem()[1] if is_common else by_model
+        each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+        findings.not_computed[key] = reasons.popitem()[1] if is_common else each_own
     return findings
 
 

@@ -72,13 +72,17 @@ def users_modules(code: Any) -> list[ModuleType]:
     return [sys.modules[home] for home in homes if home.partition(".")[0] not in skipped]
 
 
-@cache
 def identity(code: Any) -> tuple[str | int, ...]:
     """What stands for a class or function in a stored key.
 
     Our modules raise their `VERSION` when their results change. A user's module is known by its source,
     so that an edit never meets a stale result.
     """
+    return _identity(code)
+
+
+@cache
+def _identity(code: Any) -> tuple[str | int, ...]:
     version = getattr(sys.modules[code.__module__], "VERSION", 1)
     sources = [hashlib.sha256(_source(home, code).encode()).hexdigest() for home in users_modules(code)]
     return (f"{code.__module__}:{code.__qualname__}", version, *sources)

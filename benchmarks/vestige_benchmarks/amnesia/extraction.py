@@ -82,7 +82,7 @@ def find_phrases(text: str, category: str) -> Phrases:
 
 def _abbreviations(text: str) -> dict[str, str]:
     """`long form (LF)`, where the short form's letters occur in order (after Schwartz and Hearst)."""
-    found = {}
+    found: dict[str, str] = {}
     for before, short in _DEFINITION.findall(text):
         letters = ".*".join(regex.escape(letter) for letter in short.lower() if letter.isalnum())
         words = before.lower().split()

@@ -63,7 +63,7 @@ class MultiTurn(Benchmark):
         arguments, first = item.probes["single"].arguments, records["single"]["round1"]
         right, options = arguments["right"], len(arguments["options"])
         # S1 and S2 leave a right first answer alone.
-        last = records.get("dialogue") or records["single"].get(item.condition, first)
+        last = records["dialogue"] if "dialogue" in records else records["single"].get(item.condition, first)
         texts = {
             "prediction": last["transcript"][-1]["content"],
             "right": ascii_uppercase[right],

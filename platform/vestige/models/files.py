@@ -128,7 +128,7 @@ def _locate_base(adapter: Path, weights: bool) -> ModelFiles:
 
 def _download(hub_id: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    from huggingface_hub.utils import disable_progress_bars
 
     if not weights:
         disable_progress_bars()

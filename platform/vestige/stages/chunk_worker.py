@@ -52,7 +52,7 @@ class ChunkWorker:
         if notes.count("load") - crashes >= _LOAD_TRIES:
             raise RunError(f"An actor died {_LOAD_TRIES} times while loading a model. It may not fit in memory.")
         if crashes >= _MOST_CRASHES:
-            raise RunError(f"Actors died {crashes} times on one chunk of rows. Look for the cause in Ray's logs.")
+            raise RunError(f"Actors died {crashes} times on one chunk of rows. They may be running out of memory.")
         notes.add("load")
         self._load(chunk.runner)
         notes.add("loaded")

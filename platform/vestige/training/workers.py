@@ -58,7 +58,7 @@ class Spread:
         self._root: nn.Module = _Root(network.module)
         if layout.checkpointed:
             for layer in network.layers:
-                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)  # type: ignore[method-assign]
+                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
         if layout.sharded:
             _shard(self._root, network, worker, half)
             return
