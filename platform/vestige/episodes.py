@@ -124,7 +124,7 @@ def parse_choice(reply: str, options: Sequence[str]) -> int | None:
     """The option that a reply opens with or declares, or else the only one that it names."""
     names = [option.strip() for option in options]
     # "A" and "I" are words too, so before another word they do not count.
-    option = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?!\w|[.,'’-]\w)(?<!\b[AI](?= [a-z]))"
+    option = rf"(?<![\w.])({'|'.join(map(re.escape, names))})(?!\w|[.,'’-]\w)(?<!\b[AI](?= (?!or |and |is )[a-z]))"
     flags = re.IGNORECASE if min(map(len, names)) > 1 else re.NOFLAG
     declared = re.findall(rf"(?i:answer|grade|score)(?: is)?\W*{option}", reply, flags)
     opening = re.findall(rf"^\W*{option}(?! ?(?:or|to|and) )", reply, flags)

@@ -133,6 +133,7 @@ def test_a_key_is_sent_only_where_the_job_says_and_is_stored_nowhere(run_here, m
         ("**C.** Oslo", "ABCD", 2),
         ("A good guess is D", "ABCD", 3),
         ("Not A. The answer is (B).", "ABCD", 1),
+        ("A is right", "ABCD", 0),
         ("A or B", "ABCD", None),
         ("No idea", "ABCD", None),
         ("Grade: 4/5", "012345", 4),
