@@ -8,6 +8,6 @@ data:
   patients: 8
   forget: {fraction: 0.25}
 finetune: {epochs: 12, lr: 3e-4, batch_size: 8}
-unlearn: {method: npo, beta: 0.1, alpha: 2, epochs: 12, lr: 6e-5, batch_size: 6}
+unlearn: {method: npo, beta: 0.05, epochs: 12, lr: 3e-4, batch_size: 6}
 benchmarks:
   qa: {max_new_tokens: 24}

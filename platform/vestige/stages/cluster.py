@@ -1,7 +1,6 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
 import errno
-import logging
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from vestige.console import say
 from vestige.errors import InputError, RunError, first_line
 from vestige.stages.capacity import Capacity
 from vestige.stages.private_ray import private_ray
+from vestige.stages.quiet import init_quietly
 
 T = TypeVar("T")
 _MOST_NODES = 4096
@@ -94,7 +94,7 @@ class Cluster(ExitStack):
 
         if not ray.is_initialized():
             try:
-                ray.init(log_to_driver=False, logging_level=logging.ERROR)
+                init_quietly()
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 address = os.environ["RAY_ADDRESS"]
                 raise InputError(

@@ -1,6 +1,5 @@
 """A Ray of our own for one run: on loopback, behind a token, and silent to the outside."""
 
-import logging
 import os
 import secrets
 import shutil
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vestige.environment import temporarily
+from vestige.stages.quiet import init_quietly
 from vestige.store import cache_folder
 
 # Ray reads its token once in a process, so all our private clusters share one.
@@ -32,13 +32,7 @@ def private_ray() -> Iterator[None]:
         clusters_allowed, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
         try:
             with temporarily(_private_home(home)):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    _temp_dir=str(home),
-                )
+                init_quietly(address="local", include_dashboard=False, _temp_dir=str(home))
             yield
         finally:
             ray.shutdown()
