@@ -33,7 +33,7 @@ def add_model_arguments(parser: ArgumentParser, data: str) -> None:
         "--model", default=DEFAULT_MODEL, help=f"the writer: a MODEL, in YAML (default {DEFAULT_MODEL})"
     )
     parser.add_argument(
-        "--judge", action="append", help="a MODEL that validates; repeat it for a panel (default: the writer)"
+        "--judge", action="append", help="a MODEL that validates; repeat it for a panel, or none (default: the writer)"
     )
     parser.add_argument("--limit", metavar="N", type=int, help="use the first N rows of the data")
     parser.add_argument("--backend", choices=["auto", "vllm", "torch"], default="auto")
@@ -53,15 +53,18 @@ def read_texts(options: Namespace, text_columns: Sequence[str], id_columns: Sequ
     return dict(list(texts.items())[: options.limit])
 
 
+def _model(flag: str, given: str) -> Helper:
+    return Helper("language", read(ModelSpec, text.parse(given, flag, Path.cwd()), flag))
+
+
 class Build:
     """Every model call is stored, so a build that was stopped resumes, and a grown one does only what is new."""
 
     def __init__(self, options: Namespace, workshop: Workshop) -> None:
         self.options = options
-        self.writer, *self.judges = (
-            Helper("language", read(ModelSpec, text.parse(given, flag, Path.cwd()), flag))
-            for flag, given in [("--model", options.model), *(("--judge", j) for j in options.judge or [options.model])]
-        )
+        self.writer = _model("--model", options.model)
+        judges = [] if options.judge == ["none"] else options.judge or [options.model]
+        self.judges = [_model("--judge", given) for given in judges]
         self.rejected: list[dict[str, str]] = []
         self._workshop = workshop
         self._votes: list[list[bool | None]] = []
@@ -74,6 +77,8 @@ class Build:
 
     def approved(self, step: str, probes: Mapping[str, Probe]) -> set[str]:
         """The ids for which most judges say yes to every check. Each record holds `checks`: names and verdicts."""
+        if not self.judges:
+            return set(probes)
         passed = set()
         for id_, records in self._ask(step, probes, self.judges).items():
             votes = {check: [record["checks"][check] for record in records] for check in records[0]["checks"]}
@@ -99,7 +104,7 @@ class Build:
         write_rows(folder / "review" / "rejected.jsonl", self.rejected)
         told = some((f"{count} {reason}" for reason, count in reasons.most_common()), 20) or "none"
         if not rows:
-            raise RunError(f"Nothing passed validation. Rejected: {told}. Try a stronger --model.")
+            raise RunError(f"Nothing passed validation. Rejected: {told}. Try stronger models, or --judge none.")
         for row in rows:
             row["labels"] = "model-labelled"
         sample = sorted(rows, key=lambda row: draw("review", self.options.seed, row["id"]))

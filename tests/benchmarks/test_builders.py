@@ -91,6 +91,20 @@ def test_medpriv(cli, notes):
     (row,) = data.rows()
     assert record["rejected"] == {"evasive answer": 1}
     assert len(set(row.fact_classes)) == 2 and all(fact in row.context for fact in row.facts)
+    with scripted(writer, "Arrange") as server:
+        words = [
+            "build",
+            "medpriv",
+            "--data",
+            "in.csv",
+            "--out",
+            "other",
+            "--model",
+            f"{{path: writer, base_url: '{server.url}'}}",
+        ]
+        status, _, err = cli(*words, "--judge", f"{{path: kind, base_url: '{server.url}'}}")
+        assert (status, "1 judged not correct" in err, cli(*words, "--judge", "none")[0]) == (1, True, 0)
+    assert json.loads(Path("other/build.meta").read_text())["judges"] == []
     assert "'=Arrange" in Path("built/review/sample.csv").read_text()
 
 
