@@ -55,8 +55,8 @@ def evaluate(
     for number in sorted(rounds):
         for name in models:
             for by_model in interviews.values():
-                step = "evaluate" if number == 0 else "prepare" if number < 0 else "score"
-                answers.request(f"{step}/{name}", by_model[name].asks(number))
+                step = f"evaluate/{name}" if number == 0 else "prepare" if number < 0 else "score"
+                answers.request(step, by_model[name].asks(number))
         answers.run()
 
     findings = Findings({name: {} for name in models})

@@ -45,7 +45,7 @@ def test_the_table_on_the_cohort_and_a_collapsed_model(run_here, taught):
     # Other settings, the same answers: nothing is scored twice.
     again = steps_of(run_here(job, ["unlearned=null", "benchmarks.amnesia.max_new_tokens=21", "data.limit=7"]))
     assert again["evaluate/original"]["rows_reused"] == 0
-    assert again["score/original"]["rows_reused"] >= 48
+    assert again["score"]["rows_reused"] >= 48
 
 
 def test_mu_and_afe_by_hand():

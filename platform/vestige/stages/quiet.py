@@ -3,23 +3,26 @@
 import logging
 import os
 import sys
+import tempfile
 from typing import Any
 
 from vestige.environment import temporarily
 
+_LEVEL = "RAY_BACKEND_LOG_LEVEL"
+
 
 def init_quietly(**options: Any) -> None:
-    """Ray logs a harmless error for each actor pool. Told not to, it says so on standard output."""
+    """Ray's core logs a harmless error for each actor pool. Told not to, it logs that, which we drop."""
     import ray
 
-    level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    sys.stdout.flush()
-    output, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    try:
-        with temporarily(level):
+    sys.stderr.flush()
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile() as caught, temporarily({_LEVEL: os.environ.get(_LEVEL, "fatal")}):
+        os.dup2(caught.fileno(), 2)
+        try:
             ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
-    finally:
-        os.dup2(output, 1)
-        os.close(output)
-        os.close(nowhere)
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+            caught.seek(0)
+            os.write(2, b"".join(line for line in caught if _LEVEL.encode() not in line))
