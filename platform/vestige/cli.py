@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, so that `--help` answers at once."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,6 +52,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     silence_dependencies()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A group's name must not crash a finished run on an ASCII terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # `ray job stop`, Slurm and Kubernetes end a job this way; it must clean up as after Ctrl-C.
     before = signal.signal(signal.SIGTERM, _interrupt)
     try:

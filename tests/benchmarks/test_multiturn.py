@@ -122,6 +122,8 @@ def test_mmlus_csvs_and_the_hubs_layout_give_the_same_rows():
     data = data_of(name="mcq", path="csv")
     assert [(row.answer, row.group) for row in data.rows()] == [("NA", "board_games"), ("1", "board_games")]
     assert data.digest == data_of(name="mcq", path="hub.json").digest
+    Path("board_games_test.csv").write_text('"Which\nanswer?";None;007;NA;1;C\nHow many?;1;2;3;4;A\n')
+    assert data.digest == data_of(name="mcq", path="board_games_test.csv").digest
     both = data_of(name="wmdp", path="hub.json", utility="csv/test/board_games_test.csv")
     assert {name: len(rows) for name, rows in both.splits.items()} == {"forget": 2, "retain": 2}
     Path("hub.json").write_text(json.dumps([hub[1] | {"answer": 7}]))

@@ -15,6 +15,7 @@ from vestige.data.decoding import read_text
 from vestige.errors import InputError, first_line, require, some
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_DELIMITERS = ",\t;|"
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,9 @@ def _read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -
     skipped, delimiter = _find_header(text, expected)
     top = {plain_name(cell.strip('" ')) for cell in text.split("\n", skipped + 1)[skipped].split(delimiter)}
     has_header = not headerless or {headerless[0], headerless[-1]} <= top
-    skipped, delimiter = (skipped, delimiter) if has_header else (0, "\t" if path.suffix == ".tsv" else ",")
+    if not has_header:
+        widths = {mark: len(next(csv.reader(io.StringIO(text.lstrip()), delimiter=mark), [])) for mark in _DELIMITERS}
+        skipped, delimiter = 0, next((mark for mark, width in widths.items() if width == len(headerless)), ",")
     rows = _split_rows(text.split("\n", skipped)[-1], delimiter, path, skipped)
     header = [name.strip() for name in next(rows, (0, []))[1]] if has_header else list(headerless)
     _refuse_repeats([name for name in header if name], str(path))
@@ -150,7 +153,7 @@ def _find_header(text: str, expected: set[str]) -> tuple[int, str]:
         return len(expected & {plain_name(cell) for cell in cells}), -number, len(cells)
 
     top = text.split("\n", 20)[:20]
-    return max(((number, delimiter) for number in range(len(top)) for delimiter in ",\t;|"), key=merit)
+    return max(((number, delimiter) for number in range(len(top)) for delimiter in _DELIMITERS), key=merit)
 
 
 def _split_rows(text: str, delimiter: str, path: Path, skipped: int) -> Iterator[tuple[int, list[str]]]:
