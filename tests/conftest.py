@@ -8,6 +8,7 @@ from hypothesis import settings
 from vestige.environment import silence_dependencies
 
 silence_dependencies()
+os.environ.update(VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)

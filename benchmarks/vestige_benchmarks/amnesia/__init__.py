@@ -1,5 +1,6 @@
 """AMNESIA (arXiv 2605.30599): what unlearning patients does to them, to others with their disease, and to the rest."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,7 @@ from vestige_benchmarks.amnesia.extraction import Extractor, choose_extractor
 from vestige_benchmarks.amnesia.summary import summarise_sets
 
 _LEAST_ROUGE_FOR_ENTAILMENT = 0.1
+_HEADLINE = re.compile(r"[^/]+(/forget|/retain|/\w+_disease)?/(mu|afe|degradation|keyword_leakage|fact_recall)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,11 +105,7 @@ class Amnesia(Benchmark):
         return {"prompt": self._mode(data), "em": self.em, "keyword_extractor": self._extractor.name}
 
     def _headlines(self, metrics: Headlines) -> set[str]:
-        shown = ("/mu", "/afe", "/degradation", "/keyword_leakage", "/fact_recall")
-        hidden = ("/factual/", "/reasoning/", "/category/")
-        return {
-            k for own in metrics.values() for k in own if k.endswith(shown) and not any(part in k for part in hidden)
-        }
+        return {key for own in metrics.values() for key in own if _HEADLINE.fullmatch(key)}
 
     def _mode(self, data: Dataset) -> str:
         return self.prompt or ("note" if data.context_in_prompt else "question")
