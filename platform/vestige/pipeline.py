@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ from vestige.results.report import write_report
 from vestige.results.samples import SampleWriter
 from vestige.results.summary import FORMAT, write_summary
 from vestige.results.tracking import Tracker, without_password
+from vestige.runners import Evaluated
 from vestige.stages.cluster import Cluster
 from vestige.workshop import Workshop
 
@@ -83,6 +85,7 @@ def _work(plan: Plan, workshop: Workshop, tracker: Tracker, folder: Path) -> dic
     job = plan.job
     checkpoints = Checkpoints(plan, workshop, tracker.log_point)
     models = {name: workshop.runner(checkpoints.get(source)) for name, source in plan.models.items()}
+    _warn_of_unlike_prompts(models)
     questionings = [
         Questioning(label, use.benchmark, plan.benchmark_data[label]) for label, use in job.benchmarks.items()
     ]
@@ -112,6 +115,14 @@ def _work(plan: Plan, workshop: Workshop, tracker: Tracker, folder: Path) -> dic
         "mlflow": tracker.describe(),
         "not_computed": findings.not_computed,
     }
+
+
+def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
+    compared = [name for name in ("original", "unlearned", "oracle", "base") if name in models]
+    formats = [models[name].describe()["prompt_format"] for name in compared]
+    for name, prompt_format in zip(compared, formats, strict=True):
+        if prompt_format != formats[0]:
+            warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")
 
 
 def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:

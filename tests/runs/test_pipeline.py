@@ -163,3 +163,14 @@ def test_an_edited_method_of_ones_own_trains_again(job, store):
             tiny.train_here(tiny.task_for(job["model"], method="own_b:Own", max_steps=1), "out").curve[0]["loss"]
         )
     )
+
+
+def test_unlike_prompt_formats_are_recorded_and_warned_of(run_here, job, capsys):
+    untemplated = tiny.make_model(Path("plain").absolute(), template=None)
+    models = run_here(job | {"unlearned": untemplated, "oracle": job["model"]}, ["benchmarks.qa.limit=1"])["models"]
+    assert (
+        models["original"]["prompt_format"]["chat_template"]
+        and not models["unlearned"]["prompt_format"]["chat_template"]
+    )
+    warnings = capsys.readouterr().err
+    assert "'unlearned' has another chat template" in warnings and "'oracle' has" not in warnings
