@@ -2,11 +2,13 @@
 
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import requests
@@ -37,7 +39,9 @@ def answers(url, **options):
 
 @contextmanager
 def running(command, **options):
-    process = subprocess.Popen([str(word) for word in command], **options)
+    # A shell's background jobs ignore Ctrl-C, and their children would inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen([str(word) for word in command], preexec_fn=heed_ctrl_c, **options)
     try:
         yield process
     finally:

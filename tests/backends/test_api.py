@@ -2,7 +2,6 @@ import os
 import sys
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -33,8 +32,10 @@ def play(url, questions=("Who?",), concurrency=None, **spec):
 def test_a_real_server_answers_as_the_torch_backend_does(taught, monkeypatch):
     port, questions = free_port(), [row.question for row in Cohort(patients=2).load(0).rows("retain")]
     command = [
-        Path(sys.executable).with_name("vllm"),
-        "serve",
+        sys.executable,
+        "-m",
+        "vllm.entrypoints.openai.api_server",
+        "--model",
         taught,
         "--served-model-name",
         "m",
@@ -47,6 +48,7 @@ def test_a_real_server_answers_as_the_torch_backend_does(taught, monkeypatch):
     monkeypatch.setenv("TEST_KEY", KEY)
     with running([*command, "--dtype", "float32", "--enforce-eager"], env=os.environ | settings) as server:
         wait_for(lambda: server.poll() is not None or answers(f"http://127.0.0.1:{port}/health"), 300)
+        assert server.poll() is None
         url = f"http://127.0.0.1:{port}/v1"
         *found, too_long = play(url, [*questions, "Why? " * 600], api_key_env="TEST_KEY")
         with pytest.raises(InputError, match="refused"):
