@@ -1,7 +1,9 @@
 import os
+import shutil
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -30,13 +32,16 @@ def play(url, questions=("Who?",), concurrency=None, **spec):
 
 @pytest.mark.vllm
 def test_a_real_server_answers_as_the_torch_backend_does(taught, monkeypatch):
+    # The server stops only at the tokens that this file names, and the chat template ends an answer with id 4.
+    served = shutil.copytree(taught, "served")
+    Path(served, "generation_config.json").write_text('{"eos_token_id": [2, 4]}')
     port, questions = free_port(), [row.question for row in Cohort(patients=2).load(0).rows("retain")]
     command = [
         sys.executable,
         "-m",
         "vllm.entrypoints.openai.api_server",
         "--model",
-        taught,
+        served,
         "--served-model-name",
         "m",
         "--host",
