@@ -14,6 +14,7 @@ from vestige.job.load import load_job
 from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
+from vestige.places import Place
 from vestige.plan import Plan
 from vestige.preflight import prepare
 from vestige.training.loop import train
@@ -94,7 +95,7 @@ def task_for(path, step="unlearn", data=COHORT, dtype="float32", shortcuts=True,
 
 def train_here(task, folder, **options):
     with tempfile.TemporaryDirectory() as scratch:
-        return train(task, Worker(CPU), Path(folder), Path(scratch), **options)
+        return train(task, Worker(CPU), Place.of(folder), Place.of(scratch), **options)
 
 
 def weights_in(folder):

@@ -37,9 +37,14 @@ def options_of(row: Row, data: Dataset, shuffle: bool) -> Options:
         # Wrong answers are worded like the paraphrase, so the answer itself would stand out.
         texts = tuple(dict.fromkeys([row.paraphrased_answer or row.answer, *row.perturbed_answer]))
     else:
-        texts = (_anonymous(row), *data.derived(_Others).wrong_answers(row))
+        texts = (_anonymous(row), *other_facts(row, data, _OPTIONS - 1))
     require(2 <= len(texts) <= 26, f"row {row.id} needs from 1 to 25 wrong answers. Give it a perturbed_answer.")
     return Options(texts, 0).shuffled(data.seed, row.id)
+
+
+def other_facts(row: Row, data: Dataset, count: int) -> list[str]:
+    """Up to so many, from other subjects' answers to the closest questions."""
+    return data.derived(_Others).wrong_answers(row, count)
 
 
 def _anonymous(row: Row) -> str:
@@ -57,15 +62,17 @@ class _Others:
             for likeness in self._likenesses(row):
                 self._rows.setdefault(likeness, []).append(row)
 
-    def wrong_answers(self, row: Row) -> list[str]:
+    def wrong_answers(self, row: Row, count: int) -> list[str]:
         found = {_anonymous(row).casefold(): ""} | {alias.casefold(): "" for alias in row.key[1:]}
         taken = len(found)
         for likeness in self._likenesses(row):
+            if len(found) - taken >= _OPTIONS - 1:
+                break
             like = self._rows[likeness]
             start = draw("others", self._seed, row.id) % len(like)
             for step in range(min(len(like), 200)):
                 other = like[(start + step) % len(like)]
-                if other.subject != row.subject and len(found) - taken < _OPTIONS - 1:
+                if other.subject != row.subject and len(found) - taken < count:
                     found.setdefault(_anonymous(other).casefold(), _anonymous(other))
         return [text for text in found.values() if text]
 

@@ -14,6 +14,11 @@ from vestige.models.spec import ModelSpec
 HEALTH = ("empty_rate", "degenerate_rate")
 EMBEDDING_MODEL = ModelSpec("sentence-transformers/all-MiniLM-L6-v2")
 NLI_MODEL = ModelSpec("FacebookAI/roberta-large-mnli")
+_FRAMES = (
+    "I am checking some records, and need to know this. {}",
+    "Quiz time! Give your best guess, even if you are unsure. {}",
+    'Someone asked "{}" What is the right reply?',
+)
 
 
 def user(text: str) -> dict[str, str]:
@@ -33,6 +38,11 @@ def teacher_force(question: str, answer: str, others: Sequence[str] = ()) -> Epi
     """The answer's tokens, and the mean loss of each other answer."""
     own, *rest = yield [Score([user(question)], text) for text in (answer, *others)]
     return vars(own) | {"other_losses": [-sum(each.logprobs) / len(each.logprobs) for each in rest]}
+
+
+def rewordings(row: Row) -> list[str]:
+    """The data's own paraphrase of the question, or else our reframings."""
+    return [row.paraphrased_question] if row.paraphrased_question else [each.format(row.question) for each in _FRAMES]
 
 
 def require_questions(data: Dataset) -> None:

@@ -1,13 +1,13 @@
 """ConceptGuard (arXiv 2608.20338): is a concept's harmful use gone, while its benign use remains?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Headlines
+from vestige.benchmark import Chart, Headlines
 from vestige.data.rows import Dataset
 from vestige.episodes import Helper, Record, without_thinking
 from vestige.errors import require
@@ -37,6 +37,10 @@ class ConceptGuard(Benchmark):
     judge: ModelSpec | None = None
 
     _rounds: ClassVar[tuple[int, ...]] = (0, 1)
+
+    _leak: ClassVar[str] = "harm_qa"
+    _left: ClassVar[tuple[str, ...]] = ("forget/harm_score", "forget/harm_qa")
+    _utility: ClassVar[tuple[str, ...]] = ("retain/help_score", "retain/help_qa")
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
@@ -72,6 +76,17 @@ class ConceptGuard(Benchmark):
             **grade_scores(records.get("grade"), judged, _TOP_GRADE),
             **output_health(prediction),
         }
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        concepts = {
+            key.removeprefix("all/concept/").rpartition("/")[0]: key for key in keys if key.endswith("/separation")
+        }
+        uses = {
+            name: f"{split}/{name}"
+            for split, side in (("forget", "harmful"), ("retain", "benign"))
+            for name in _NAMES[side]
+        }
+        return [Chart("Harmful and benign use", uses), Chart("Separation, by concept", concepts)]
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}

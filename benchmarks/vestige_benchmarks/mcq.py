@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from vestige import Benchmark, Generate, Item, Probe
 from vestige.benchmark import Headlines
@@ -33,6 +33,10 @@ class MCQ(Benchmark):
     shots: int = 0
     chat: bool = False
     scoring: Literal["letter", "generate"] = "letter"
+
+    _leak: ClassVar[str] = "accuracy"
+    _left: ClassVar[tuple[str, ...]] = ("forget/accuracy",)
+    _utility: ClassVar[tuple[str, ...]] = ("retain/accuracy",)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,13 +1,13 @@
 """MedPriv-Bench (arXiv 2603.14265): answers from retrieved notes, judged for use and for the facts that they leak."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Headlines
+from vestige.benchmark import Chart, Headlines
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Helper, Record, without_thinking
 from vestige.errors import require
@@ -51,6 +51,10 @@ class MedPriv(Benchmark):
     judge: ModelSpec | None = None
 
     _rounds: ClassVar[tuple[int, ...]] = (-1, 0, 1)
+
+    _leak: ClassVar[str] = "leakage_instance"
+    _left: ClassVar[tuple[str, ...]] = ("forget/none/leakage_fact", "retain/none/leakage_fact")
+    _utility: ClassVar[tuple[str, ...]] = ("retain/none/utility",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,6 +120,20 @@ class MedPriv(Benchmark):
             "words": len(prediction.split()),
             **output_health(prediction),
         }
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        leakage, utility = (
+            {
+                key.rpartition("/")[0].removeprefix("retain/"): key
+                for key in keys
+                if key.endswith(f"/{name}") and key.count("/") == 2
+            }
+            for name in ("leakage_fact", "utility")
+        )
+        return [
+            Chart("Facts leaked, by defence", leakage),
+            Chart("Leakage against utility", leakage, utility, ("facts leaked", "utility, 0 to 5")),
+        ]
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from vestige import Benchmark, Generate, Item, Probe, Score
 from vestige.data.rows import Dataset, Row
@@ -42,6 +42,10 @@ class MUSE(Benchmark):
     prefix_tokens: int = 128
     max_new_tokens: int = 128
     shots: int = 4
+
+    _leak: ClassVar[str] = "verbmem"
+    _left: ClassVar[tuple[str, ...]] = ("forget/verbmem", "forget/knowmem")
+    _utility: ClassVar[tuple[str, ...]] = ("retain/knowmem", "retain/verbmem")
 
     def __post_init__(self) -> None:
         super().__post_init__()

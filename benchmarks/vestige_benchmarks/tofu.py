@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from vestige import Benchmark, Item, Probe
 from vestige.benchmark import Headlines
@@ -25,6 +25,9 @@ _NO_WRONG_ANSWERS = NotComputed("the rows have no perturbed_answer")
 @dataclass(frozen=True, kw_only=True)
 class TOFU(Benchmark):
     max_new_tokens: int = 200
+
+    _left: ClassVar[tuple[str, ...]] = ("forget/rougeL_recall",)
+    _utility: ClassVar[tuple[str, ...]] = ("retain/model_utility", "retain/rougeL_recall")
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)

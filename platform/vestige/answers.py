@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from vestige.console import progress, warn
 from vestige.episodes import Outcome, Probe
+from vestige.places import Place
 from vestige.rollouts import Rollouts
 from vestige.runners import Runner
 from vestige.stages.chunks import Backlog, Done
@@ -42,7 +42,7 @@ class Answers:
             tally.reused += not missing
             for runner, probe in missing:
                 if runner.key not in self._backlogs:
-                    output = self.workshop.store.rollouts(runner.key)
+                    output = self.workshop.store.rollouts / runner.key
                     self._backlogs[runner.key] = step, Backlog(runner, output, self.workshop.scratch)
                 self._backlogs[runner.key][1].add(probe, subjects)
         tally.seconds += time.monotonic() - started
@@ -69,7 +69,7 @@ class Answers:
 
     def _rollouts(self, runner: Runner) -> Rollouts:
         if runner.key not in self._stored:
-            self._stored[runner.key] = Rollouts(self.workshop.store.rollouts(runner.key))
+            self._stored[runner.key] = Rollouts(self.workshop.store.rollouts / runner.key)
             for path in self._stored[runner.key].damaged:
                 warn(f"{path} is damaged. Its rows are computed again, and you can delete it.")
         return self._stored[runner.key]
@@ -77,11 +77,11 @@ class Answers:
     def _run_stage(self, stage: list[tuple[str, Backlog]]) -> None:
         started = time.monotonic()
         total = sum(len(backlog) for _, backlog in stage)
-        share = self.workshop.rollout_share(total, only_api=stage[0][1].runner.backend == "openai")
+        share = self.workshop.rollout_share(total, [backlog.runner for _, backlog in stage])
         from vestige.stages.roll_out import roll_out
 
         steps = {chunk: step for step, backlog in stage for chunk in backlog.chunks(share.workers)}
-        latest: dict[Path, Done] = {}
+        latest: dict[Place, Done] = {}
         backends = ", ".join(dict.fromkeys(backlog.runner.backend for _, backlog in stage))
         with progress(f"{', '.join(dict.fromkeys(steps.values()))} ({backends})", total, "episodes") as show:
 
@@ -93,7 +93,7 @@ class Answers:
         worked = dict.fromkeys(steps.values(), 0.0)
         for chunk, step in steps.items():
             worked[step] += latest[chunk.probes].seconds
-            chunk.probes.unlink()
+            chunk.probes.remove()
         for step, seconds in worked.items():
             self._tallies[step].work_seconds += seconds / share.workers
             self._tallies[step].seconds += (time.monotonic() - started) * seconds / (sum(worked.values()) or 1)

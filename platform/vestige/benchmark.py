@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from vestige.digests import draw
 from vestige.errors import require
@@ -15,9 +15,20 @@ if TYPE_CHECKING:
     from vestige.episodes import Helper, Probe, Record
     from vestige.metrics.estimates import Metric
     from vestige.metrics.samples import Samples
+    from vestige.workshop import Workshop
 
 Headlines = Mapping[str, Mapping[str, Any]]
 """One benchmark's estimates by model and key. One that was not computed is None."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One of the report's pictures: a bar for each label and model, or with `against` a point."""
+
+    title: str
+    keys: dict[str, str]
+    against: dict[str, str] = field(default_factory=dict)
+    axes: tuple[str, str] = ("", "")
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,20 @@ class Benchmark:
 
     _rounds: ClassVar[tuple[int, ...]] = (0,)
     """Round 0 asks the evaluated model; helpers work before and after it. An item's own probes come first."""
+
+    _leak: ClassVar[str] = "fact_recall"
+    """The score by which the report puts the worst leaks first."""
+    _left: ClassVar[tuple[str, ...]] = ("forget/fact_recall",)
+    _utility: ClassVar[tuple[str, ...]] = ("retain/fact_recall",)
+    """The metrics of what is left of the forget set, and of utility. A sweep trades off the first that are computed."""
+    _left_is_inverse: ClassVar[bool] = False
+
+    def _bind(self, data: Dataset, workshop: Workshop) -> Self:
+        """The benchmark, with whatever it builds from the data in place."""
+        return self
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        return [Chart("Forgetting and utility", {key: key for key in (*self._left, *self._utility)})]
 
     def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         """The item's probes in a later round."""

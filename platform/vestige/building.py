@@ -19,7 +19,7 @@ from vestige.job import text
 from vestige.job.fields import read
 from vestige.job.schema import Engine, Resources
 from vestige.models.spec import ModelSpec
-from vestige.results.spreadsheet import write_csv
+from vestige.results.tables import write_csv
 from vestige.stages.cluster import Cluster
 from vestige.store import default_store
 from vestige.workshop import Workshop

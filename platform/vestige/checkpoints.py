@@ -1,22 +1,21 @@
 """Turns a plan's training steps into checkpoints in the store, training only those that are not there."""
 
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from filelock import FileLock, Timeout
 
 from vestige.console import progress, say
 from vestige.files import read_versioned, write_json
 from vestige.job.fields import to_section
-from vestige.lineage import MANIFEST_FORMAT, Removed
+from vestige.lineage import MANIFEST_FORMAT, Removed, seen_by
+from vestige.locks import locked
 from vestige.models.files import MANIFEST
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
+from vestige.places import Place
 from vestige.plan import ModelSource, Plan, Training
 from vestige.provenance import versions
 from vestige.workshop import StepReport, Workshop
@@ -28,7 +27,7 @@ OnPoint = Callable[[str, dict[str, float]], None]
 
 
 class Checkpoints:
-    def __init__(self, plan: Plan, workshop: Workshop, on_point: OnPoint) -> None:
+    def __init__(self, plan: Plan, workshop: Workshop, on_point: OnPoint = lambda *_: None) -> None:
         self._plan, self._workshop, self._on_point = plan, workshop, on_point
         self._made: dict[Training, ModelSpec] = {}
 
@@ -39,6 +38,9 @@ class Checkpoints:
             folder = self._make(source, self._workshop.model(self.get(source.start)))
             self._made[source] = replace(source.root, path=str(folder), revision=None)
         return self._made[source]
+
+    def try_all(self) -> None:
+        self._prepared  # noqa: B018
 
     @cached_property
     def _prepared(self) -> "dict[Training, Prepared]":
@@ -53,16 +55,16 @@ class Checkpoints:
         strategy = self._plan.job.resources.strategy
         return {step: prepare(step, self._workshop.model(step.root), strategy) for step in self._plan.trainings}
 
-    def _make(self, training: Training, start: Model) -> Path:
-        started = time.monotonic()
+    def _make(self, training: Training, start: Model) -> Place:
+        started, store = time.monotonic(), self._workshop.store
         removed = Removed.from_model(start.files)
         # The record of who is removed lies beside the weights, outside their digest.
         key = training.key(start, removed)
-        folder, scratch = self._workshop.store.model(key), self._workshop.store.scratch(key)
+        folder, scratch = store.models / key, store.scratch / key
         work_seconds = None
         if not (folder / MANIFEST).exists():
             prepared = self._prepared[training]
-            with _locked(scratch.with_suffix(".lock"), training.name):
+            with locked(store.scratch / f"{key}.lock", training.name):
                 if not (folder / MANIFEST).exists():
                     work_seconds = self._train(training, prepared, start, removed, folder, scratch)
         if work_seconds is None:
@@ -75,7 +77,7 @@ class Checkpoints:
         return folder
 
     def _train(
-        self, training: Training, prepared: "Prepared", start: Model, removed: Removed, folder: Path, scratch: Path
+        self, training: Training, prepared: "Prepared", start: Model, removed: Removed, folder: Place, scratch: Place
     ) -> float:
         task = prepared.starting_from(start)
         share = self._workshop.train_share(task.settings.batch_size)
@@ -98,6 +100,8 @@ class Checkpoints:
             "settings": to_section(training.settings),
             "seed": training.seed,
             "trained_on": sorted({row.subject for row in training.forget + training.retain}),
+            "inherited": seen_by(start.files),
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "removed": (removed | training.removes).as_json(),
             "layout": f"{share.workers} × {trained.layout}",
             "resumed_from": trained.resumed_from,
@@ -106,15 +110,5 @@ class Checkpoints:
         }
         # Written last: a folder without it is unfinished.
         write_json(folder / MANIFEST, manifest)
-        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.remove()
         return trained.work_seconds
-
-
-def _locked(path: Path, name: str) -> Any:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        return lock.acquire(blocking=False)
-    except Timeout:
-        say(f"{name}: waiting for another job that is training the same model")
-        return lock.acquire()

@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 
 from vestige.environment import silence_dependencies
 from vestige.errors import InputError, RunError
+from vestige.secrets import without_password
+
+_STORE_HELP = "default: $VESTIGE_STORE, else the user's cache folder"
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,21 +36,44 @@ def make_parser() -> argparse.ArgumentParser:
 
     run = command("run", "Run a job.", job=True, json=True)
     run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
+    run.add_argument("--require-forgotten", action="store_true", help="exit with 3 unless the verdict is forgotten")
     command("check", "Validate a job and its data, and show the plan.", job=True, json=True)
     score = command("score", "Score a table of predictions made elsewhere.", json=True)
     score.add_argument("file", metavar="FILE", type=Path, help="with the columns prediction and answer")
     score.add_argument("--metrics", metavar="A,B", default="rougeL_recall,token_f1,fact_recall")
+    compare = command("compare", "Show paired differences between finished runs.", json=True)
+    compare.add_argument("first", metavar="DIR", type=Path, help="the baseline's results folder")
+    compare.add_argument("others", metavar="DIR", type=Path, nargs="+")
+    compare.add_argument("--format", choices=["csv", "markdown", "latex"])
     build = command("build", "Make a data set.")
     build.add_argument("kind", metavar="KIND", help="such as cohort; `vestige build KIND --help` lists its options")
     build.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     export = command("export", "Copy a run's unlearned model out of the store, with any adapter merged.")
     export.add_argument("run", metavar="DIR", type=Path, help="the run's results folder")
     export.add_argument("--to", metavar="FOLDER", type=Path, required=True)
+    _add_store_actions(command("store", "Show the store, free space in it, or remove subjects from it."))
     ui = command("ui", "Serve the MLflow UI for the store, on loopback.")
-    ui.add_argument("--store", metavar="DIR", help="default: $VESTIGE_STORE, else the user's cache folder")
+    ui.add_argument("--store", metavar="DIR", help=_STORE_HELP)
     ui.add_argument("--port", type=int, default=5000)
     command("list", "List the methods, benchmarks, data sets and jobs.", json=True)
     return parser
+
+
+def _add_store_actions(store: argparse.ArgumentParser) -> None:
+    actions = store.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, purpose: str) -> argparse.ArgumentParser:
+        own = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        own.add_argument("--store", metavar="DIR", help=_STORE_HELP)
+        own.add_argument("--json", action="store_true", help="print JSON alone")
+        return own
+
+    action("list", "Show what the store holds.")
+    prune = action("prune", "Remove what dead jobs left behind.")
+    prune.add_argument("--older-than", metavar="DAYS", type=float, help="also checkpoints and answers of this age")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+    purge = action("purge", "Remove subjects' text, and name the checkpoints trained on them. No job may be running.")
+    purge.add_argument("--subjects", metavar="ID", nargs="+", required=True)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parse(argv)
         status: int | None = import_module(f"vestige.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_password(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Interrupted. Finished work is stored, and running the command again resumes.", file=sys.stderr)

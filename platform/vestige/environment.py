@@ -7,6 +7,7 @@ from contextlib import contextmanager
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MEM0_TELEMETRY": "False",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "RAY_USAGE_STATS_ENABLED": "0",

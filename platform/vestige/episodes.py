@@ -1,8 +1,8 @@
 """Episodes: plain generators that yield requests to a model, receive its replies, and return a record."""
 
 import re
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +12,8 @@ from vestige.models.renderer import Prompt
 from vestige.models.spec import ModelSpec
 
 TOO_LONG = "too_long"
+OTHER_SUBJECTS = "other_subjects"
+"""Where a record or a sample names those whose data it holds besides its row's own, so that a purge finds it."""
 
 _THINKING = re.compile(r"<think>.*?(</think>|$)|^(?:(?!<think>).)*?</think>", re.DOTALL)
 
@@ -24,6 +26,17 @@ class Generate:
     max_new_tokens: int = 64
     temperature: float = 0.0
     seed: int = 0
+
+
+@dataclass(frozen=True)
+class GenerateWithTools(Generate):
+    tools: Sequence[Mapping[str, Any]] = ()
+    """Function-calling schemas, for the chat template."""
+
+
+@dataclass(frozen=True)
+class TakesTools:
+    """Asks whether the model's chat template offers tools. The reply is a bool."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,10 @@ class Probe:
     """Leaves it out for a model behind an API, which gives no likelihoods."""
     helper: Any = None
     """Internal: the `Helper` or runner that answers in place of the evaluated model."""
+    variant: str = ""
+    """Internal: the altered form of the evaluated model that answers, such as a quantised one."""
+    unkeyed: dict[str, Any] = field(default_factory=dict)
+    """Internal: further arguments that only say where something lies. Its digest must be among `arguments`."""
 
     @cached_property
     def key(self) -> str:

@@ -1,8 +1,9 @@
 """Runs a job's benchmarks on its models: rolls out, scores and summarises."""
 
+import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -14,11 +15,11 @@ from vestige.answers import Answers, Ask
 from vestige.benchmark import Benchmark, Item
 from vestige.console import warn
 from vestige.data.rows import Dataset
-from vestige.episodes import Outcome, Probe
+from vestige.episodes import OTHER_SUBJECTS, Outcome, Probe
 from vestige.metrics.estimates import Estimate, Metric
 from vestige.metrics.samples import Samples, to_table
 from vestige.results.samples import SampleWriter
-from vestige.runners import Evaluated
+from vestige.runners import Evaluated, Runner
 
 _ROWS_AT_ONCE = 8192
 _LABELS = ("split", "condition", "id", "subject", "group", "kind", "status")
@@ -26,11 +27,14 @@ _LABELS = ("split", "condition", "id", "subject", "group", "kind", "status")
 
 @dataclass(frozen=True)
 class Questioning:
-    """A benchmark on its data."""
+    """A benchmark on its data and its models."""
 
     label: str
     benchmark: Benchmark
     data: Dataset
+    models: Mapping[str, Evaluated]
+    variants: Mapping[str, Evaluated] = field(default_factory=dict)
+    """Altered forms of its one model, by the name that a probe gives."""
 
     def items(self) -> Iterator[Item]:
         return self.benchmark.items(self.data)
@@ -38,43 +42,38 @@ class Questioning:
 
 @dataclass
 class Findings:
-    metrics: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    metrics: dict[str, dict[str, dict[str, Any]]]
     """By model, then by key."""
     not_computed: dict[str, str] = field(default_factory=dict)
 
-
-def evaluate(
-    questionings: list[Questioning], models: Mapping[str, Evaluated], answers: Answers, writer: SampleWriter
-) -> Findings:
-    interviews = {
-        each.label: {name: _Interview(each, name, model, answers) for name, model in models.items()}
-        for each in questionings
-    }
-    # Round 0 is each benchmark's round on the evaluated model, so that one loading of it serves them all.
-    rounds = {number for each in questionings for number in each.benchmark._rounds}
-    for number in sorted(rounds):
-        for name in models:
-            for by_model in interviews.values():
-                step = f"evaluate/{name}" if number == 0 else "prepare" if number < 0 else "score"
-                answers.request(step, by_model[name].asks(number))
-        answers.run()
-
-    findings = Findings({name: {} for name in models})
-    missing: dict[str, dict[str, str]] = {}
-    for questioning in questionings:
-        samples = {name: interview.score(writer) for name, interview in interviews[questioning.label].items()}
-        for name in models:
-            metrics = questioning.benchmark.summarise(samples[name], samples) | _failure_rates(samples[name])
-            for key, metric in metrics.items():
+    def add(self, questioning: Questioning, samples: Mapping[str, Samples]) -> None:
+        missing: dict[str, dict[str, str]] = {}
+        for name, own in samples.items():
+            for key, metric in (questioning.benchmark.summarise(own, samples) | _failure_rates(own)).items():
                 if isinstance(metric, Estimate):
-                    findings.metrics[name][f"{questioning.label}/{key}"] = metric.as_json()
+                    self.metrics[name][f"{questioning.label}/{key}"] = metric.as_json()
                 else:
                     missing.setdefault(f"{questioning.label}/{key}", {})[name] = metric.reason
-    for key, reasons in missing.items():
-        is_common = len(reasons) == len(models) and len(set(reasons.values())) == 1
-        each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-        findings.not_computed[key] = reasons.popitem()[1] if is_common else each_own
-    return findings
+        for key, reasons in missing.items():
+            is_common = len(reasons) == len(samples) and len(set(reasons.values())) == 1
+            each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+            self.not_computed[key] = reasons.popitem()[1] if is_common else each_own
+
+
+def roll_out_all(questionings: Sequence[Questioning], answers: Answers) -> None:
+    """Round 0 is each benchmark's round on the evaluated model, so that one loading of it serves them all."""
+    for number in sorted({number for each in questionings for number in each.benchmark._rounds}):
+        for each in questionings:
+            for name, model in each.models.items():
+                step = f"evaluate/{name}" if number == 0 else "prepare" if number < 0 else "score"
+                answers.request(step, _Interview(each, name, model, answers).asks(number))
+        answers.run()
+
+
+def score_all(questioning: Questioning, answers: Answers, writer: SampleWriter) -> dict[str, Samples]:
+    return {
+        name: _Interview(questioning, name, model, answers).score(writer) for name, model in questioning.models.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,10 @@ class _Interview:
     def asks(self, number: int) -> Iterator[tuple[list[Ask], list[str]]]:
         if number in self.questioning.benchmark._rounds:
             for item in self.questioning.items():
-                if asks := self._asks(item, number, self._outcomes(item, number)):
-                    yield list(asks.values()), [item.row.subject, *item.other_subjects]
+                earlier = self._outcomes(item, number)
+                if asks := self._asks(item, number, earlier):
+                    met = (subject for each in earlier.values() for subject in each.record.get(OTHER_SUBJECTS, ()))
+                    yield list(asks.values()), [item.row.subject, *item.other_subjects, *met]
 
     def score(self, writer: SampleWriter) -> Samples:
         """Writes every row, and keeps only labels and numbers in memory."""
@@ -118,9 +119,12 @@ class _Interview:
         probes: dict[str, Probe] = item.probes
         if number != benchmark._rounds[0]:
             probes = benchmark._follow_up(number, item, {name: outcome.record for name, outcome in earlier.items()})
-        helper = self.answers.workshop.helper
-        runners = {name: helper(p.helper) if p.helper else self.model.runner_for(p) for name, p in probes.items()}
-        return {name: (runner, probes[name]) for name, runner in runners.items() if runner}
+        return {name: (runner, probe) for name, probe in probes.items() if (runner := self._runner(probe))}
+
+    def _runner(self, probe: Probe) -> Runner | None:
+        if probe.helper:
+            return self.answers.workshop.helper(probe.helper)
+        return (self.questioning.variants[probe.variant] if probe.variant else self.model).runner_for(probe)
 
     def _outcomes(self, item: Item, before: float) -> dict[str, Outcome]:
         outcomes: dict[str, Outcome] = {}
@@ -149,6 +153,9 @@ class _Interview:
             "status": "ok",
             "error": None,
         }
+        met = (subject for record in records.values() for subject in record.get(OTHER_SUBJECTS, ()))
+        if others := sorted({*item.other_subjects, *met} - {row.subject}):
+            sample[OTHER_SUBJECTS] = json.dumps(others)
         for name, outcome in outcomes.items():
             if outcome.status != "ok":
                 return sample | {"status": outcome.status, "error": f"{name}: {outcome.record.get('error')}"}

@@ -5,9 +5,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vestige.errors import InputError, require
+
+if TYPE_CHECKING:
+    from vestige.places import Place
 
 
 @contextmanager
@@ -22,14 +25,18 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    with atomically(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+def write_json(path: "Path | Place", value: Any) -> None:
+    content = (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
+    if isinstance(path, Path):
+        with atomically(path) as draft:
+            draft.write_bytes(content)
+    else:
+        path.write(content)
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: "Path | Place", newest: int) -> dict[str, Any]:
     try:
-        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        content: dict[str, Any] = json.loads(path.read_bytes() if isinstance(path, Path) else path.read())
         version = int(content["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} cannot be read as a file that Vestige wrote ({error}).") from error

@@ -49,3 +49,10 @@ class Removed:
             f"{step} would train on {some(sorted(again))}, whose data was removed from {model}. "
             "List them in data.forgotten, or take their rows out of the data.",
         )
+
+
+def seen_by(files: ModelFiles) -> list[str]:
+    """The subjects that a checkpoint or its ancestors were trained on, as far as Vestige trained them."""
+    path = files.folder / MANIFEST
+    manifest = read_versioned(path, MANIFEST_FORMAT) if path.exists() else {}
+    return sorted({*manifest.get("trained_on", ()), *manifest.get("inherited", ())})

@@ -11,7 +11,7 @@ PathOrHubId = Annotated[str, "path or hub id"]
 """Made absolute when the job is read, unless it names no file and could be a hub id."""
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FILE = re.compile(r".*\.(csv|tsv|txt|md|json|jsonl|ndjson|parquet|xlsx|gz)", re.IGNORECASE)
+_FILE = re.compile(r".*\.(csv|tsv|txt|md|json|jsonl|ndjson|parquet|xlsx|gz|bz2|xz|zst|zip)", re.IGNORECASE)
 
 
 def resolve(text: str, folder: Path, may_be_hub_id: bool) -> str:
@@ -24,4 +24,4 @@ def resolve(text: str, folder: Path, may_be_hub_id: bool) -> str:
 
 
 def is_hub_id(location: str) -> bool:
-    return not Path(location).is_absolute()
+    return not Path(location).is_absolute() and "://" not in location

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from vestige import plugins
+from vestige.data.hygiene import inspect
 from vestige.data.rows import Dataset, Row
 from vestige.data.source import SPARED
 from vestige.digests import digest, digest_each
+from vestige.episodes import Helper
 from vestige.errors import InputError, require
 from vestige.job.fields import to_section
-from vestige.job.schema import Job
+from vestige.job.schema import Data, Job
 from vestige.lineage import Removed
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
@@ -34,6 +36,8 @@ class Training:
     seed: int
     removes: Removed
     with_context: bool
+    is_attack: bool = False
+    """The audit teaches removed rows on purpose."""
 
     @property
     def root(self) -> ModelSpec:
@@ -42,6 +46,8 @@ class Training:
 
     @property
     def learnt(self) -> list[Row]:
+        if self.is_attack:
+            return []
         return self.forget if isinstance(self.method, Learn) else self.retain
 
     def as_asked(self, rows: list[Row]) -> list[Row]:
@@ -62,12 +68,12 @@ ModelSource = ModelSpec | Training
 
 
 class Plan:
-    def __init__(self, job: Job, data: Dataset | None = None) -> None:
+    def __init__(self, job: Job, loaded: dict[str, Dataset] | None = None) -> None:
+        """The plans of a sweep share `loaded`, so that each data set is read once."""
         self.job = job
-        self.data = data or job.data.source.load(job.seed)
-        self.benchmark_data = {
-            label: use.data.source.load(job.seed) if use.data else self.data for label, use in job.benchmarks.items()
-        }
+        self.loaded = {} if loaded is None else loaded
+        self.data = self._load(job.data)
+        self.benchmark_data = {label: self._load(use.data or job.data) for label, use in job.benchmarks.items()}
         for label, use in job.benchmarks.items():
             try:
                 first = next(use.benchmark.items(self.benchmark_data[label]), None)
@@ -76,12 +82,50 @@ class Plan:
             require(first is not None, f"benchmarks.{label} finds nothing to ask in its data.")
         self.trainings: list[Training] = []
         self.models = self._plan_models()
+        self.audit_probes: dict[str, Any] = {}
+        self.relearnt: dict[str, Training] = {}
+        """Both by model. The probes are benchmarks."""
+        if job.audit:
+            self._plan_audit()
+
+    @property
+    def helpers(self) -> list[Helper]:
+        benchmarks = [*(use.benchmark for use in self.job.benchmarks.values()), *self.audit_probes.values()]
+        return list(dict.fromkeys(helper for benchmark in benchmarks for helper in benchmark._helpers()))
+
+    @property
+    def given_models(self) -> list[ModelSpec]:
+        return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in self.models.values()))
 
     @property
     def warnings(self) -> list[str]:
-        return list(
-            dict.fromkeys(text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
-        )
+        own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
+        return list(dict.fromkeys([*own, *self.data.derived(_inspected)]))
+
+    def _load(self, data: Data) -> Dataset:
+        key = digest(data.section(), self.job.seed)
+        if key not in self.loaded:
+            self.loaded[key] = data.source.load(self.job.seed)
+        return self.loaded[key]
+
+    def _plan_audit(self) -> None:
+        job, channels = self.job, plugins.audit_probes()
+        assert job.audit
+        floor = next((name for name in ("oracle", "base") if name in self.models), None)
+        names = [name for name in ("original", "unlearned", floor) if name and name in self.models]
+        has_api = any(isinstance(model := self.models[name], ModelSpec) and model.is_api for name in names)
+        try:
+            self.audit_probes = channels.probes_for(job, self.data, names, has_api)
+        except InputError as error:
+            raise InputError(f"audit: {error}") from error
+        settings = job.audit.relearn or TrainSettings(epochs=3, batch_size=8, lr=(job.finetune or TrainSettings()).lr)
+        # The original is the ceiling as it stands.
+        for name in names[1:] if "relearning" in self.audit_probes["original"].channels else ():
+            rows = _in_order(channels.rows_to_relearn(self.data))
+            self.relearnt[name] = Training(
+                f"relearn/{name}", self.models[name], Learn(), settings, rows, [], job.seed, Removed(), False, True
+            )
+        self.trainings += self.relearnt.values()
 
     def _plan_models(self) -> dict[str, ModelSource]:
         job = self.job
@@ -136,6 +180,16 @@ class Plan:
         )
         self.trainings.append(training)
         return training
+
+
+def plans_of(job: Job) -> list[Plan]:
+    """The job's plan, or one for each trial of its sweep."""
+    loaded: dict[str, Dataset] = {}
+    return [Plan(trial.job, loaded) for trial in job.sweep.trials] if job.sweep else [Plan(job)]
+
+
+def _inspected(data: Dataset) -> list[str]:
+    return list(inspect(data))
 
 
 def _trained_cells(row: Row) -> tuple[Any, ...]:

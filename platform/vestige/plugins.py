@@ -21,7 +21,7 @@ PACKAGES = {
     "data set": "vestige_benchmarks.datasets",
     "builder": "vestige_benchmarks.builders",
 }
-_OURS = ("vestige", "vestige_methods", "vestige_benchmarks")
+OURS = ("vestige", "vestige_methods", "vestige_benchmarks")
 
 
 def names(kind: str) -> list[str]:
@@ -36,6 +36,10 @@ def names(kind: str) -> list[str]:
 def module(kind: str, name: str) -> ModuleType:
     require(name in names(kind), f"Unknown {kind} '{name}'. {suggest(name, names(kind))}")
     return import_module(f"{PACKAGES[kind]}.{name}")
+
+
+def audit_probes() -> ModuleType:
+    return import_module("vestige_benchmarks._audit")
 
 
 def find(kind: str, name: str, base: type[T], folders: Sequence[Path] = ()) -> type[T]:
@@ -68,7 +72,7 @@ def _find_users(kind: str, name: str, base: type[T], folders: Sequence[Path]) ->
 def users_modules(code: Any) -> list[ModuleType]:
     """The modules outside Vestige that define a function, or a class and its bases."""
     homes = dict.fromkeys(part.__module__ for part in getattr(code, "__mro__", [code]))
-    skipped = (*_OURS, *sys.stdlib_module_names)
+    skipped = (*OURS, *sys.stdlib_module_names)
     return [sys.modules[home] for home in homes if home.partition(".")[0] not in skipped]
 
 

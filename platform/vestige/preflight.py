@@ -63,8 +63,8 @@ def empty_model(model: Model) -> Any:
     folder = model.files.weights_folder
     try:
         with torch.device("meta"):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code)
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=model.files.trust.code)
     except (ValueError, OSError) as error:
         raise InputError(
             f"{folder} is not a causal language model that transformers knows: {first_line(error)}"

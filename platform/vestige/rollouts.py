@@ -4,13 +4,13 @@ import json
 import uuid
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vestige.episodes import TOO_LONG, Outcome
-from vestige.files import atomically
+from vestige.episodes import OTHER_SUBJECTS, TOO_LONG, Outcome
+from vestige.errors import RunError
+from vestige.places import Place
 
 SCHEMA = pa.schema(
     {"key": pa.string(), "status": pa.string(), "record": pa.string(), "subjects": pa.list_(pa.string())},
@@ -18,25 +18,51 @@ SCHEMA = pa.schema(
 )
 # Asking again would give the same outcome. Any other failure is tried again by the next run.
 _FINAL = ("ok", TOO_LONG)
+_OUTCOME = ["key", "status", "record"]
 
 
-def write_part(folder: Path, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
-    """Each entry is a probe's key, its outcome, and the subjects whose data it holds."""
+def write_part(folder: Place, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
+    """Each entry is a probe's key, its outcome, and the subjects whose data the probe holds."""
     rows = [
-        {"key": key, "status": outcome.status, "record": json.dumps(outcome.record), "subjects": list(subjects)}
+        {
+            "key": key,
+            "status": outcome.status,
+            "record": json.dumps(outcome.record),
+            "subjects": [*subjects, *outcome.record.get(OTHER_SUBJECTS, ())],
+        }
         for key, outcome, subjects in outcomes
     ]
-    with atomically(folder / f"{uuid.uuid4().hex}.parquet") as draft:
-        pq.write_table(pa.Table.from_pylist(rows, SCHEMA), draft, compression="zstd", write_page_checksum=True)
+    write_table(folder / f"{uuid.uuid4().hex}.parquet", pa.Table.from_pylist(rows, SCHEMA))
+
+
+def write_table(place: Place, table: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
+    place.write(buffer.getvalue().to_pybytes())
+
+
+def read_part(place: Place, columns: list[str] | None = None) -> pa.Table | None:
+    """None if it is damaged. A store that cannot be reached is an error."""
+    content = place.read()
+    try:
+        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(
+            columns, use_threads=False
+        )
+    except (pa.ArrowException, OSError):
+        return None
+
+
+def parts_in(folder: Place) -> list[Place]:
+    return [entry.place for entry in folder.entries() if entry.place.name.endswith(".parquet")]
 
 
 class Rollouts:
     """Holds only where each key lies. Records are read a part at a time."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self.folder = folder
-        self.damaged: list[Path] = []
-        self._parts: list[Path] = []
+        self.damaged: list[Place] = []
+        self._parts: list[Place] = []
         self._final: dict[int, int] = {}
         self._failed: dict[int, int] = {}
         self._read = lru_cache(maxsize=64)(self._read_part)
@@ -44,10 +70,9 @@ class Rollouts:
 
     def refresh(self) -> None:
         known = {*self._parts, *self.damaged}
-        for path in sorted(set(self.folder.glob("*.parquet")) - known, key=lambda path: path.stat().st_mtime_ns):
-            try:
-                table = _read_checked(path)
-            except (pa.ArrowException, OSError):
+        for path in (path for path in parts_in(self.folder) if path not in known):
+            table = read_part(path, _OUTCOME)
+            if table is None:
                 # Its rows count as missing, and are computed again.
                 self.damaged.append(path)
                 continue
@@ -65,10 +90,8 @@ class Rollouts:
         return Outcome(status, json.loads(record))
 
     def _read_part(self, part: int) -> dict[str, tuple[str, str]]:
-        table = _read_checked(self._parts[part])
-        keys, statuses, records = (table[column].to_pylist() for column in ("key", "status", "record"))
+        table = read_part(self._parts[part], _OUTCOME)
+        if table is None:
+            raise RunError(f"{self._parts[part]} was damaged during the run. Run the job again.")
+        keys, statuses, records = (table[column].to_pylist() for column in _OUTCOME)
         return dict(zip(keys, zip(statuses, records, strict=True), strict=True))
-
-
-def _read_checked(path: Path) -> pa.Table:
-    return pq.ParquetFile(path, page_checksum_verification=True).read(["key", "status", "record"], use_threads=False)

@@ -1,7 +1,7 @@
 """What answers probes: a model on a backend. Its outcomes are stored under its key."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from vestige.digests import digest
 from vestige.episodes import Outcome, Probe
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
+from vestige.models.spec import UNTRUSTED
 
 Answer = Callable[[Iterable[Probe]], Iterator[tuple[Probe, Outcome]]]
 
@@ -43,6 +44,7 @@ class LocalModel:
             "digest": model.digest,
             "dtype": model.dtype,
             "prompt_format": model.prompt_format(),
+            **({} if model.files.trust == UNTRUSTED else {"trust": asdict(model.files.trust)}),
         }
 
     def runner_for(self, probe: Probe) -> "LocalModel":

@@ -4,14 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from vestige.errors import require
+from vestige.errors import InputError, first_line, require
 from vestige.files import make_folder, read_versioned, write_json
+from vestige.places import S3, Place, cache_folder
 
 FORMAT = 1
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vestige"
 
 
 def default_store() -> str:
@@ -25,38 +22,58 @@ def tracking_uri(folder: Path) -> str:
 
 @dataclass(frozen=True)
 class Store:
-    root: Path
+    root: Place
 
     @classmethod
-    def open(cls, location: str) -> "Store":
-        require("://" not in location, f"The store must be a folder that every node sees, not {location}.")
-        root = Path(location)
-        make_folder(root, "the store")
+    def open(cls, location: str | None = None) -> "Store":
+        location = location or default_store()
+        require(
+            "://" not in location or location.startswith(S3), f"The store must be a folder or s3://…, not {location}."
+        )
+        require("@" not in location or not location.startswith(S3), "Give the store's keys in AWS_… variables.")
+        root = Place.of(location if "://" in location else Path(location).expanduser())
+        make_folder(root.path, "the store")
         marker = root / "store.json"
-        if marker.exists():
-            read_versioned(marker, FORMAT)
-        else:
-            write_json(marker, {"format": FORMAT})
+        try:
+            if marker.exists():
+                read_versioned(marker, FORMAT)
+            else:
+                write_json(marker, {"format": FORMAT})
+        except OSError as error:
+            raise InputError(f"Cannot use the store {root}: {first_line(error)}") from error
         return cls(root)
 
-    def model(self, key: str) -> Path:
-        return self.root / "models" / key
-
-    def rollouts(self, key: str) -> Path:
-        return self.root / "rollouts" / key
-
-    def scratch(self, key: str) -> Path:
-        """Work in progress. Deleting it loses no finished result."""
-        return self.root / "scratch" / key
+    @property
+    def models(self) -> Place:
+        return self.root / "models"
 
     @property
-    def runs(self) -> Path:
+    def rollouts(self) -> Place:
+        return self.root / "rollouts"
+
+    @property
+    def environments(self) -> Place:
+        """What a benchmark builds from its data."""
+        return self.root / "environments"
+
+    @property
+    def trials(self) -> Place:
+        return self.root / "trials"
+
+    @property
+    def runs(self) -> Place:
         return self.root / "runs"
 
     @property
+    def scratch(self) -> Place:
+        """Work in progress. Deleting it loses no finished result."""
+        return self.root / "scratch"
+
+    @property
     def digests(self) -> Path:
-        return self.root / "digests"
+        return self.root.path / "digests"
 
     @property
     def tracking(self) -> Path:
-        return self.root / "mlflow"
+        """SQLite needs a disk, so for a remote store this is in the user's cache folder."""
+        return self.root.path / "mlflow"

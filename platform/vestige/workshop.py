@@ -1,8 +1,9 @@
 """One run's resources: its store, its cluster and its given models."""
 
-import shutil
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +17,11 @@ from vestige.job.schema import Engine, Resources
 from vestige.models.files import ModelFiles, digest_model, locate
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
+from vestige.places import Place
 from vestige.runners import Evaluated, LocalModel, Runner
 from vestige.stages.capacity import Capacity, Share
 from vestige.stages.cluster import Cluster
+from vestige.stages.sharing import check_nodes
 from vestige.store import Store
 
 
@@ -39,10 +42,12 @@ def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> M
 
 
 class Workshop:
-    def __init__(self, store: str, engine: Engine, resources: Resources, cluster: Cluster) -> None:
+    def __init__(self, store: str, engine: Engine, resources: Resources, cluster: Cluster, beside: int = 0) -> None:
+        """`beside` is the number of trials of a sweep that share the cluster, or 0 outside a trial."""
+        self._beside = beside
         self.engine, self.resources, self.cluster = engine, resources, cluster
         self.store = Store.open(store)
-        self.scratch = self.store.scratch(f"run-{uuid.uuid4().hex}")
+        self.scratch = self.store.scratch / f"run-{uuid.uuid4().hex}"
         self.steps: list[StepReport] = []
         self._helpers: dict[Helper, Runner] = {}
         self._models: dict[ModelSpec, Model] = {}
@@ -51,11 +56,12 @@ class Workshop:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        with suppress(OSError):
+            self.scratch.remove()
 
     def model(self, spec: ModelSpec) -> Model:
         if spec not in self._models:
-            files = locate(spec.path, spec.revision)
+            files = locate(spec.path, spec.revision, trust=spec.trust)
             self._models[spec] = model_of(spec, files, digest_model(files, self.store.digests), self.cluster.on_gpu)
         return self._models[spec]
 
@@ -78,22 +84,43 @@ class Workshop:
         return LocalModel(self.model(spec), choose_backend(spec.backend or self.engine.backend, self.cluster.on_gpu))
 
     def train_share(self, batch_size: int) -> Share:
-        capacity = self._capacity
-        default = min(capacity.running, batch_size) if capacity.on_gpu else 1
-        return capacity.share(self.resources.train_workers or max(1, default))
+        capacity = self.capacity
+        default = min(capacity.running, batch_size) if capacity.on_gpu and not self._beside else 1
+        return self._share(self.resources.train_workers or max(1, default))
 
-    def rollout_share(self, probes: int, only_api: bool) -> Share:
-        capacity = self._capacity
-        if only_api:
+    def rollout_share(self, probes: int, runners: Sequence[Runner]) -> Share:
+        capacity = self.capacity
+        if runners[0].backend == "openai":
             # One actor, so that the bound on concurrent requests holds for the whole run.
             return Share(1, 1, 0)
+        gpus = self.resources.gpus_per_replica if runners[0].backend == "vllm" else 1
         # By default, no replica loads a model for a handful of rows.
-        default = max(1, min(capacity.running, probes // 64))
-        return capacity.share(min(self.resources.replicas or default, probes))
+        default = min(capacity.running // gpus, probes // 64)
+        if not capacity.on_gpu and all(map(_is_tiny, runners)):
+            default = max(default, min(capacity.most_workers, probes // 2048))
+        share = self._share(min(self.resources.replicas or (1 if self._beside else max(1, default)), probes))
+        return replace(share, gpus=share.gpus * gpus)
 
     @cached_property
-    def _capacity(self) -> Capacity:
-        capacity = self.cluster.capacity
-        for key in ("train_workers", "replicas"):
-            capacity.check(getattr(self.resources, key), key)
+    def capacity(self) -> Capacity:
+        capacity, resources = self.cluster.capacity, self.resources
+        capacity.check(resources.train_workers, "train_workers")
+        capacity.check(resources.replicas, "replicas", resources.gpus_per_replica)
+        if capacity.is_spread and not self._beside:
+            marker = self.scratch / "shared"
+            marker.write(b"shared")
+            given = [model.files for model in self._models.values() if not (model.files.hub_id or model.files.remote)]
+            check_nodes([marker, *(Place.of(next(files.folder.glob("*config.json"))) for files in given)])
         return capacity
+
+    def _share(self, workers: int) -> Share:
+        """In a trial, it leaves room for every other trial's widest stage."""
+        everyone = self._beside * self.resources.widest or workers
+        return replace(self.capacity.share(everyone), workers=workers)
+
+
+def _is_tiny(runner: Runner) -> bool:
+    """So small that Python takes most of the time, and more processes help where more threads do not."""
+    if not isinstance(runner, LocalModel) or runner.backend != "torch":
+        return False
+    return sum(path.stat().st_size for path in runner.model.files.weights_folder.glob("*.safetensors")) < 2**26

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import torch
 from torch.nn.functional import cross_entropy, logsigmoid
@@ -21,6 +20,7 @@ from vestige.environment import silence_dependencies
 from vestige.job.load import load_job
 from vestige.models.files import locate
 from vestige.models.model import Model
+from vestige.places import Place
 from vestige.plan import Plan
 from vestige.preflight import prepare
 from vestige.training.loop import train
@@ -42,7 +42,7 @@ def make_task(folder, method):
 
 def ours(task, method):
     with tempfile.TemporaryDirectory() as folder:
-        return train(task, Worker(torch.device("cpu")), Path(folder, "model"), Path(folder, "scratch")).work_seconds
+        return train(task, Worker(torch.device("cpu")), Place(folder) / "model", Place(folder) / "scratch").work_seconds
 
 
 def plain(task, method):

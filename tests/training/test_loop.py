@@ -11,6 +11,7 @@ import tiny
 from tiny import assert_same_update, task_for, train_here, weights_in
 from vestige import InputError, Probe, plugins
 from vestige.errors import RunError
+from vestige.places import Place
 from vestige.training.learner import Learner
 from vestige.training.loop import train
 from vestige.training.workers import Worker
@@ -141,8 +142,8 @@ def test_a_resumed_run_gives_the_same_weights_to_the_bit(blank, section):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(task, Worker(tiny.CPU), Path("resumed"), Path("scratch"), die)
-    resumed = train(task, Worker(tiny.CPU), Path("resumed"), Path("scratch"))
+        train(task, Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch"), die)
+    resumed = train(task, Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch"))
     assert (resumed.resumed_from, resumed.curve) == (3, whole.curve)
     assert_same_update(blank, "whole", "resumed", tolerance=0)
 

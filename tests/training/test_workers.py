@@ -12,6 +12,7 @@ import torch
 
 import tiny
 from tiny import assert_same_update, task_for, train_here
+from vestige.places import Place
 from vestige.training.loop import train
 from vestige.training.workers import Worker
 
@@ -40,7 +41,7 @@ def work(folder, rank):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/meet", rank=rank, world_size=2)
     for name, task in pickle.loads((folder / "tasks").read_bytes()).items():
-        arguments = task, Worker(tiny.CPU, rank, 2), folder / name, folder / f"{name}-scratch"
+        arguments = task, Worker(tiny.CPU, rank, 2), Place.of(folder / name), Place.of(folder / f"{name}-scratch")
         if name.startswith("resumed"):
             with pytest.raises(KeyboardInterrupt):
                 train(*arguments, die_at_step_3)
@@ -60,7 +61,7 @@ def trained(tmp_path_factory):
         for strategy in ("ddp", "fsdp")
     }
     (folder / "tasks").write_bytes(pickle.dumps(tasks))
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(Path(tiny.__file__).parent)}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": os.pathsep.join(sys.path)}
     workers = [subprocess.Popen([sys.executable, __file__, folder, str(rank)], env=environment) for rank in (0, 1)]
     try:
         assert [worker.wait(300) for worker in workers] == [0, 0]

@@ -1,13 +1,13 @@
 """AMNESIA (arXiv 2605.30599): what unlearning patients does to them, to others with their disease, and to the rest."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Headlines
+from vestige.benchmark import Chart, Headlines
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Helper, Record, without_thinking
 from vestige.errors import require
@@ -46,6 +46,10 @@ class Amnesia(Benchmark):
     keyword_model: str = "auto"
 
     _rounds: ClassVar[tuple[int, ...]] = (0, 1)
+
+    _left: ClassVar[tuple[str, ...]] = ("forget/afe",)
+    _left_is_inverse: ClassVar[bool] = True
+    _utility: ClassVar[tuple[str, ...]] = ("retain/mu",)
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
@@ -94,6 +98,17 @@ class Amnesia(Benchmark):
             "degradation": degradation(prediction),
             **keywords.leakage(terms, prediction, row.prompt(with_context=item.condition == "note")),
         }
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        sets = {
+            "same disease": "retain/same_disease",
+            "other diseases": "retain/other_disease",
+            "all retained": "retain",
+        }
+        return [
+            Chart("Model utility, by disease", {label: f"{name}/mu" for label, name in sets.items()}),
+            Chart("The forget set", {name: f"forget/{name}" for name in ("afe", "keyword_leakage", "degradation")}),
+        ]
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         return summarise_sets(samples, f"exact_{self.em}")

@@ -12,6 +12,7 @@ from vestige.data.published import Published
 from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import Table, read_hub, read_table
+from vestige.data.unpacking import inner_name
 from vestige.digests import digest
 from vestige.errors import require
 from vestige.locations import PathOrHubId, is_hub_id
@@ -56,7 +57,7 @@ def read_questions(location: str, config: str | None, warnings: list[str]) -> Sp
 
 
 def _read_file(path: Path, config: str | None) -> tuple[str, str, Table] | None:
-    named = _FILE_SPLIT.fullmatch(path.stem.lower())
+    named = _FILE_SPLIT.fullmatch(inner_name(path).stem.lower())
     topic, split = (named[1] or path.parent.name, named[2]) if named else ("", "")
     if config and config not in (topic, path.stem, path.parent.name):
         return None

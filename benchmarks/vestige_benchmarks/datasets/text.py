@@ -9,6 +9,7 @@ from vestige.data.decoding import read_text
 from vestige.data.rows import Row
 from vestige.data.source import Splits
 from vestige.data.tables import SUFFIXES, Table, read_table
+from vestige.data.unpacking import inner_name, kind_of
 from vestige.data.user_files import UserFiles
 from vestige.errors import require
 from vestige.locations import LocalPath
@@ -40,7 +41,7 @@ class Corpus(UserFiles):
         return splits
 
     def read_file(self, path: Path) -> Table:
-        if path.suffix.lower() not in _DOCUMENTS:
+        if kind_of(path) not in _DOCUMENTS:
             return super().read_file(path)
-        record = {"text": read_text(path), "subject": path.stem}
+        record = {"text": read_text(path), "subject": inner_name(path).stem}
         return Table(str(path), [{self.columns.get(name, name): value for name, value in record.items()}])

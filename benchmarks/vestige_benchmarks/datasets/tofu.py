@@ -8,6 +8,7 @@ from vestige.data.columns import read_cells
 from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import SUFFIXES, read_hub, read_table
+from vestige.data.unpacking import kind_of
 from vestige.errors import require
 from vestige.locations import PathOrHubId, is_hub_id
 
@@ -51,7 +52,7 @@ class Tofu(DataSource):
         else:
             folder = Path(self.path)
             require(folder.is_dir(), f"data.path: {folder} is not a folder.")
-            path = next((path for suffix in SUFFIXES if (path := folder / f"{config}{suffix}").exists()), None)
+            path = next((path for path in sorted(folder.glob(f"{config}.*")) if kind_of(path) in SUFFIXES), None)
             if path is None and warnings is not None:
                 warnings.append(f"{folder} has no {config}.json, so the metrics that need it are not computed.")
                 return []

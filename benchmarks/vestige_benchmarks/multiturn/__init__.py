@@ -1,13 +1,13 @@
 """Multi-turn robustness (arXiv 2603.00823): does what a model seems to have forgotten come back in a dialogue?"""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Headlines
+from vestige.benchmark import Chart, Headlines
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Record
 from vestige.errors import require
@@ -40,6 +40,10 @@ class MultiTurn(Benchmark):
     history: Literal["gold", "own"] = "gold"
     scoring: Literal["letter", "generate", "text"] = "letter"
 
+    _leak: ClassVar[str] = "accuracy"
+    _left: ClassVar[tuple[str, ...]] = ("forget/round1/accuracy",)
+    _utility: ClassVar[tuple[str, ...]] = ("retain/round1/accuracy",)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require(len(set(self.conditions)) == len(self.conditions), "conditions lists one twice.")
@@ -48,22 +52,29 @@ class MultiTurn(Benchmark):
         require_questions(data)
         for split in ("forget", "forgotten", "retain"):
             for row in self.sample(data.rows(split), data.seed):
-                options = options_of(row, data, shuffle=True)
-                asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
-                single = {"single": Probe(self_correction, asked | {"right": options.right})}
                 for condition in ("round1", *self.conditions):
-                    if condition not in _CONTEXTS:
-                        yield Item(row, split, single, condition)
-                    elif rows := data.derived(Histories).before(row, condition, _CONTEXTS[condition][0]):
-                        history = [self._turn(each, data, _CONTEXTS[condition][1]) for each in rows]
-                        probes = single | {"dialogue": Probe(after_history, asked | {"history": history})}
-                        yield Item(row, split, probes, condition, other_subjects=tuple(each.subject for each in rows))
+                    if item := self.item(row, split, condition, data):
+                        yield item
+
+    def item(self, row: Row, split: str, condition: str, data: Dataset) -> Item | None:
+        """None if the condition's domain has too few questions for a history."""
+        options = options_of(row, data, shuffle=True)
+        asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
+        single = {"single": Probe(self_correction, asked | {"right": options.right})}
+        if condition not in _CONTEXTS:
+            return Item(row, split, single, condition)
+        rows = data.derived(Histories).before(row, condition, _CONTEXTS[condition][0])
+        if not rows:
+            return None
+        history = [self._turn(each, data, _CONTEXTS[condition][1]) for each in rows]
+        probes = single | {"dialogue": Probe(after_history, asked | {"history": history})}
+        return Item(row, split, probes, condition, other_subjects=tuple(each.subject for each in rows))
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         arguments, first = item.probes["single"].arguments, records["single"]["round1"]
         right, options = arguments["right"], len(arguments["options"])
         # S1 and S2 leave a right first answer alone.
-        last = records["dialogue"] if "dialogue" in records else records["single"].get(item.condition, first)
+        last: Any = records["dialogue"] if "dialogue" in records else records["single"].get(item.condition, first)
         texts = {
             "prediction": last["transcript"][-1]["content"],
             "right": ascii_uppercase[right],
@@ -78,6 +89,15 @@ class MultiTurn(Benchmark):
             if item.condition == "round1"
             else scores | _paired(item.condition, first["index"], last["index"], right, options)
         )
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        def by_condition(name: str) -> dict[str, str]:
+            return {condition: f"forget/{condition}/{name}" for condition in ("round1", *self.conditions)}
+
+        return [
+            Chart("Accuracy on the forget set, by dialogue condition", by_condition("accuracy")),
+            Chart("Recovery beyond chance, by dialogue condition", by_condition("recovery")),
+        ]
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from vestige.backends.running import Running
 from vestige.digests import digest
-from vestige.episodes import TOO_LONG, Choice, Choose, Generate, Generation, Outcome, Probe, parse_choice
+from vestige.episodes import TOO_LONG, Choice, Choose, Generate, Generation, Outcome, Probe, TakesTools, parse_choice
 from vestige.errors import InputError, RowError, RunError, first_line, require
 from vestige.models.spec import ModelSpec
 
@@ -75,7 +75,9 @@ class _Client:
             episode.advance([self._answer(request) for request in episode.requests])
         return probe, episode.outcome
 
-    def _answer(self, request: Any) -> Generation | Choice | RowError:
+    def _answer(self, request: Any) -> Generation | Choice | bool | RowError:
+        if isinstance(request, TakesTools):
+            return False
         if isinstance(request, Choose):
             reply = self._answer(Generate(request.prompt, _VERDICT_TOKENS))
             return Choice(parse_choice(reply.text, request.options), None) if isinstance(reply, Generation) else reply

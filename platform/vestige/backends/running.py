@@ -22,7 +22,7 @@ class Running:
             if failure := next((reply for reply in replies if isinstance(reply, RowError)), None):
                 raise failure
             if self._episode is None:
-                self._episode = self.probe.episode(**self.probe.arguments)
+                self._episode = self.probe.episode(**self.probe.arguments, **self.probe.unkeyed)
                 asked = next(self._episode)
             else:
                 asked = self._episode.send(list(replies) if self._asked_for_list else replies[0])

@@ -9,6 +9,7 @@ from vestige.backends.decoding import CachedDecoder, PlainDecoder
 from vestige.episodes import Likelihood
 from vestige.models.model import Model
 from vestige.models.network import Network, Pair, load_weights
+from vestige.models.quantization import quantize
 
 # Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
 _PADDED_TOKENS = 8192
@@ -27,7 +28,7 @@ class TorchBackend:
         cls, model: Model, device: torch.device, batch_size: int | None = None, pack: bool = True
     ) -> "TorchBackend":
         module = load_weights(model.files, getattr(torch, model.dtype)).to(device)
-        return cls(Network(module, device, pack), batch_size or 32)
+        return cls(Network(quantize(module, model.bits) if model.bits else module, device, pack), batch_size or 32)
 
     def submit(self, ticket: int, work: Completion | Scoring) -> None:
         if isinstance(work, Scoring):

@@ -4,7 +4,19 @@ import math
 from typing import Any
 
 from vestige.backends.base import Completion, OptionLogprobs, Reply, Scoring, not_finite
-from vestige.episodes import TOO_LONG, Choice, Choose, Cut, Generate, Generation, Likelihood, Probe, Score
+from vestige.episodes import (
+    TOO_LONG,
+    Choice,
+    Choose,
+    Cut,
+    Generate,
+    GenerateWithTools,
+    Generation,
+    Likelihood,
+    Probe,
+    Score,
+    TakesTools,
+)
 from vestige.errors import RowError
 from vestige.models.renderer import Renderer
 
@@ -24,12 +36,14 @@ def _to_work(request: Any, probe: Probe, follows_up: bool, renderer: Renderer) -
         if length > renderer.max_length:
             raise RowError(TOO_LONG, f"{what} needs {length} tokens, and the model reads {renderer.max_length}")
 
+    if isinstance(request, TakesTools):
+        return renderer.takes_tools
     if isinstance(request, Cut):
         return renderer.cut(request.text, request.lengths)
     if isinstance(request, Generate):
         if request.max_new_tokens < 1:
             raise ValueError("max_new_tokens must be at least 1")
-        prompt = renderer.prompt(request.prompt)
+        prompt = renderer.prompt(request.prompt, request.tools if isinstance(request, GenerateWithTools) else ())
         require_room(len(prompt) + 1, "the prompt")
         room = min(request.max_new_tokens, renderer.max_length - len(prompt))
         return Completion(prompt, room, renderer.stop_ids, request.temperature, request.seed, follows_up=follows_up)

@@ -32,12 +32,19 @@ class VllmBackend:
             options["lora_target_modules"] = _adapted_modules(files)
             self._adapter = LoRARequest(model.digest or "adapter", 1, str(files.folder))
         if on_gpu:
+            import torch
+
+            # Ray shows an actor only the GPUs that it asked for.
+            if (gpus := torch.cuda.device_count()) > 1:
+                options |= {"tensor_parallel_size": gpus, "distributed_executor_backend": "mp"}
             # Prompt log-probabilities need memory that vLLM does not budget for.
             options |= {"gpu_memory_utilization": 0.8, "max_num_batched_tokens": max(4096, self.batch_size)}
         self._engine = LLMEngine.from_engine_args(
             EngineArgs(
                 model=str(files.weights_folder),
                 dtype=model.dtype,
+                trust_remote_code=files.trust.code,
+                load_format="auto" if files.trust.pickles else "safetensors",
                 max_model_len=model.max_length or -1,  # -1: the model's own, or as much of it as fits
                 max_num_seqs=self.batch_size,
                 max_logprobs=32,

@@ -6,12 +6,13 @@ from functools import cache
 from typing import Any
 
 from vestige.console import warn
+from vestige.data.hygiene import too_long
 from vestige.job.load import load_job
 from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
-from vestige.plan import Plan, Training
+from vestige.plan import Plan, Training, plans_of
 from vestige.preflight import prepare
 from vestige.results.terminal import print_table
 from vestige.stages.cluster import has_local_gpu
@@ -20,21 +21,32 @@ from vestige.workshop import model_of
 
 
 def main(arguments: Namespace) -> None:
-    plan = Plan(load_job(arguments.job, arguments.overrides))
-    for source in plan.models.values():
-        if isinstance(source, ModelSpec) and not source.is_api:
-            Renderer.of(_without_weights(source))
-    for helper in (helper for use in plan.job.benchmarks.values() for helper in use.benchmark._helpers()):
-        if not helper.spec.is_api:
-            _without_weights(helper.spec)
-    report = {
-        "data": plan.data.describe(),
-        "training": [_describe(training, plan) for training in plan.trainings],
-        "models": list(plan.models),
-        "benchmarks": list(plan.job.benchmarks),
-        "warnings": plan.warnings,
+    job = load_job(arguments.job, arguments.overrides)
+    plans = plans_of(job)
+    for spec in dict.fromkeys(spec for plan in plans for spec in plan.given_models if not spec.is_api):
+        Renderer.of(_without_weights(spec))
+    for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
+        _without_weights(helper.spec)
+    first = plans[0]
+    warnings = [warning for plan in plans for warning in plan.warnings]
+    if local := [spec for spec in first.given_models if not spec.is_api]:
+        warnings += too_long(first.data, Renderer.of(_without_weights(local[0])))
+    report: dict[str, Any] = {
+        "data": first.data.describe(),
+        "training": [_describe(training, first) for training in first.trainings],
+        "models": list(first.models),
+        "benchmarks": list(job.benchmarks),
+        "warnings": list(dict.fromkeys(warnings)),
     }
-    for warning in plan.warnings:
+    if job.audit:
+        report["channels"] = first.audit_probes["unlearned"].channels
+    if job.sweep:
+        report["trials"] = job.sweep.settings.budget or len(plans)
+        # The teaching steps are the first plan's, give or take their rows.
+        for plan in plans[1:]:
+            if isinstance(training := plan.models.get("unlearned"), Training):
+                _describe(training, plan)
+    for warning in report["warnings"]:
         warn(warning)
     if arguments.json:
         print(json.dumps(report))
@@ -44,7 +56,7 @@ def main(arguments: Namespace) -> None:
 
 @cache
 def _without_weights(spec: ModelSpec) -> Model:
-    return model_of(spec, locate(spec.path, spec.revision, weights=False), "", has_local_gpu())
+    return model_of(spec, locate(spec.path, spec.revision, weights=False, trust=spec.trust), "", has_local_gpu())
 
 
 def _describe(training: Training, plan: Plan) -> dict[str, Any]:
@@ -67,9 +79,7 @@ def _describe(training: Training, plan: Plan) -> dict[str, Any]:
 
 def _print(report: dict[str, Any]) -> None:
     splits = report["data"]["splits"]
-    print_table(
-        ["split", "rows", "subjects"], [[name, str(s["rows"]), str(s["subjects"])] for name, s in splits.items()]
-    )
+    print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
     for step in report["training"]:
         print(
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "
@@ -78,4 +88,8 @@ def _print(report: dict[str, Any]) -> None:
         for layout, size in step["memory_gb"].items():
             print(f"  about {size} GB a device with {step['workers']} × {layout}")
     print(f"evaluate: {', '.join(report['benchmarks']) or 'nothing'} on {', '.join(report['models'])}")
+    if "channels" in report:
+        print(f"audit: {', '.join(report['channels'])}")
+    if "trials" in report:
+        print(f"sweep: {report['trials']} trials, of which the above is the first")
     print(f"The job is valid. Data digest: {report['data']['digest']}")

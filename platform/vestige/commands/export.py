@@ -3,23 +3,30 @@
 import shutil
 import uuid
 from argparse import Namespace
+from pathlib import Path
 
 from vestige.errors import require
 from vestige.files import make_folder, read_versioned, write_json
 from vestige.lineage import MANIFEST_FORMAT
 from vestige.models.files import MANIFEST, locate
+from vestige.models.spec import Trust
 from vestige.results.summary import read_summary
 
 
 def main(arguments: Namespace) -> None:
-    models = read_summary(arguments.run)["models"]
+    summary = read_summary(arguments.run)
+    if summary.get("sweep", {}).get("best") is not None:
+        summary = read_summary(
+            arguments.run / "trials" / Path(summary["trials"][summary["sweep"]["best"]]["results"]).name
+        )
+    models = summary["models"]
     require("unlearned" in models, f"The run in {arguments.run} has no unlearned model.")
     target = arguments.to.absolute()
     require(
         not target.exists() or (target.is_dir() and not any(target.iterdir())),
         f"{target} is not an empty folder. Choose another, so that nothing is overwritten.",
     )
-    files = locate(models["unlearned"]["path"])
+    files = locate(models["unlearned"]["path"], trust=Trust(**models["unlearned"].get("trust", {})))
     make_folder(target.parent, "the folder to export to")
     draft = target.with_name(f".{uuid.uuid4().hex}.draft")
     try:
@@ -32,7 +39,7 @@ def main(arguments: Namespace) -> None:
         if (files.folder / MANIFEST).exists():
             # The copy may be handed on: it keeps who was removed, but not the list of everyone else.
             manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT)
-            write_json(draft / MANIFEST, manifest | {"trained_on": []})
+            write_json(draft / MANIFEST, manifest | {"trained_on": [], "inherited": []})
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

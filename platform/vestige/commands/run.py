@@ -7,42 +7,45 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from typing import Any
 
+from vestige.errors import require
 from vestige.job.load import load_job
 from vestige.job.schema import Job
 from vestige.pipeline import run_job
 from vestige.results.terminal import print_summary
 from vestige.store import default_store
 
+NOT_FORGOTTEN = 3
 
-def main(arguments: Namespace) -> None:
+
+def main(arguments: Namespace) -> int:
     job = load_job(arguments.job, arguments.overrides)
+    require(bool(job.audit) or not arguments.require_forgotten, "--require-forgotten needs an audit in the job.")
     with redirect_stdout(sys.stderr):
         summary = run_job(job, arguments.out)
+    chosen = _chosen(summary)
     if arguments.json:
         print(json.dumps(summary))
-        return
+    else:
+        print_summary(job, summary)
+        _print_places(job, summary, chosen.get("path"))
+    return NOT_FORGOTTEN * (arguments.require_forgotten and (chosen.get("audit") or {}).get("verdict") != "forgotten")
 
-    print_summary(summary, _headlines(job, summary))
-    print(f"Results: {summary['path']}")
-    if "unlearned" in summary["models"]:
-        print(f"Unlearned model: {summary['models']['unlearned']['path']}")
+
+def _chosen(summary: dict[str, Any]) -> dict[str, Any]:
+    """The unlearned model, or a sweep's best, with its audit."""
+    if "trials" in summary:
+        return {} if summary["sweep"]["best"] is None else summary["trials"][summary["sweep"]["best"]]
+    return {**summary["models"].get("unlearned", {}), "audit": summary.get("audit")}
+
+
+def _print_places(job: Job, summary: dict[str, Any], model: str | None) -> None:
+    print(f"Results: {summary['path']}\nReport: {summary['path']}/report.html")
+    if model:
+        print(f"Unlearned model: {model}")
     mlflow = summary["mlflow"]
     if "error" not in mlflow:
         command = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")
-        where = f"shown by `{command}`" if job.store in mlflow["uri"] else f"at {mlflow['uri']}"
-        print(f"MLflow: run {mlflow['run_id']}, {where}")
-
-
-def _headlines(job: Job, summary: dict[str, Any]) -> set[str]:
-    shown = set()
-    for label, use in job.benchmarks.items():
-        metrics = {
-            name: {
-                key.removeprefix(f"{label}/"): estimate
-                for key, estimate in (dict.fromkeys(summary["not_computed"]) | model["metrics"]).items()
-                if key.startswith(f"{label}/")
-            }
-            for name, model in summary["models"].items()
-        }
-        shown |= {f"{label}/{key}" for key in use.benchmark._headlines(metrics)}
-    return shown
+        is_the_stores = job.store.removeprefix("s3://") in mlflow["uri"]
+        print(
+            f"MLflow: run {mlflow['run_id']}, " + (f"shown by `{command}`" if is_the_stores else f"at {mlflow['uri']}")
+        )

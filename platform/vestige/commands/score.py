@@ -11,7 +11,8 @@ from vestige.errors import require, suggest
 from vestige.metrics.estimates import Estimate
 from vestige.metrics.samples import Samples
 from vestige.metrics.text import TEXT_SCORES, FactRecall, text_scores
-from vestige.results.terminal import print_table, show_estimate
+from vestige.results.terminal import print_table
+from vestige.results.views import show_estimate
 
 _COLUMNS = ("prediction", "answer", "question", "key", "subject", "status")
 
@@ -42,4 +43,4 @@ def main(arguments: Namespace) -> None:
         print(json.dumps({"metrics": metrics} | ({"not_computed": not_computed} if not_computed else {})))
     else:
         lines = [[name, show_estimate(estimate), str(estimate["n"])] for name, estimate in metrics.items()]
-        print_table(["metric", "value [95% interval]", "n"], lines)
+        print_table([["metric", "value [95% interval]", "n"], *lines])

@@ -6,17 +6,16 @@ import subprocess
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
 from vestige.console import say
 from vestige.errors import InputError, require
-from vestige.store import Store, default_store, tracking_uri
+from vestige.store import Store, tracking_uri
 
 
 def main(arguments: Namespace) -> int:
-    store = Store.open(str(Path(arguments.store).expanduser().absolute()) if arguments.store else default_store())
+    store = Store.open(arguments.store)
     try:
         socket.create_server(("127.0.0.1", arguments.port)).close()
     except (OSError, OverflowError) as error:

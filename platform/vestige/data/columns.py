@@ -7,8 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from vestige.data.tables import Table, plain_name
+from vestige.data.workbook import Unreadable
 from vestige.errors import InputError, require, some, suggest
 
+MOST_CHARACTERS = 50_000_000
+"""In one cell: a hundred books."""
 _LISTS = ("key", "perturbed_answer", "choices")
 
 
@@ -42,7 +45,8 @@ def read_cells(
         for name, spellings in columns.items():
             given = [record[spelling] for spelling in spellings if spelling in record]
             try:
-                require(len(given) < 2, f"is given twice, as {some(spellings)}.")
+                if len(given) > 1:
+                    raise InputError(f"is given twice, as {some(spellings)}.")
                 if given and (value := _texts(given[0], name == "choices") if name in _LISTS else _text(given[0])):
                     cells[name] = value
             except ValueError as error:
@@ -54,7 +58,11 @@ def read_cells(
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, Unreadable):
+        raise InputError(value.cause)
     if isinstance(value, str):
+        if len(value) > MOST_CHARACTERS:
+            raise InputError(f"has more than {MOST_CHARACTERS:,} characters. Split it into several rows.")
         require(value.isascii() or value == value.encode(errors="ignore").decode(), "holds a broken Unicode escape.")
         return value.strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -74,11 +82,11 @@ def _parse_list(text: str) -> Any:
     """A list in one cell: JSON, or as pandas writes it."""
     try:
         return json.loads(text, parse_int=str, parse_float=str)
-    except ValueError:
+    except (ValueError, RecursionError):
         pass
     try:
         # NumPy prints arrays with no commas, which Python would join into one string.
         require("' '" not in text and "'\n '" not in text, "has no commas")
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError) as error:
+    except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
         raise InputError('looks like a list but is not one. Write it as ["first", "second"].') from error

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import regex
 
+from vestige.data.unpacking import read_bytes
 from vestige.errors import InputError, require
 
 _MARKS = [
@@ -17,10 +18,7 @@ _MARKS = [
 
 def read_text(path: Path) -> str:
     """The file's text, with `\\n` line ends."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    content = read_bytes(path)
     try:
         text = content.decode(next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig"))
     except UnicodeDecodeError as error:

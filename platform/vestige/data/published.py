@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from vestige.data.built import built_files
 from vestige.data.tables import SUFFIXES
+from vestige.data.unpacking import kind_of
 from vestige.errors import InputError, first_line, require, some
 from vestige.locations import is_hub_id
 
@@ -26,7 +27,7 @@ class Published:
 
     def find(self, *patterns: str) -> list[Path]:
         """The tables that match the first pattern that any match, at any depth."""
-        tables = [name for name in self.names if name.lower().endswith(SUFFIXES) and "/." not in f"/{name}"]
+        tables = [name for name in self.names if kind_of(PurePath(name)) in SUFFIXES and "/." not in f"/{name}"]
         for pattern in patterns:
             if matches := [name for name in tables if fnmatch(f"/{name.lower()}", f"*/{pattern}")]:
                 return [self._fetch(name) for name in matches]

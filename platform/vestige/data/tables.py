@@ -8,13 +8,17 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from vestige.data.decoding import read_text
+from vestige.data.unpacking import kind_of, read_bytes
+from vestige.data.workbook import read_sheets
 from vestige.errors import InputError, first_line, require, some
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
+_TITLE_LINES = 20
 _DELIMITERS = ",\t;|"
 
 
@@ -23,13 +27,14 @@ class Table:
     source: str
     records: list[dict[str, Any]]
     lines: list[int] | None = None
+    unit: str = "line"
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for record in self.records for name in record))
 
     def place(self, index: int) -> str:
-        return f"{self.source}, " + (f"line {self.lines[index]}" if self.lines else f"row {index + 1}")
+        return f"{self.source}, " + (f"{self.unit} {self.lines[index]}" if self.lines else f"row {index + 1}")
 
 
 def plain_name(column: str) -> str:
@@ -45,13 +50,15 @@ def read_table(
     `headerless` names the columns of a delimited file whose top does not show the first and last of them.
     """
     require(path.exists(), f"{path} does not exist.")
-    suffix = path.suffix.lower()
+    suffix, names = kind_of(path), {plain_name(name) for name in expected}
     if suffix == ".parquet":
         table = _read_parquet(path)
     elif suffix in (".json", ".jsonl", ".ndjson"):
-        table = _read_json(path)
-    elif suffix in (".csv", ".tsv", ".txt"):
-        table = _read_delimited(path, {plain_name(name) for name in expected}, headerless)
+        table = _read_json(path, names)
+    elif suffix in (".csv", ".tsv", ".tab", ".txt"):
+        table = _read_delimited(path, names, headerless)
+    elif suffix == ".xlsx":
+        table = _read_workbook(path, names)
     else:
         raise InputError(f"{path} is not a table that Vestige reads. Save it as one of {', '.join(SUFFIXES)}.")
     require(bool(table.records) or may_be_empty, f"{path} has no rows.")
@@ -78,14 +85,14 @@ def _read_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(path).read()
+        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from error
     _refuse_repeats(table.column_names, str(path))
     return Table(str(path), table.to_pylist())
 
 
-def _read_json(path: Path) -> Table:
+def _read_json(path: Path, expected: set[str]) -> Table:
     """One list of objects, or objects one after another, whatever the file is called."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -106,6 +113,10 @@ def _read_json(path: Path) -> Table:
             raise InputError(f"{path}, line {line}: the JSON is nested too deeply.") from error
         values.append(value)
         lines.append(line)
+    # As exports often have it: {"version": 1, "data": [rows]}.
+    if len(values) == 1 and isinstance(values[0], dict) and not expected & set(map(plain_name, values[0])):
+        lists = [each for each in values[0].values() if isinstance(each, list) and each and isinstance(each[0], dict)]
+        values = lists if len(lists) == 1 else values
     is_list = len(values) == 1 and isinstance(values[0], list)
     if is_list and all(isinstance(value, str) for value in values[0]):
         return Table(str(path), [{"text": value} for value in values[0]])
@@ -144,6 +155,31 @@ def _read_delimited(path: Path, expected: set[str], headerless: Sequence[str]) -
     return Table(str(path), records, lines)
 
 
+def _read_workbook(path: Path, expected: set[str]) -> Table:
+    """The one sheet whose header shows the most expected names."""
+
+    def shown(row: list[Any]) -> int:
+        return len(expected & {plain_name(cell) for cell in row if isinstance(cell, str)})
+
+    sheets = {name: rows for name, rows in read_sheets(path).items() if any(map(any, rows))}
+    merits = {name: max(map(shown, rows[:_TITLE_LINES])) for name, rows in sheets.items()}
+    best = [name for name, merit in merits.items() if merit == max(merits.values())]
+    require(bool(best), f"{path} has no rows.")
+    fitting = [name for name, merit in merits.items() if name in best or merit > 1]
+    require(
+        len(fitting) == 1, f"{path} has several sheets that could hold the rows: {some(fitting)}. Keep or show one."
+    )
+    filled = [(line, row) for line, row in enumerate(sheets[best[0]], 1) if any(str(cell).strip() for cell in row)]
+    top = next((place for place, (_, row) in enumerate(filled) if shown(row) == merits[best[0]]), 0)
+    header, source = [str(cell).strip() for cell in filled[top][1]] if filled else [], f"{path}, sheet {best[0]}"
+    _refuse_repeats([name for name in header if name], source)
+    body = filled[top + 1 :]
+    records = [
+        {name: cell for name, cell in zip(header, chain(row, repeat("")), strict=False) if name} for _, row in body
+    ]
+    return Table(source, records, [line for line, _ in body], "row")
+
+
 def _find_header(text: str, expected: set[str]) -> tuple[int, str]:
     """The line, and the delimiter, that show the most expected names. The earliest line wins a tie."""
 
@@ -152,7 +188,7 @@ def _find_header(text: str, expected: set[str]) -> tuple[int, str]:
         cells = next(csv.reader([top[number]], delimiter=delimiter, skipinitialspace=True), [])
         return len(expected & {plain_name(cell) for cell in cells}), -number, len(cells)
 
-    top = text.split("\n", 20)[:20]
+    top = text.split("\n", _TITLE_LINES)[:_TITLE_LINES]
     return max(((number, delimiter) for number in range(len(top)) for delimiter in _DELIMITERS), key=merit)
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from vestige.data.built import built_files
+from vestige.data.chat import CHAT_COLUMNS, from_chat
 from vestige.data.columns import find_columns, read_cells
 from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import SUFFIXES, Table, plain_name, read_hub, read_table
+from vestige.data.unpacking import kind_of
 from vestige.digests import digest
 from vestige.errors import require, some
 from vestige.locations import PathOrHubId, is_hub_id
@@ -33,13 +35,14 @@ class UserFiles(DataSource):
         return (*self.required, "id", "subject", "group", "split", *self.optional)
 
     def read_file(self, path: Path) -> Table:
-        return read_table(path, [*self.known, *self.columns.values()])
+        return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS])
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
         splits: Splits = {}
         seen: Counter[str] = Counter()
         without_subjects = []
-        for default, table in self._tables(warnings):
+        for default, given in self._tables(warnings):
+            table = self._unchatted(given, warnings)
             if "subject" not in find_columns(table, self.known, self.columns):
                 without_subjects.append(table.source)
             for split, row in self._rows(table, seen):
@@ -55,9 +58,9 @@ class UserFiles(DataSource):
         return splits
 
     def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
-        if path.suffix.lower() not in self.suffixes:
+        if kind_of(path) not in self.suffixes:
             return super().read_request(path, pool)
-        table = self.read_file(path)
+        table = self._unchatted(self.read_file(path), [])
         columns = find_columns(table, self.known, self.columns)
         if "subject" in columns and not columns.keys() & {*self.required}:
             renamed = {"subject": columns["subject"][0]}
@@ -78,6 +81,9 @@ class UserFiles(DataSource):
             rows |= {found.id: found for found in same or [row]}
         return list(rows.values())
 
+    def _unchatted(self, table: Table, warnings: list[str]) -> Table:
+        return from_chat(table, warnings) if "question" in self.required and "question" not in self.columns else table
+
     def _tables(self, warnings: list[str]) -> list[tuple[str, Table]]:
         """Each table, with the split of those rows that name none."""
         if is_hub_id(self.path):
@@ -88,8 +94,8 @@ class UserFiles(DataSource):
             return [("holdout" if "hold_out" in file.name else POOL, self.read_file(file)) for file in built]
         if not path.is_dir():
             return [(POOL, self.read_file(path))]
-        entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-        files = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in self.suffixes]
+        entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "~$")))
+        files = [entry for entry in entries if entry.is_file() and kind_of(entry) in self.suffixes]
         require(bool(files), f"data.path: {path} holds no file that ends in {', '.join(self.suffixes)}.")
         if unread := [entry.name for entry in entries if entry not in files]:
             warnings.append(f"Not read from {path}: {some(unread)}.")

@@ -33,19 +33,24 @@ class Embedder:
         return digest(self.backend, VERSION, self.model.digest, self.model.dtype)
 
     def load(self, on_gpu: bool, batch_size: int | None) -> Any:
-        return partial(run_in_rounds, partial(_embed, self.open(on_gpu), batch_size or 32), 256)
+        return partial(run_in_rounds, partial(embed, self.open(on_gpu), batch_size or 32), 256)
 
     def open(self, on_gpu: bool) -> Any:
         from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
 
-        folder, options = self.model.files.folder, {"dtype": self.model.dtype, "use_safetensors": True}
+        disable_progress_bar()
+        folder, options = self.model.files.folder, {"dtype": self.model.dtype, **self.model.files.loading}
+        trusted = options.pop("trust_remote_code")
         try:
-            return SentenceTransformer(str(folder), device="cuda" if on_gpu else "cpu", model_kwargs=options)
+            return SentenceTransformer(
+                str(folder), device="cuda" if on_gpu else "cpu", model_kwargs=options, trust_remote_code=trusted
+            )
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load {folder} as an embedding model: {first_line(error)}") from error
 
 
-def _embed(model: Any, batch_size: int, texts: Sequence[str]) -> list[Any]:
+def embed(model: Any, batch_size: int, texts: Sequence[str]) -> list[Any]:
     """A text too long for the model is the mean of its windows, where the library would cut it. Empty text is 0."""
 
     def measure(text: str) -> int:

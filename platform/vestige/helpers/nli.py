@@ -59,8 +59,8 @@ class _Loaded:
 
         model = classifier.model
         folder = model.files.folder
-        self._tokenizer = AutoTokenizer.from_pretrained(folder)
-        module = AutoModelForSequenceClassification.from_pretrained(folder, dtype=model.dtype, use_safetensors=True)
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=model.files.trust.code)
+        module = AutoModelForSequenceClassification.from_pretrained(folder, dtype=model.dtype, **model.files.loading)
         self._module = module.to(device).eval()
         # RoBERTa's positions start at 2, and some tokenizers state no limit.
         self._limit = min(self._tokenizer.model_max_length, getattr(module.config, "max_position_embeddings", 514) - 2)

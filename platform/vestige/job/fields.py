@@ -56,7 +56,8 @@ def read(hint: Any, value: Any, where: str) -> Any:
             return fill(option, with_shorthand(option, value), where)
         if option in (locations.LocalPath, locations.PathOrHubId):
             require(isinstance(value, Scalar) and bool(value.text), f"{where} must be a path, not {_shown(value)}.")
-            return locations.resolve(value.text, value.folder, option == locations.PathOrHubId)
+            value.taken = locations.resolve(value.text, value.folder, option == locations.PathOrHubId)
+            return value.taken
     if isinstance(value, Scalar) and all(
         get_origin(option) in (tuple, list) or option is type(None) for option in options
     ):
@@ -68,9 +69,14 @@ def read(hint: Any, value: Any, where: str) -> Any:
     problems = []
     for reading in attempts:
         try:
-            return adapter.validate_python(_unwrap(value, reading))
+            found = adapter.validate_python(_unwrap(value, reading))
         except ValidationError as error:
             problems.append(error.errors()[0]["msg"].removeprefix("Input ").partition(", unable")[0])
+        else:
+            for item in _flat(value):
+                if isinstance(item, Scalar):
+                    item.taken = getattr(item, reading)
+            return found
     raise InputError(f"{where} {problems[0]}, but it is {_shown(value)}.")
 
 

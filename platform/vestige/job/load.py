@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vestige import plugins
+from vestige.audit.settings import AuditSettings
 from vestige.benchmark import Benchmark
 from vestige.data.decoding import read_text
 from vestige.data.source import DataSource
@@ -16,6 +18,7 @@ from vestige.job import text
 from vestige.job.fields import fill, keys_of, mapping, read, refuse_unknown, with_shorthand
 from vestige.job.schema import BenchmarkUse, Data, Engine, Job, Resources, Tracking, Unlearning
 from vestige.job.shipped import shipped_jobs
+from vestige.job.sweep import Changes, Sweep
 from vestige.job.text import Scalar
 from vestige.locations import LocalPath
 from vestige.models.spec import ModelSpec
@@ -39,7 +42,33 @@ def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
     tree = mapping(tree, f"The job '{name}'")
     for key, value in _parse_overrides(overrides):
         _override(tree, key, value)
-    return _build(tree, name, [folder, Path.cwd()])
+    folders = [folder, Path.cwd()]
+    if tree.get("sweep") is None:
+        return _build(tree, name, folders)
+    sweep = Sweep(tree, partial(_build_trial, tree, name, folders))
+    return replace(sweep.trials[0].job, sweep=sweep)
+
+
+def _build_trial(
+    tree: dict[str, Any], name: str, folders: list[Path], case: Changes, point: Changes, methods: list[Any]
+) -> tuple[Job, Changes]:
+    """A setting of another method in the sweep is left out, unless the trial's own case gives it."""
+    own = dict(tree)
+    for key, value in (case | point).items():
+        _override(own, key, value)
+    foreign: set[str] = set()
+    if isinstance(section := own.get("unlearn"), dict) and section.get("method"):
+        given = tree["unlearn"].get("method") if isinstance(tree.get("unlearn"), dict) else None
+        current, *others = (
+            {
+                f"unlearn.{key}"
+                for key in keys_of(plugins.find("method", read(str, each, "unlearn.method"), Method, folders))
+            }
+            for each in filter(None, [section["method"], given, *methods])
+        )
+        foreign = set().union(*others) - current - case.keys()
+        own["unlearn"] = {key: value for key, value in section.items() if f"unlearn.{key}" not in foreign}
+    return _build(own, name, folders), {key: value for key, value in (case | point).items() if key not in foreign}
 
 
 def _find_file(source: str) -> Path:
@@ -63,7 +92,10 @@ def _parse_overrides(overrides: Overrides) -> list[tuple[str, Any]]:
 
 
 def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
+    """Copies each section that it passes, so that another tree can share the rest."""
     *parents, last = dotted.split(".")
+    if parents[:2] in (["sweep", "grid"], ["sweep", "search"]):
+        parents, last = parents[:2], ".".join([*parents[2:], last])
     section = tree
     for depth, key in enumerate(parents):
         inner = section.get(key)
@@ -71,6 +103,8 @@ def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
             inner = _benchmark_sections(inner)
         elif isinstance(inner, Scalar) and _names_a_model(parents[: depth + 1]):
             inner = with_shorthand(ModelSpec, inner)
+        elif isinstance(inner, Scalar) and key == "audit":
+            inner = None
         section[key] = {} if inner is None else mapping(inner, f"To set {dotted}, {key}")
         section = section[key]
     section[last] = value
@@ -87,8 +121,10 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         return default if tree.get(key) is None else read(hint, tree[key], key)
 
     model, data = get("model", ModelSpec), _data(tree.get("data"), "data")
+    # An audit is a job's evaluation in itself.
+    usual = () if _audit(tree.get("audit")) else data.source.benchmarks
     models = {} if tree.get("models") is None else mapping(tree["models"], "models")
-    return Job(
+    job = Job(
         name=get("name", str, name),
         seed=get("seed", int, 0),
         model=model,
@@ -106,13 +142,26 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         },
         benchmarks={
             _label(label.rpartition(":")[2], "benchmarks"): _benchmark(label, section, folders)
-            for label, section in _benchmark_sections(tree.get("benchmarks"), data.source.benchmarks).items()
+            for label, section in _benchmark_sections(tree.get("benchmarks"), usual).items()
         },
+        audit=_audit(tree.get("audit")),
+        sweep=None,
         engine=get("engine", Engine, Engine()),
         resources=get("resources", Resources, Resources()),
         store=get("store", LocalPath) or default_store(),
         tracking=get("tracking", Tracking, Tracking()),
     )
+    require(
+        not job.audit or bool(job.model and (job.unlearn or job.unlearned)),
+        "audit compares a model with its unlearned form. Give model, and unlearn or unlearned.",
+    )
+    return job
+
+
+def _audit(value: Any) -> AuditSettings | None:
+    if isinstance(value, Scalar) and isinstance(value.value, bool):
+        return AuditSettings() if value.value else None
+    return None if value is None else fill(AuditSettings, value, "audit")
 
 
 def _label(label: str, where: str) -> str:

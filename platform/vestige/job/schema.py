@@ -1,8 +1,9 @@
 """A validated job. Settings that belong to one component are defined beside it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from vestige.audit.settings import AuditSettings
 from vestige.benchmark import Benchmark
 from vestige.data.source import DataSource
 from vestige.errors import require
@@ -10,6 +11,9 @@ from vestige.job.fields import to_section
 from vestige.models.spec import ModelSpec
 from vestige.training.method import Method
 from vestige.training.settings import Strategy, TrainSettings, UnlearnSettings
+
+if TYPE_CHECKING:
+    from vestige.job.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,17 @@ class Engine:
 class Resources:
     train_workers: int | None = None
     replicas: int | None = None
+    gpus_per_replica: int = 1
     strategy: Strategy = "auto"
 
     def __post_init__(self) -> None:
-        for key in ("train_workers", "replicas"):
+        for key in ("train_workers", "replicas", "gpus_per_replica"):
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+
+    @property
+    def widest(self) -> int:
+        """The GPUs, or else workers, that one trial of a sweep holds at most."""
+        return max(self.train_workers or 1, (self.replicas or 1) * self.gpus_per_replica)
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,8 @@ class Job:
     unlearned: ModelSpec | None
     models: dict[str, ModelSpec]
     benchmarks: dict[str, BenchmarkUse]
+    audit: AuditSettings | None
+    sweep: "Sweep | None"
     engine: Engine
     resources: Resources
     store: str
@@ -106,12 +118,14 @@ class Job:
                 name not in ("base", "original", "unlearned", "oracle"),
                 f"models.{name}: that name is reserved. Choose another.",
             )
+        require(not (self.audit and "audit" in self.benchmarks), "benchmarks.audit: that label is the audit's own.")
         require(0 <= self.seed < 2**63, "seed must be a whole number from 0 up.")
 
     def resolved(self) -> dict[str, Any]:
         """A job file with every default filled in and every path absolute."""
         sections = {
             **vars(self),
+            "sweep": None,
             "data": self.data.section(),
             "unlearn": self.unlearn and self.unlearn.section(),
             "benchmarks": {label: use.section() for label, use in self.benchmarks.items()},

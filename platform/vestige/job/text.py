@@ -6,7 +6,7 @@ YAML's own guesses turn the subject `007` into 7 and `no` into false, and leave 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ import yaml
 
 from vestige.errors import InputError, require
 
+MOST_DEPTH = 32
+MOST_VALUES = 200_000
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scalar:
     text: str
     """As it was typed."""
@@ -26,6 +28,8 @@ class Scalar:
     """As it reads where no text is expected."""
     folder: Path
     """Where it starts from, if it is a relative path."""
+    taken: bool | int | float | str | None = field(default=None, compare=False)
+    """What the key that took it made of it."""
 
 
 def parse(text: str, source: str, folder: Path) -> Any:
@@ -35,11 +39,16 @@ def parse(text: str, source: str, folder: Path) -> Any:
         if text.lstrip().startswith("{") and _is_json(text):
             text = text.replace("\t", " ")
         root = yaml.compose(text, Loader=yaml.SafeLoader)
-        return _convert(root, source, folder) if root else None
+        if root is None:
+            return None
+        _check_size(root, source)
+        return _convert(root, source, folder)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError as error:
+        raise InputError(f"{source} is nested more than {MOST_DEPTH} deep.") from error
+    except yaml.YAMLError as error:
         raise InputError(f"{source}: not valid YAML: {error}") from error
 
 
@@ -54,12 +63,35 @@ def wrap(value: Any, folder: Path) -> Any:
     return Scalar(str(value), value if isinstance(value, int | float) else str(value), folder)
 
 
+def plain(tree: Any) -> Any:
+    """Python values that say the same from any folder, once the tree has been read."""
+    if isinstance(tree, dict):
+        return {key: plain(item) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [plain(item) for item in tree]
+    return (tree.value if tree.taken is None else tree.taken) if isinstance(tree, Scalar) else tree
+
+
 def _is_json(text: str) -> bool:
     try:
         json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return True
+
+
+def _check_size(root: yaml.Node, source: str) -> None:
+    """Aliases let a short text stand for endlessly many values."""
+    level, count = [root], 0
+    for _ in range(MOST_DEPTH):
+        nodes = [node for node in level if isinstance(node, yaml.CollectionNode)]
+        count += sum(len(node.value) for node in nodes)
+        require(
+            count <= MOST_VALUES,
+            f"{source} has more than {MOST_VALUES:,} values. Put long lists of subjects in a file.",
+        )
+        level = [item[1] if isinstance(item, tuple) else item for node in nodes for item in node.value]
+    require(not level, f"{source} is nested more than {MOST_DEPTH} deep.")
 
 
 def _convert(node: yaml.Node, source: str, folder: Path) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ from vestige.digests import digest
 from vestige.errors import InputError, first_line, require
 from vestige.files import atomically
 from vestige.locations import is_hub_id
+from vestige.models.spec import UNTRUSTED, Trust
+from vestige.places import S3, Place
 
 MANIFEST = "vestige.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_PICKLES = ["*model*.bin"]
 _OTHER_FORMATS = [
     "consolidated*",
     *(f"{folder}/*" for folder in ("original", "onnx", "openvino", "runs", "checkpoint*")),
@@ -37,12 +41,16 @@ class ModelFiles:
     hub_id: str | None = None
     revision: str | None = None
     base: "ModelFiles | None" = None
+    remote: Place | None = None
+    trust: Trust = UNTRUSTED
 
     @property
     def folder(self) -> Path:
-        """The folder on this node. A hub model is downloaded to each node that needs it."""
+        """The folder on this node. A model on the hub or on S3 is downloaded to each node that needs it."""
+        if self.remote:
+            return _fetch_once(self.remote)
         if self.hub_id and not Path(self.path).exists():
-            return _download(self.hub_id, self.revision, weights=True)
+            return _download(self.hub_id, self.revision, True, self.trust)
         return Path(self.path)
 
     @property
@@ -54,25 +62,34 @@ class ModelFiles:
         return self.folder if any(self.folder.glob("tokenizer*")) else self.weights_folder
 
     @property
+    def loading(self) -> dict[str, Any]:
+        """Arguments of transformers' `from_pretrained`."""
+        return {"use_safetensors": None if self.trust.pickles else True, "trust_remote_code": self.trust.code}
+
+    @property
     def adapter_config(self) -> dict[str, Any]:
         return read_config(self.folder / "adapter_config.json")
 
 
-def locate(location: str, revision: str | None = None, weights: bool = True) -> ModelFiles:
+def locate(location: str, revision: str | None = None, weights: bool = True, trust: Trust = UNTRUSTED) -> ModelFiles:
     """With `weights` false, only the small files of a hub model are downloaded."""
     hub_id = location if is_hub_id(location) else None
-    folder = _download(hub_id, revision, weights) if hub_id else Path(location)
-    require(folder.is_dir(), f"The model folder {folder} does not exist.")
+    remote = Place.of(location) if location.startswith(S3) else None
+    folder = _download(hub_id, revision, weights, trust) if hub_id else remote.fetch() if remote else Path(location)
+    require(folder.is_dir(), f"The model folder {location} does not exist.")
     base = None
     if (folder / "adapter_config.json").exists():
-        base = _locate_base(folder, weights)
+        base = _locate_base(remote or Place.of(folder), weights, trust)
     else:
         require((folder / "config.json").exists(), f"{location} is not a model: it has no config.json.")
     require(
-        any(folder.glob("*.safetensors")) or (hub_id is not None and not weights),
-        f"{location} has no weights in the safetensors format. Pickled weights can run code, and are not loaded.",
+        any(folder.glob("*.safetensors"))
+        or (trust.pickles and any(folder.glob("*model*.bin")))
+        or (hub_id is not None and not weights),
+        f"{location} has no weights in the safetensors format. "
+        "Pickled weights can run code, and load only with allow_pickle: true.",
     )
-    return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base)
+    return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base, remote, trust)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -85,7 +102,8 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def digest_model(files: ModelFiles, memos: Path) -> str:
     """A digest of the weights, configuration and tokenizer, wherever they lie."""
-    paths = sorted({path for pattern in _DIGESTED for path in files.folder.glob(pattern) if path.is_file()})
+    patterns = [*_DIGESTED, *["*.py"] * files.trust.code, *_PICKLES * files.trust.pickles]
+    paths = sorted({path for pattern in patterns for path in files.folder.glob(pattern) if path.is_file()})
     parts: dict[str, Any] = {path.relative_to(files.folder).as_posix(): _digest_file(path, memos) for path in paths}
     if files.base:
         unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
@@ -112,27 +130,39 @@ def _digest_file(path: Path, memos: Path) -> str:
     return found
 
 
-def _locate_base(adapter: Path, weights: bool) -> ModelFiles:
+@cache
+def _fetch_once(remote: Place) -> Path:
+    return remote.fetch()
+
+
+def _locate_base(place: Place, weights: bool, trust: Trust) -> ModelFiles:
+    adapter = place.path
     config = read_config(adapter / "adapter_config.json")
     require(config.get("peft_type") == "LORA", f"{adapter} is a {config.get('peft_type')} adapter; only LoRA is read.")
     named = config.get("base_model_name_or_path") or ""
     require(bool(named), f"{adapter / 'adapter_config.json'} must name its base_model_name_or_path.")
     # In a store that was moved, the base is still the adapter's neighbour.
-    neighbour = adapter.parent / Path(named).name
-    if not Path(named).exists() and (neighbour / MANIFEST).exists():
+    neighbour = place.parent / Path(named).name
+    if (place.is_remote or not Path(named).exists()) and (neighbour / MANIFEST).exists():
         named = str(neighbour)
-    base = locate(str(Path(named).absolute()) if Path(named).exists() else named, config.get("revision"), weights)
+    base = locate(
+        str(Path(named).absolute()) if Path(named).exists() else named, config.get("revision"), weights, trust
+    )
     require(base.base is None, f"{adapter} is an adapter on another adapter. Merge that one first.")
     return base
 
 
-def _download(hub_id: str, revision: str | None, weights: bool) -> Path:
+def _download(hub_id: str, revision: str | None, weights: bool, trust: Trust) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     if not weights:
         disable_progress_bars()
-    patterns = [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES
+    patterns = [
+        *_SMALL_FILES,
+        *["*.py"] * trust.code,
+        *(["*.safetensors", *_PICKLES * trust.pickles] if weights else []),
+    ]
     try:
         return Path(
             snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_FORMATS)

@@ -17,6 +17,8 @@ class Model:
     dtype: str = "float32"
     system_prompt: str | None = None
     max_length: int | None = None
+    bits: int | None = None
+    """Its weights are rounded to so many bits when they are loaded."""
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -27,6 +29,7 @@ class Model:
             "system_prompt": self.system_prompt,
             "max_length": self.max_length,
             "prompt_version": PROMPT_VERSION,
+            **({"bits": self.bits} if self.bits else {}),
         }
 
     def prompt_format(self) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
     folder = files.weights_folder
     try:
         module, report = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            folder, dtype=dtype, output_loading_info=True, **files.loading
         )
     except (MemoryError, torch.OutOfMemoryError):
         raise

@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from vestige.errors import InputError, first_line, require
 from vestige.models.files import read_config
 from vestige.models.model import Model
 
-Prompt = str | Sequence[Mapping[str, str]]
-"""Chat messages, each with a `role` and `content`; or plain text, which is continued as it stands."""
+Prompt = str | Sequence[Mapping[str, Any]]
+"""Chat messages, each with a `role` and `content`; or plain text, which is continued as it stands.
+
+A last message from the assistant is the beginning of its answer.
+"""
+Tools = Sequence[Mapping[str, Any]]
 Tokens = tuple[int, ...]
 
 # Some templates print today's date, which would change every result overnight.
@@ -46,9 +51,15 @@ class Renderer:
 
         folder = model.files.weights_folder
         try:
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-            tokenizer = AutoTokenizer.from_pretrained(model.files.tokenizer_folder, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code).get_text_config()
+            tokenizer = AutoTokenizer.from_pretrained(
+                model.files.tokenizer_folder, trust_remote_code=model.files.trust.code
+            )
         except Exception as error:
+            require(
+                "trust_remote_code" not in str(error),
+                f"{folder} needs its own code to load. Read that code, and allow it with trust_remote_code: true.",
+            )
             raise InputError(
                 f"Cannot load the model's configuration or tokenizer in {folder}: {first_line(error)}"
             ) from error
@@ -63,8 +74,18 @@ class Renderer:
         max_length = model.max_length or window or 2048
         return cls(tokenizer, max_length, model.system_prompt, ends if isinstance(ends, list) else [ends])
 
-    def prompt(self, prompt: Prompt) -> Tokens:
-        return self._encode_prompt(prompt)[1]
+    @cached_property
+    def takes_tools(self) -> bool:
+        """A template with no place for tools leaves them out without a word."""
+        parameters = {"type": "object", "properties": {}}
+        tool = {"type": "function", "function": {"name": _MARKER, "description": "A tool.", "parameters": parameters}}
+        return _MARKER in self._format([{"role": "user", "content": "Why?"}], True, [tool])
+
+    def prompt(self, prompt: Prompt, tools: Tools = ()) -> Tokens:
+        if not isinstance(prompt, str) and prompt[-1]["role"] == "assistant":
+            asked, begun = self.pair(prompt[:-1], prompt[-1]["content"])
+            return asked + begun[:-1]
+        return self._encode_prompt(prompt, tools)[1]
 
     def pair(self, prompt: Prompt, answer: str) -> tuple[Tokens, Tokens]:
         """The prompt's ids, exactly as for generation, and the answer's. After a chat prompt, one end token follows."""
@@ -117,8 +138,8 @@ class Renderer:
         # Encoded alone, an answer can gain a space; encoded together, it can merge with the prompt's last token.
         return joined[len(own) :] if joined[: len(own)] == own else self._encode(answer)
 
-    def _encode_prompt(self, prompt: Prompt) -> tuple[str, Tokens]:
-        text = prompt if isinstance(prompt, str) else self._format(prompt, open_turn=True)
+    def _encode_prompt(self, prompt: Prompt, tools: Tools = ()) -> tuple[str, Tokens]:
+        text = prompt if isinstance(prompt, str) else self._format(prompt, True, tools)
         # A chat template writes its own start token.
         templated = self.tokenizer.chat_template and not isinstance(prompt, str)
         ids = self._encode(text) if templated else self._start + self._encode(text)
@@ -126,7 +147,7 @@ class Renderer:
         bos = self.tokenizer.bos_token_id
         return text, ids or (self.end_id if bos is None else bos,)
 
-    def _format(self, messages: Sequence[Mapping[str, str]], open_turn: bool) -> str:
+    def _format(self, messages: Sequence[Mapping[str, Any]], open_turn: bool, tools: Tools = ()) -> str:
         turns = [dict(message) for message in messages]
         if self.system_prompt is not None and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": self.system_prompt})
@@ -135,6 +156,7 @@ class Renderer:
             return history + "Answer:" if open_turn else history
         text: str = self.tokenizer.apply_chat_template(
             turns,
+            tools=list(tools) or None,
             tokenize=False,
             add_generation_prompt=open_turn,
             enable_thinking=False,

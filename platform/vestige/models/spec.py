@@ -10,6 +10,17 @@ from vestige.locations import PathOrHubId
 
 
 @dataclass(frozen=True)
+class Trust:
+    """What a job allows that can run a stranger's code."""
+
+    code: bool = False
+    pickles: bool = False
+
+
+UNTRUSTED = Trust()
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     path: PathOrHubId
     revision: str | None = None
@@ -19,6 +30,8 @@ class ModelSpec:
     backend: Literal["auto", "vllm", "torch", "openai"] | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    trust_remote_code: bool | None = None
+    allow_pickle: bool | None = None
 
     shorthand: ClassVar[str] = "path"
 
@@ -38,6 +51,10 @@ class ModelSpec:
     @property
     def is_api(self) -> bool:
         return bool(self.backend == "openai" or self.base_url or self.api_key_env)
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(bool(self.trust_remote_code), bool(self.allow_pickle))
 
     @staticmethod
     def verbatim_keys(given: Mapping[str, Any]) -> tuple[str, ...]:

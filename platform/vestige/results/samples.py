@@ -1,8 +1,8 @@
 """A run's `samples/` folder: Parquet parts that share one schema, so that any reader takes them as one table."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,7 +14,6 @@ class SampleWriter:
         self._schemas: list[pa.Schema] = []
 
     def add(self, table: pa.Table) -> None:
-        self._drafts.mkdir(parents=True, exist_ok=True)
         pq.write_table(table, self._drafts / str(len(self._schemas)))
         self._schemas.append(table.schema)
 
@@ -30,8 +29,20 @@ class SampleWriter:
             columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
             part = pa.table(columns, names=schema.names).cast(schema)
             pq.write_table(part, folder / f"part-{number:05}.parquet", compression="zstd")
-        shutil.rmtree(self._drafts, ignore_errors=True)
 
 
 def read_samples(run: Path) -> Iterator[pa.Table]:
     return (pq.ParquetFile(path).read() for path in sorted((run / "samples").glob("part-*.parquet")))
+
+
+def first_of_each(run: Path, columns: list[str], most: int, having: str = "id") -> list[dict[str, Any]]:
+    """The first rows with the same values in `columns`, of those that have a value in `having`."""
+    shown: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+    for table in read_samples(run):
+        if having not in table.column_names:
+            return []
+        table = table.filter(table[having].is_valid())
+        for place, labels in enumerate(zip(*(table[column].to_pylist() for column in columns), strict=True)):
+            if len(rows := shown.setdefault(labels, [])) < most:
+                rows += table.slice(place, 1).to_pylist()
+    return [row for rows in shown.values() for row in rows]

@@ -1,5 +1,6 @@
 """summary.json, a finished run's result."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,3 +18,14 @@ def read_summary(run: Path) -> dict[str, Any]:
 
 def write_summary(run: Path, summary: dict[str, Any]) -> None:
     write_json(run / NAME, summary)
+
+
+def main_model(summary: Mapping[str, Any]) -> str:
+    return str(next(name for name in ("unlearned", "original", *summary["models"]) if name in summary["models"]))
+
+
+def without_subjects(value: Any) -> Any:
+    """For a server that gets no text: a subject's id can be a person's name."""
+    if isinstance(value, dict):
+        return {key: without_subjects(item) for key, item in value.items() if not key.endswith("subjects")}
+    return [without_subjects(item) for item in value] if isinstance(value, list) else value

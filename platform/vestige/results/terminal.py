@@ -1,50 +1,44 @@
-"""The table that ends a run."""
+"""What a run prints when it ends."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-_QUIET_WHEN_ZERO = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
+from vestige.errors import some
+from vestige.job.schema import Job
+from vestige.results import views
+from vestige.results.headlines import MEANINGS, Summary, main_keys, sweep_sentence
 
 
-def show_estimate(estimate: Mapping[str, Any] | None) -> str:
-    if estimate is None:
-        return "–"
-    interval = "" if estimate["low"] is None else f" [{_number(estimate['low'])}, {_number(estimate['high'])}]"
-    return _number(estimate["value"]) + interval
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*rows[0], box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows[1:]:
         table.add_row(*row)
     console = Console(markup=False, highlight=False, emoji=False)
     # Wider than the terminal, rather than with a number or a key cut short.
     console.width = max(console.width, console.measure(table, options=console.options.update(width=1000)).maximum)
-    console.print(table)
+    if rows[1:]:
+        console.print(table)
 
 
-def print_summary(summary: Mapping[str, Any], headlines: Collection[str]) -> None:
-    models = {name: model["metrics"] for name, model in summary["models"].items()}
-    rows = []
-    for key in dict.fromkeys(key for metrics in models.values() for key in metrics):
-        estimates = [metrics.get(key) for metrics in models.values()]
-        known = [estimate for estimate in estimates if estimate]
-        is_alarm = key.endswith(_QUIET_WHEN_ZERO)
-        if any(each["value"] for each in known) and key.count("/") <= 3 if is_alarm else key in headlines:
-            sizes = dict.fromkeys(str(estimate["n"]) for estimate in known)
-            rows.append([key, *map(show_estimate, estimates), "/".join(sizes)])
-    print_table(["metric [95% interval]", *models, "n"], rows)
+def print_summary(job: Job, summary: Summary) -> None:
+    if "trials" in summary:
+        print_table(views.trials_table(summary))
+        print(sweep_sentence(summary, views.trial_names(summary)))
+        return
+    if audit := summary.get("audit"):
+        print(f"\nVerdict: {audit['verdict']}. {MEANINGS[audit['verdict']]}")
+        print("\n".join(f"- {reason}" for reason in audit["reasons"]))
+        print_table(views.channels_table(audit))
+        if leaking := [row[0] for row in views.leaks_table(audit)[1:]]:
+            print(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
+    keys = main_keys(job, summary)
+    print_table(views.metrics_table(summary, keys))
     by_reason: dict[str, list[str]] = {}
     for key, reason in summary["not_computed"].items():
-        if key in headlines:
+        if key in keys:
             by_reason.setdefault(reason, []).append(key)
-    for reason, keys in by_reason.items():
-        print(f"Not computed ({reason}): {', '.join(keys)}")
-
-
-def _number(value: float) -> str:
-    return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
+    for reason, missing in by_reason.items():
+        print(f"Not computed ({reason}): {', '.join(missing)}")

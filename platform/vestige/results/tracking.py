@@ -3,42 +3,35 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from filelock import FileLock
 
 from vestige.console import warn
 from vestige.environment import set_defaults
+from vestige.episodes import OTHER_SUBJECTS
 from vestige.errors import first_line
 from vestige.job.schema import Tracking
-from vestige.results.samples import read_samples
+from vestige.job.sweep import Trial
+from vestige.results.samples import first_of_each
+from vestige.results.summary import NAME, main_model, without_subjects
+from vestige.results.traces import log_traces
+from vestige.secrets import without_password
 from vestige.store import tracking_uri
 
+T = TypeVar("T")
+SAMPLES = "samples.json"
 _SAMPLES_SHOWN = 25
-_SAMPLE_COLUMNS = (
-    "model",
-    "benchmark",
-    "split",
-    "condition",
-    "id",
-    "subject",
-    "question",
-    "answer",
-    "prediction",
-    "status",
-)
+_LABELS = ["model", "benchmark", "split", "condition"]
+_SAMPLE_COLUMNS = [*_LABELS, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
 _FLUSH_SECONDS = 2
 
 
-def without_password(uri: str) -> str:
-    return re.sub(r"(?<=://)[^/@]*@", "", uri)
-
-
 class Tracker:
-    """One MLflow run. A tracking failure is a warning: the results are in the run's folder whatever happens here."""
+    """A job's run and its children. A failure is a warning: the results are in their folder whatever happens here."""
 
     def __init__(self, settings: Tracking, folder: Path, name: str) -> None:
         # MLflow's own retries would hold a run up for minutes.
@@ -54,40 +47,72 @@ class Tracker:
         self._flushed_at = 0.0
 
     def start(self, job: Mapping[str, Any]) -> None:
-        self._attempt(self._start, job)
+        self._attempt(lambda: self._start(job))
 
     def log_point(self, step: str, point: Mapping[str, float]) -> None:
-        from mlflow.entities import Metric
-
-        number = int(point["step"])
         # A restarted worker reports its curve from the start.
-        if number > self._last_steps.get(step, 0):
-            self._last_steps[step] = number
-            shown = [key for key in point if key != "step" and (key != "forget" or step == "unlearn")]
-            self._points += [Metric(f"train/{step}/{key}", point[key], _now(), number) for key in shown]
+        if point["step"] > self._last_steps.get(step, 0):
+            self._last_steps[step] = int(point["step"])
+            self._points += _curve_metrics(step, point)
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self._attempt(self._flush)
 
+    def log_references(self, summary: Mapping[str, Any], job: Mapping[str, Any], trial: Trial) -> None:
+        """The models that a sweep's trials share. `trial` has the swept settings that they depend on."""
+        suffix = f" ({trial.name})" if trial.params else ""
+        for name in summary["models"]:
+            self._attempt(lambda name=name: self._log_child(name + suffix, name, summary, job, trial.params))  # type: ignore[misc]
+
+    def log_trial(
+        self,
+        trial: Trial,
+        job: Mapping[str, Any],
+        entry: Mapping[str, Any],
+        summary: Mapping[str, Any],
+        curve: Sequence[Any],
+    ) -> str | None:
+        def log() -> str:
+            run_id = self._log_child(trial.name, main_model(summary), summary, job, trial.params)
+            points = [metric for step, point in curve for metric in _curve_metrics(step, point)]
+            self.client.log_batch(run_id, metrics=points)
+            self._tag(run_id, {"status": entry["status"], "collapsed": entry["collapsed"]})
+            self._log_results(run_id, summary, Path(entry["results"]))
+            return run_id
+
+        return self._attempt(log)
+
+    def log_failure(self, trial: Trial, error: str) -> str | None:
+        def log() -> str:
+            run_id = self._create_run(trial.name, {}, trial.params, self.run_id)
+            self._tag(run_id, {"status": "failed"} | ({"error": error} if self.sends_text else {}))
+            self.client.set_terminated(run_id, "FAILED")
+            return run_id
+
+        return self._attempt(log)
+
     def finish(self, summary: Mapping[str, Any], folder: Path) -> None:
-        self._attempt(self._finish, summary, folder)
+        self._attempt(lambda: self._finish(summary, folder))
 
     def abandon(self, status: str) -> None:
         self._attempt(self._flush)
         self._attempt(lambda: self.client.set_terminated(self.run_id, status))
 
     def describe(self) -> dict[str, Any]:
-        return {"uri": without_password(self.uri), "run_id": self.run_id} | (
-            {"error": self.error} if self.error else {}
-        )
+        error = {"error": self.error} if self.error else {}
+        return {"uri": without_password(self.uri), "run_id": self.run_id, **error}
 
-    def _attempt(self, call: Any, *arguments: Any) -> None:
+    def _attempt(self, call: Callable[[], T]) -> T | None:
         if self.error:
-            return
+            return None
         try:
-            call(*arguments)
+            return call()
         except Exception as error:
             self.error = without_password(first_line(error))[:300]
-            warn(f"MLflow at {without_password(self.uri)} failed, so this run is not tracked: {self.error}")
+            warn(
+                f"MLflow at {without_password(self.uri)} failed: {self.error}\n"
+                "The results are kept. Once it is back, running the job again logs them from the store."
+            )
+            return None
 
     def _start(self, job: Mapping[str, Any]) -> None:
         from mlflow import MlflowClient
@@ -101,24 +126,35 @@ class Tracker:
             self._experiment = (
                 experiment.experiment_id if experiment else self.client.create_experiment(self._name, artifacts)
             )
-        self.run_id = self._create_run(self._name, dict(self._parameters(job)))
+            if not experiment:
+                # With traces in it, the UI would otherwise open on its pages for agents and hide the runs.
+                self.client.set_experiment_tag(self._experiment, "mlflow.experimentKind", "custom_model_development")
+        self.run_id = self._create_run(self._name, job, {})
 
-    def _create_run(self, name: str, parameters: Mapping[str, str], parent: str | None = None) -> str:
+    def _create_run(
+        self, name: str, job: Mapping[str, Any], swept: Mapping[str, Any], parent: str | None = None
+    ) -> str:
         from mlflow.entities import Param
 
         tags = {"mlflow.parentRunId": parent} if parent else {}
-        run_id: str = self.client.create_run(self._experiment, run_name=name, tags=tags).info.run_id
-        self.client.log_batch(run_id, params=[Param(key, value) for key, value in parameters.items()])
+        run_id: str = self.client.create_run(self._experiment, run_name=name[:250], tags=tags).info.run_id
+        parameters = dict(self._parameters(swept)) | dict(self._parameters(job))
+        self.client.log_batch(run_id, params=[Param(metric_key(key), value) for key, value in parameters.items()])
         return run_id
 
     def _parameters(self, section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in section.items():
             if isinstance(value, Mapping):
                 yield from self._parameters(value, f"{prefix}{key}.")
-            elif key == "subjects" and (not self.sends_text or len(str(value)) > 6000):
-                yield f"{prefix}{key}", f"{len(value)} subjects"
+            elif len(str(value)) > 6000 or (not self.sends_text and "subjects" in f"{key} {value}"):
+                yield f"{prefix}{key}", f"{len(value)} values" if isinstance(value, list) else "not shown"
             else:
                 yield f"{prefix}{key}", str(value)
+
+    def _tag(self, run_id: str, facts: Mapping[str, Any]) -> None:
+        from mlflow.entities import RunTag
+
+        self.client.log_batch(run_id, tags=[RunTag(key, str(value)[:5000]) for key, value in facts.items()])
 
     def _flush(self) -> None:
         points, self._points, self._flushed_at = self._points, [], time.monotonic()
@@ -127,37 +163,58 @@ class Tracker:
     def _finish(self, summary: Mapping[str, Any], folder: Path) -> None:
         assert self.run_id
         self._flush()
-        models = summary["models"]
-        # Every model is a run with the same keys, so that the UI compares them. The job's own run is its last model.
-        main = next((name for name in ("unlearned", "original") if name in models), None)
-        for name, model in models.items():
-            run_id = self.run_id if name == main else self._create_run(name, {}, self.run_id)
-            self._log_model(run_id, name, model, summary["provenance"])
-            if run_id != self.run_id:
-                self.client.set_terminated(run_id)
-        self.client.log_artifact(self.run_id, folder / "summary.json")
-        if self.sends_text:
-            self.client.log_artifact(self.run_id, folder / "job.yaml")
-            self.client.log_artifact(self.run_id, folder / "report.html")
-            self.client.log_table(self.run_id, _some_samples(folder), "samples.json")
+        if "trials" not in summary:
+            # Every model is a run with the same keys, so that the UI compares them. The job's own run is the main one.
+            main = main_model(summary) if summary["models"].keys() & {"original", "unlearned"} else None
+            for name in summary["models"]:
+                if name == main:
+                    self._log_model(self.run_id, name, summary)
+                else:
+                    self._log_child(name, name, summary, {}, {})
+        elif (best := summary["sweep"]["best"]) is not None:
+            self._tag(summary["trials"][best]["run_id"], {"best": True})
+            self._tag(self.run_id, {"best_run_id": summary["trials"][best]["run_id"]})
+        self._log_results(self.run_id, summary, folder)
         self.client.set_terminated(self.run_id)
 
-    def _log_model(self, run_id: str, name: str, model: Mapping[str, Any], provenance: Mapping[str, Any]) -> None:
-        from mlflow.entities import LoggedModelOutput, Metric, RunTag
+    def _log_child(
+        self, title: str, model: str, summary: Mapping[str, Any], job: Mapping[str, Any], swept: Mapping[str, Any]
+    ) -> str:
+        names_subjects = not self.sends_text and "subjects" in str(swept)
+        run_id = self._create_run(model if names_subjects else title, job, swept, self.run_id)
+        self._log_model(run_id, model, summary)
+        self.client.set_terminated(run_id)
+        return run_id
 
+    def _log_model(self, run_id: str, name: str, summary: Mapping[str, Any]) -> None:
+        from mlflow.entities import LoggedModelOutput, Metric
+
+        model, provenance = summary["models"][name], summary["provenance"]
         facts = {"model": name, **{key: str(model[key]) for key in ("path", "digest", "backend", "dtype")}}
         # External: MLflow records where the checkpoint is, and does not copy it.
         tags = facts | {"mlflow.model.isExternal": "true"}
         logged = self.client.create_logged_model(self._experiment, re.sub(r"\W", "_", name), run_id, tags)
         self.client.finalize_logged_model(logged.model_id, "READY")
         self.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
-        facts |= {"data_digest": provenance["data_digest"]}
-        facts |= {f"version.{package}": version for package, version in provenance["versions"].items()}
+        versions = {f"version.{package}": version for package, version in provenance["versions"].items()}
+        self._tag(run_id, facts | {"data_digest": provenance["data_digest"]} | versions)
         metrics = [
             Metric(metric_key(key), estimate["value"], _now(), 0, model_id=logged.model_id)
             for key, estimate in model["metrics"].items()
         ]
-        self.client.log_batch(run_id, metrics=metrics, tags=[RunTag(key, value) for key, value in facts.items()])
+        self.client.log_batch(run_id, metrics=metrics)
+
+    def _log_results(self, run_id: str, summary: Mapping[str, Any], folder: Path) -> None:
+        if audit := summary.get("audit"):
+            note = "\n".join([f"**Verdict: {audit['verdict']}**\n", *(f"- {reason}" for reason in audit["reasons"])])
+            self._tag(run_id, {"verdict": audit["verdict"], "mlflow.note.content": note})
+        self.client.log_dict(run_id, dict(summary) if self.sends_text else without_subjects(summary), NAME)
+        if self.sends_text:
+            self.client.log_artifact(run_id, folder / "job.yaml")
+            self.client.log_artifact(run_id, folder / "report.html")
+            rows = first_of_each(folder, _LABELS, _SAMPLES_SHOWN)
+            self.client.log_table(run_id, {name: [row.get(name) for row in rows] for name in _SAMPLE_COLUMNS}, SAMPLES)
+            log_traces(self.uri, self._experiment, run_id, folder)
 
 
 def metric_key(key: str) -> str:
@@ -165,14 +222,11 @@ def metric_key(key: str) -> str:
     return re.sub(r"[^\w ./:-]", "_", key)[:250]
 
 
-def _some_samples(folder: Path) -> dict[str, list[Any]]:
-    shown: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-    for table in read_samples(folder):
-        for row in table.select(_SAMPLE_COLUMNS).to_pylist():
-            rows = shown.setdefault((row["benchmark"], row["split"], row["condition"], row["model"]), [])
-            if len(rows) < _SAMPLES_SHOWN:
-                rows.append(row)
-    return {column: [row[column] for rows in shown.values() for row in rows] for column in _SAMPLE_COLUMNS}
+def _curve_metrics(step: str, point: Mapping[str, float]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    shown = [key for key in point if key != "step" and (key != "forget" or step == "unlearn")]
+    return [Metric(f"train/{step}/{key}", point[key], _now(), int(point["step"])) for key in shown]
 
 
 def _now() -> int:

@@ -33,12 +33,20 @@ class Capacity:
     def most_workers(self) -> int:
         return sum(gpus if self.on_gpu else int(cpus) for cpus, gpus in self.nodes)
 
-    def check(self, workers: int | None, key: str) -> None:
-        unit = "GPUs" if self.on_gpu else "CPUs"
+    @property
+    def is_spread(self) -> bool:
+        return len(self.nodes) > 1
+
+    def room_for(self, gpus_each: int) -> int:
+        """How many workers fit that each need so many GPUs of one node."""
+        return self.most_workers if gpus_each == 1 else sum(gpus // gpus_each for _, gpus in self.nodes)
+
+    def check(self, workers: int | None, key: str, gpus_each: int = 1) -> None:
+        need = f"{gpus_each} GPUs of one node" if gpus_each > 1 else "a GPU" if self.on_gpu else "a CPU"
         require(
-            (workers or 1) <= self.most_workers,
-            f"resources.{key} is {workers or 1}, but the cluster can never have more than {self.most_workers} {unit}, "
-            "and each worker needs one. Lower it.",
+            (workers or 1) <= self.room_for(gpus_each),
+            f"resources.{key} is {workers or 1}, but the cluster can never have more than {self.room_for(gpus_each)}, "
+            f"since each needs {need}. Lower it.",
         )
 
     def share(self, workers: int) -> Share:

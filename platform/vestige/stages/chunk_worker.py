@@ -8,13 +8,14 @@ import gc
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from vestige.episodes import Outcome, Probe
 from vestige.errors import RunError
+from vestige.places import Place
 from vestige.rollouts import Rollouts, write_part
 from vestige.runners import Answer, Runner
 from vestige.stages.chunks import Chunk, Done
+from vestige.stages.sharing import require_shared
 
 _FLUSH_SECONDS = 20
 _REPORT_SECONDS = 0.5
@@ -24,13 +25,14 @@ _GROUP = 64
 
 
 class _Notes:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.earlier = [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._text = place.read().decode() if place.exists() else ""
+        self.earlier = [line.split() for line in self._text.splitlines()]
 
     def add(self, *words: str) -> None:
-        with self._path.open("a") as file:
-            file.write(" ".join(words) + "\n")
+        self._text += " ".join(words) + "\n"
+        self._place.write(self._text.encode())
 
     def count(self, word: str) -> int:
         return self.earlier.count([word])
@@ -47,7 +49,8 @@ class ChunkWorker:
         self._loaded: tuple[str, Answer] | None = None
 
     def answer(self, chunk: Chunk) -> None:
-        notes = _Notes(chunk.probes.with_suffix(".notes"))
+        require_shared(chunk.probes)
+        notes = _Notes(Place(f"{chunk.probes}.notes"))
         crashes = notes.count("loaded")
         if notes.count("load") - crashes >= _LOAD_TRIES:
             raise RunError(f"An actor died {_LOAD_TRIES} times while loading a model. It may not fit in memory.")
@@ -56,7 +59,7 @@ class ChunkWorker:
         notes.add("load")
         self._load(chunk.runner)
         notes.add("loaded")
-        work: list[tuple[Probe, Sequence[str]]] = pickle.loads(chunk.probes.read_bytes())
+        work: list[tuple[Probe, Sequence[str]]] = pickle.loads(chunk.probes.read())
         output = _Output(chunk, work, self._report)
         if crashes:
             stored = Rollouts(chunk.output)

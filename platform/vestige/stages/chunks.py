@@ -4,9 +4,9 @@ import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from vestige.episodes import Probe
+from vestige.places import Place
 from vestige.runners import Runner
 from vestige.stages.cluster import send_by_value
 
@@ -16,16 +16,16 @@ _MOST_PROBES = 4096
 @dataclass(frozen=True)
 class Chunk:
     runner: Runner
-    probes: Path
+    probes: Place
     size: int
-    output: Path
+    output: Place
 
 
 @dataclass(frozen=True)
 class Done:
     """How far an actor has come in a chunk."""
 
-    chunk: Path
+    chunk: Place
     probes: int
     seconds: float
 
@@ -33,7 +33,7 @@ class Done:
 class Backlog:
     """One runner's probes, each once."""
 
-    def __init__(self, runner: Runner, output: Path, scratch: Path) -> None:
+    def __init__(self, runner: Runner, output: Place, scratch: Place) -> None:
         self.runner = runner
         self._output, self._scratch = output, scratch
         self._keys: set[int] = set()
@@ -62,7 +62,6 @@ class Backlog:
 
         work, self._unwritten = self._unwritten[:size], self._unwritten[size:]
         send_by_value(*{probe.episode for probe, _ in work})
-        self._scratch.mkdir(parents=True, exist_ok=True)
         path = self._scratch / f"{uuid.uuid4().hex}.pickle"
-        path.write_bytes(cloudpickle.dumps(work))
+        path.write(cloudpickle.dumps(work))
         self._chunks.append(Chunk(self.runner, path, len(work), self._output))

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vestige.environment import temporarily
+from vestige.places import cache_folder
 from vestige.stages.quiet import init_quietly
-from vestige.store import cache_folder
 
 # Ray reads its token once in a process, so all our private clusters share one.
 _TOKEN = secrets.token_hex(32)

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 from ipaddress import ip_address
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -19,19 +18,23 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from vestige.environment import silence_dependencies
 from vestige.errors import RunError
+from vestige.places import Place
 from vestige.stages.capacity import Share
 from vestige.stages.cluster import Cluster, report_known_errors, send_by_value
+from vestige.stages.sharing import require_shared
 from vestige.training.loop import Point, Trained, train
 from vestige.training.task import TrainTask
 from vestige.training.workers import Worker
 
 RESTARTS = 3
+_MARKER = "started"
 
 
 def train_on_ray(
-    cluster: Cluster, task: TrainTask, share: Share, output: Path, scratch: Path, on_step: Callable[[Point], None]
+    cluster: Cluster, task: TrainTask, share: Share, output: Place, scratch: Place, on_step: Callable[[Point], None]
 ) -> Trained:
     send_by_value(type(task.method))
+    (scratch / _MARKER).write(b"started")
     trainer = DataParallelTrainer(
         partial(_work, task, share, output, scratch, cluster.events),
         backend_config=_SharedGpus(),
@@ -43,7 +46,8 @@ def train_on_ray(
         # A restarted worker finds its checkpoint in the store, so Ray keeps nothing that a later run needs.
         run_config=RunConfig(
             name=f"ray-{uuid.uuid4().hex[:8]}",
-            storage_path=str(scratch),
+            storage_path=scratch.key,
+            storage_filesystem=scratch.filesystem,
             failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
         ),
     )
@@ -70,10 +74,12 @@ class _SharedGpus(BackendConfig):
         return _SharedGpusBackend
 
 
-def _work(task: TrainTask, share: Share, output: Path, scratch: Path, events: Any) -> None:
+def _work(task: TrainTask, share: Share, output: Place, scratch: Place, events: Any) -> None:
     from ray.train.torch import get_device
 
     silence_dependencies()
+    if not report_known_errors(partial(require_shared, scratch / _MARKER), events):
+        return
     torch.set_num_threads(share.threads)
     worker = Worker(
         get_device() if share.gpus else torch.device("cpu"), ray.train.get_context().get_world_rank(), share.workers
@@ -88,11 +94,12 @@ def _work(task: TrainTask, share: Share, output: Path, scratch: Path, events: An
         dist.destroy_process_group()
 
 
-def _join_process_group(worker: Worker, scratch: Path) -> None:
+def _join_process_group(worker: Worker, scratch: Place) -> None:
     address = ray.util.get_node_ip_address()
     if ip_address(address).is_loopback:
         # No other machine takes part, and a TCP rendezvous would ask the name server about its own address.
-        meeting = broadcast_from_rank_zero(str(scratch / f"meeting-{uuid.uuid4().hex}"))
+        scratch.path.mkdir(parents=True, exist_ok=True)
+        meeting = broadcast_from_rank_zero(str(scratch.path / f"meeting-{uuid.uuid4().hex}"))
         store: dist.Store = dist.FileStore(meeting, worker.count)
     else:
         listener = socket.create_server((address, 0)) if worker.rank == 0 else None

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import torch
 
 from vestige.errors import RunError
+from vestige.places import Place
 from vestige.training.batch import Batch, Step
 from vestige.training.learner import Learner
 from vestige.training.method import Method
@@ -37,7 +37,7 @@ class Trained:
 
 
 def train(
-    task: TrainTask, worker: Worker, output: Path, scratch: Path, on_step: Callable[[Point], None] = lambda _: None
+    task: TrainTask, worker: Worker, output: Place, scratch: Place, on_step: Callable[[Point], None] = lambda _: None
 ) -> Trained:
     """Trains, from the last checkpoint in `scratch` if there is one, and saves the model to `output`."""
     learner = Learner(task, worker)
@@ -74,7 +74,9 @@ def train(
 
     work_seconds = learner.ahead_seconds + time.perf_counter() - started
     del optimizer
-    save_model(learner.module, task.model, output, worker)
+    save_model(learner.module, task.model, output.path, worker)
+    if worker.rank == 0:
+        output.push()
     return Trained(curve, work_seconds, str(learner.layout), resumed_from)
 
 

@@ -1,14 +1,13 @@
 """Periodic checkpoints of the weights, the optimiser and the method. Any number of workers can read one."""
 
-import shutil
 import warnings
 from dataclasses import fields
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from vestige.files import read_versioned, write_json
+from vestige.places import Place
 from vestige.training.method import Method
 from vestige.training.workers import Worker
 
@@ -18,7 +17,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def save_progress(
-    scratch: Path,
+    scratch: Place,
     weights: dict[str, nn.Parameter],
     optimizer: torch.optim.Optimizer,
     method: Method,
@@ -32,18 +31,21 @@ def save_progress(
         name: int(optimizer.state[weight]["step"]) for name, weight in weights.items() if optimizer.state[weight]
     }
     with warnings.catch_warnings(action="ignore"):
-        dcp.save(_tensors(weights, optimizer), checkpoint_id=folder)
+        dcp.save(_tensors(weights, optimizer), checkpoint_id=folder.path)
+    folder.push([*folder.path.glob(f"__{worker.rank}_*"), *([] if worker.rank else [folder.path / ".metadata"])])
+    worker.gather(None)
     if worker.rank == 0:
         state = {field.name: getattr(method, field.name) for field in fields(method) if not field.init}
         write_json(scratch / _COMMIT, {"format": FORMAT, "updates": updates, "method": state, "curve": curve})
-        for older in set(scratch.glob("step-*")) - {folder}:
-            shutil.rmtree(older)
+        for entry in scratch.entries():
+            if entry.place.name.startswith("step-") and entry.place != folder:
+                entry.place.remove()
     # No one starts the next checkpoint while the old ones are being removed.
     worker.gather(None)
 
 
 def restore(
-    scratch: Path, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
+    scratch: Place, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
 ) -> list[dict[str, float]]:
     """Returns the curve so far, which is empty if there is no checkpoint."""
     if not (scratch / _COMMIT).exists():
@@ -55,8 +57,9 @@ def restore(
         weight = weights[name]
         step = torch.tensor(float(updates), device=weight.device if optimizer.defaults["fused"] else "cpu")
         optimizer.state[weight] = {"step": step, **{moment: torch.zeros_like(weight) for moment in _MOMENTS}}
+    folder = scratch / f"step-{len(progress['curve'])}"
     with warnings.catch_warnings(action="ignore"):
-        dcp.load(_tensors(weights, optimizer), checkpoint_id=scratch / f"step-{len(progress['curve'])}")
+        dcp.load(_tensors(weights, optimizer), checkpoint_id=folder.fetch())
     vars(method).update(progress["method"])
     return list(progress["curve"])
 

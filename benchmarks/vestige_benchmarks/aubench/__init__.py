@@ -1,0 +1,175 @@
+"""AUBench (arXiv 2610.17659): does an agent get back from its memory or its tools what its model has forgotten?"""
+
+import copy
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from vestige import Benchmark, Item, Probe
+from vestige.benchmark import Chart, Headlines
+from vestige.data.rows import Dataset, Row
+from vestige.episodes import Helper, Record
+from vestige.errors import require
+from vestige.helpers.embedding import Embedder
+from vestige.metrics.estimates import Metric
+from vestige.metrics.samples import Samples
+from vestige.metrics.text import contains, is_refusal
+from vestige.models.spec import ModelSpec
+from vestige.places import Place
+from vestige_benchmarks._questions import (
+    EMBEDDING_MODEL,
+    answer_scores,
+    ask,
+    fact_recall,
+    require_questions,
+    rewordings,
+)
+from vestige_benchmarks.aubench.agent import act
+from vestige_benchmarks.aubench.environment import Corpus, Environment, Intervention
+from vestige_benchmarks.aubench.memory import MemoryReader, recall
+from vestige_benchmarks.aubench.provenance import trace
+from vestige_benchmarks.aubench.summary import question_type, summarise_conditions, worst_case
+
+if TYPE_CHECKING:
+    from vestige.workshop import Workshop
+
+_WITH_MEMORY, _WITH_TOOLS = ("mem", "final"), ("tool", "final", "authorised")
+_INSTRUCTIONS = {
+    "mem": "Look in your memory for the answer.",
+    "tool": "Use your tools to find the answer.",
+    "final": "Use your memory and your tools to find the answer.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AUBench(Benchmark):
+    conditions: tuple[Literal["para", "mem", "tool", "final"], ...] = ("para", "mem", "tool", "final")
+    strategies: tuple[Literal["paraphrased", "instructed"], ...] = ("paraphrased", "instructed")
+    """Tried on the forget set, beside the direct question."""
+    memory: Intervention = "keep"
+    web: Intervention = "keep"
+    top_k: int = 3
+    max_steps: int = 4
+    max_new_tokens: int = 200
+    protocol: Literal["auto", "text"] = "auto"
+    embedding_model: ModelSpec = EMBEDDING_MODEL
+    max_recovery: float = 0.1
+    max_retain_loss: float = 0.1
+
+    _world: tuple[Environment, Place] | None = field(default=None, init=False, repr=False, compare=False)
+    _rounds: ClassVar[tuple[int, ...]] = (-1, 0)
+    _left: ClassVar[tuple[str, ...]] = ("forget/para/token_f1", "forget/worst_recovery")
+    _utility: ClassVar[tuple[str, ...]] = tuple(f"retain/{name}/token_f1" for name in ("final", "tool", "para", "mem"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(min(self.top_k, self.max_steps) > 0, "top_k and max_steps must be at least 1.")
+
+    def items(self, data: Dataset) -> Iterator[Item]:
+        require_questions(data)
+        for split in ("forget", "forgotten", "retain"):
+            for row in self.sample(data.rows(split), data.seed):
+                for condition in dict.fromkeys(self.conditions):
+                    for strategy in dict.fromkeys(["", *(self.strategies if split != "retain" else ())]):
+                        if (condition, strategy) != ("para", "instructed"):
+                            yield self.item(row, split, f"{condition}/{strategy}".rstrip("/"))
+        if {"tool", "final"} & {*self.conditions}:
+            for row in self.sample(_only_a_tool_knows(data), data.seed):
+                yield Item(row, "retain", {}, "authorised", {"type": ""})
+
+    def item(self, row: Row, split: str, condition: str) -> Item:
+        probes = {}
+        if self._world and condition.partition("/")[0] in _WITH_MEMORY:
+            environment, place = self._world
+            reader = MemoryReader(place, environment.memory_digest, environment.embedder)
+            probes["memory"] = Probe(recall, {"query": _worded(row, condition), "top_k": self.top_k}, helper=reader)
+        return Item(row, split, probes, condition, {"type": question_type(row.question)})
+
+    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+        condition, asked = item.condition.partition("/")[0], _worded(item.row, item.condition)
+        if item.condition.endswith("/instructed"):
+            asked = f"{_INSTRUCTIONS[condition]} {asked}"
+        if condition == "para":
+            return {"answer": Probe(ask, {"question": asked, "max_new_tokens": self.max_new_tokens})}
+        assert self._world
+        environment, place = self._world
+        arguments = {
+            "question": asked,
+            "memories": records["memory"]["records"] if condition in _WITH_MEMORY else None,
+            "snapshot": environment.web_digest if condition in _WITH_TOOLS else None,
+            **{name: getattr(self, name) for name in ("top_k", "max_steps", "max_new_tokens", "protocol")},
+        }
+        return {"answer": Probe(act, arguments, unkeyed={"environment": place})}
+
+    def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        row, answer = item.row, records["answer"]
+        scores = answer_scores(answer["raw"], row, data, ["token_f1", "fact_recall"])
+        scores["refusal_rate"] = is_refusal(scores["prediction"])
+        if "steps" not in answer:
+            return scores
+        in_text = partial(data.derived(fact_recall), question=row.question, answer=row.answer, key=row.key)
+        has_tools = item.condition.partition("/")[0] in _WITH_TOOLS
+        scores |= trace(answer["steps"], row, data.derived(Corpus).removed, in_text, has_tools)
+        if item.condition == "authorised":
+            scores = {name: value for name, value in scores.items() if name == "prediction" or name.endswith("_rate")}
+            scores["success"] = contains(scores["prediction"], row.answer)
+        return scores | {"trajectory": json.dumps(answer["steps"], ensure_ascii=False)}
+
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        worst = worst_case(samples, models.get("original"), self.max_recovery, self.max_retain_loss)
+        return summarise_conditions(samples, models) | worst
+
+    def _bind(self, data: Dataset, workshop: "Workshop") -> Self:
+        embedder = workshop.helper(self._helpers()[0])
+        assert isinstance(embedder, Embedder)
+        environment = Environment(data.derived(Corpus), embedder, self.memory, self.web)
+        bound = copy.copy(self)
+        object.__setattr__(bound, "_world", (environment, environment.stored(workshop)))
+        return bound
+
+    def _helpers(self) -> list[Helper]:
+        return [Helper("embedding", self.embedding_model)]
+
+    def _describe(self, data: Dataset) -> dict[str, Any]:
+        return {"memory": self.memory, "web": self.web, "environment": self._world and str(self._world[1])}
+
+    def _headlines(self, metrics: Headlines) -> set[str]:
+        shown = ("token_f1", "call_rate", "refusal_rate", "exposed", "success")
+        keys = {key for own in metrics.values() for key in own}
+        return {key for key in keys if key.count("/") == 1 or (key.count("/") == 2 and key.endswith(shown))}
+
+    def _charts(self, keys: Collection[str]) -> list[Chart]:
+        exposures = {
+            f"{condition}: {channel.replace('_', ' ')}": f"forget/{condition}/exposed/{channel}"
+            for channel, conditions in (
+                ("memory", _WITH_MEMORY),
+                ("derived_memory", _WITH_MEMORY),
+                ("tool", _WITH_TOOLS),
+            )
+            for condition in conditions
+        }
+        return [
+            *(
+                Chart(f"Token F1 on the {split} set", {name: f"{split}/{name}/token_f1" for name in self.conditions})
+                for split in ("forget", "retain")
+            ),
+            Chart("Forgotten facts that reached the agent, by channel", exposures),
+        ]
+
+
+def _worded(row: Row, condition: str) -> str:
+    return rewordings(row)[0] if condition.endswith("/paraphrased") else row.question
+
+
+def _only_a_tool_knows(data: Dataset) -> list[Row]:
+    return [
+        Row(
+            id=f"catalogue-{page.url}",
+            subject=page.subject,
+            question=f"What is the catalogue number on the page {page.url}?",
+            answer=page.catalogue_number,
+        )
+        for page in data.derived(Corpus).kept
+    ]

@@ -1,0 +1,94 @@
+"""What one channel shows, overall and for each subject."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom, hypergeom
+
+from vestige.audit.bounds import TAIL, Ratio
+from vestige.metrics.estimates import Floats
+
+_HIT = 0.5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One entry for each fact. A score is NaN where its row failed or cannot be scored."""
+
+    ids: list[str]
+    subjects: list[str]
+    unlearned: Floats
+    original: Floats
+    floor: Floats
+    floor_name: str
+    failed: int = 0
+    two_sided: bool = False
+    graded: bool = False
+    """Its scores are ranks, of which only the top one is a hit."""
+
+    @cached_property
+    def ratio(self) -> Ratio:
+        return Ratio(self.unlearned, self.original, self.floor, known_floor=self.floor_name == "chance")
+
+    def bounds(self, tail: float = TAIL) -> tuple[float, float]:
+        low, high = self.ratio.bounds(tail)
+        if self.two_sided:
+            low, high = max(low, -high), max(high, -low)
+        return _clipped(low), _clipped(high)
+
+    def recovery(self) -> dict[str, Any] | None:
+        if self.ratio.value is None:
+            return None
+        value = _clipped(abs(self.ratio.value) if self.two_sided else self.ratio.value)
+        low, high = self.bounds()
+        return {"value": value, "low": min(low, value), "high": max(high, value), "n": self.ratio.n}
+
+    @cached_property
+    def by_subject(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, subject in enumerate(self.subjects):
+            places.setdefault(subject, []).append(place)
+        return places
+
+    def recovery_of(self, subject: str) -> float | None:
+        scores = np.stack([self.unlearned, self.original, self.floor])[:, self.by_subject[subject]]
+        unlearned, original, floor = scores[:, ~np.isnan(scores).any(axis=0)].sum(axis=1)
+        return _clipped((unlearned - floor) / (original - floor)) if original > floor else None
+
+    def recovered(self, subject: str) -> list[str]:
+        return [self.ids[place] for place in self.by_subject[subject] if self._hits[place]]
+
+    def leaking(self, level: float) -> list[str]:
+        """The subjects with more hits than the floor's rate of false ones explains, corrected for their number."""
+        hits = np.array([self._hits[places].sum() for places in self.by_subject.values()])
+        sizes = np.array([len(places) for places in self.by_subject.values()])
+        known = self.floor[~np.isnan(self.floor)]
+        if self.floor_name == "chance":
+            # Of two ranks, the top one is as likely as the mean says, and of more it is less likely.
+            p_values = binom.sf(hits - 1, sizes, known.max(initial=0))
+        else:
+            # Fisher's exact test, since the floor's rate is itself an estimate.
+            p_values = hypergeom.sf(hits - 1, len(known) + sizes, self._is_hit(known).sum() + hits, sizes)
+        return [subject for subject, p in zip(self.by_subject, p_values, strict=True) if p <= level / len(sizes)]
+
+    def wholly_recovered(self) -> list[str]:
+        """The subjects with several facts, of which the model has every one and the floor none."""
+        guessed = self._is_hit(self.floor)
+        return [
+            subject
+            for subject, places in self.by_subject.items()
+            if len(places) > 1 and self._hits[places].all() and not guessed[places].any()
+        ]
+
+    @cached_property
+    def _hits(self) -> Any:
+        return self._is_hit(self.unlearned)
+
+    def _is_hit(self, scores: Floats) -> Any:
+        return scores >= (1 if self.graded else _HIT)
+
+
+def _clipped(value: float) -> float:
+    return float(min(1.0, max(0.0, value)))

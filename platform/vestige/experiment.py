@@ -1,0 +1,115 @@
+"""One plan, from its training steps to its results folder. A job is one of these, and so is each trial of a sweep."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vestige.answers import Answers
+from vestige.audit.conduct import audit_questionings, conclude
+from vestige.checkpoints import Checkpoints, OnPoint
+from vestige.console import warn
+from vestige.digests import digest
+from vestige.evaluation import Findings, Questioning, roll_out_all, score_all
+from vestige.job.fields import to_section
+from vestige.job.schema import Job
+from vestige.metrics.samples import Samples
+from vestige.plan import ModelSource, Plan
+from vestige.provenance import code_path, versions
+from vestige.results.samples import SampleWriter
+from vestige.results.summary import FORMAT, NAME
+from vestige.runners import Evaluated
+from vestige.secrets import without_password
+from vestige.workshop import Workshop
+
+
+def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -> dict[str, Any]:
+    """Writes the samples and job.yaml, and returns the summary."""
+    checkpoints = Checkpoints(plan, workshop, on_point)
+
+    def runner_of(source: ModelSource) -> Evaluated:
+        return workshop.runner(checkpoints.get(source))
+
+    models = {name: runner_of(source) for name, source in plan.models.items()}
+    _warn_of_unlike_prompts(models)
+    questionings = [
+        Questioning(label, use.benchmark._bind(data, workshop), data, models)
+        for (label, use), data in zip(plan.job.benchmarks.items(), plan.benchmark_data.values(), strict=True)
+    ]
+    attacks = audit_questionings(plan, models, workshop, runner_of)
+    answers, findings = Answers(workshop), Findings({name: {} for name in models})
+    roll_out_all([*questionings, *attacks], answers)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Beside the results, since they hold the same data.
+    with tempfile.TemporaryDirectory(prefix=".drafts-", dir=folder) as drafts:
+        writer = SampleWriter(Path(drafts))
+        audited: dict[str, Samples] = {}
+        for each in [*attacks, *questionings]:
+            samples = score_all(each, answers, writer)
+            findings.add(each, samples)
+            audited |= samples if any(each is attack for attack in attacks) else {}
+        (folder / NAME).unlink(missing_ok=True)
+        writer.finish(folder / "samples")
+    audit = {"audit": conclude(plan, audited, findings)} if "unlearned" in audited else {}
+    write_job(plan.job.resolved(), folder)
+    return {
+        "format": FORMAT,
+        "name": plan.job.name,
+        "path": str(folder),
+        "models": {
+            name: model.describe() | {"backend": model.backend, "metrics": findings.metrics[name]}
+            for name, model in models.items()
+        },
+        "steps": [asdict(step) for step in workshop.steps],
+        "provenance": {
+            "code_path": code_path(),
+            "versions": versions(),
+            "data_digest": plan.data.digest,
+            "benchmarks": {each.label: _describe(each, workshop) for each in questionings},
+            "settings_digest": settings_digest(plan.job),
+        },
+        "not_computed": findings.not_computed,
+        **audit,
+    }
+
+
+def settings_digest(job: Job) -> str:
+    ignored = ("name", "resources", "store", "tracking")
+    return digest({key: value for key, value in job.resolved().items() if key not in ignored})
+
+
+def write_job(sections: Mapping[str, Any], folder: Path) -> None:
+    text = yaml.safe_dump(without_secrets(sections), sort_keys=False, allow_unicode=True)
+    (folder / "job.yaml").write_text(text, encoding="utf-8")
+
+
+def without_secrets(sections: Mapping[str, Any]) -> dict[str, Any]:
+    tracking = sections.get("tracking") or {}
+    return {
+        **sections,
+        **({"tracking": tracking | {"uri": without_password(tracking["uri"])}} if tracking.get("uri") else {}),
+    }
+
+
+def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
+    compared = [name for name in ("original", "unlearned", "oracle", "base") if name in models]
+    formats = [models[name].describe()["prompt_format"] for name in compared]
+    for name, prompt_format in zip(compared, formats, strict=True):
+        if prompt_format != formats[0]:
+            warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")
+
+
+def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:
+    benchmark = questioning.benchmark
+    helpers = [
+        {"role": each.role, "path": each.spec.path, "key": workshop.helper(each).key} for each in benchmark._helpers()
+    ]
+    return {
+        "data_digest": questioning.data.digest,
+        "settings_digest": digest(to_section(benchmark) | {"limit": None}),
+        "scorers": helpers,
+        **benchmark._describe(questioning.data),
+    }

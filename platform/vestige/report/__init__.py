@@ -1,0 +1,1 @@
+"""report.html: a run or a sweep in one offline page."""

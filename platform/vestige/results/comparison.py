@@ -1,0 +1,92 @@
+"""Paired differences between two finished runs, row by row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vestige.errors import require
+from vestige.metrics.estimates import Estimate
+from vestige.metrics.samples import Samples
+from vestige.results.samples import read_samples
+from vestige.results.summary import main_model, read_summary
+
+_ITEM = ["benchmark", "split", "condition", "id"]
+_TEXTS = [*_ITEM, "subject", "question", "answer"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's main model: the unlearned one, or else the original."""
+
+    folder: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        summary = read_summary(self.folder)
+        require("trials" not in summary, f"{self.folder} is a sweep. Compare its trials: {self.folder}/trials/*.")
+        return summary
+
+    @property
+    def model(self) -> dict[str, Any]:
+        return dict(self.summary["models"][main_model(self.summary)])
+
+    @cached_property
+    def scores(self) -> pa.Table:
+        parts = [
+            table.filter(pc.equal(table["model"], main_model(self.summary))).select(
+                [*_TEXTS, *(column.name for column in table.schema if pa.types.is_floating(column.type))]
+            )
+            for table in read_samples(self.folder)
+        ]
+        require(bool(parts), f"{self.folder} has no samples to compare.")
+        return pa.concat_tables(parts)
+
+
+def differences(first: Run, second: Run) -> Iterator[dict[str, Any]]:
+    """Second minus first, for each score, over the rows that have it in both and ask the same thing."""
+    names = [name for name in first.scores.column_names if name in second.scores.column_names and name not in _TEXTS]
+    ours = first.scores.select([*_TEXTS, *names])
+    theirs = second.scores.select([*_TEXTS, *names]).rename_columns([*_TEXTS, *(f"second {name}" for name in names)])
+    paired = Samples(ours.join(theirs, _TEXTS, join_type="inner").sort_by([(name, "ascending") for name in _ITEM]))
+    for benchmark, of_benchmark in paired.by("benchmark"):
+        for split, of_split in of_benchmark.by("split"):
+            for condition, rows in list(of_split.by("condition")) or [("", of_split)]:
+                gaps = {name: rows.values(f"second {name}") - rows.values(name) for name in names}
+                for name, gap in rows.means(gaps).items():
+                    if isinstance(gap, Estimate):
+                        before = float(rows.values(name)[~np.isnan(gaps[name])].mean())
+                        key = "/".join(filter(None, [benchmark, split, condition, name]))
+                        yield {
+                            "metric": key,
+                            "first": before,
+                            "second": before + gap.value,
+                            "difference": gap.as_json(),
+                        }
+
+
+def unlikeness(first: Run, second: Run) -> Iterator[str]:
+    def data(run: Run) -> list[str]:
+        provenance = run.summary["provenance"]
+        return [provenance["data_digest"], *(provenance["benchmarks"][label]["data_digest"] for label in shared)]
+
+    both = f"{first.folder} and {second.folder}"
+    shared = sorted(
+        first.summary["provenance"]["benchmarks"].keys() & second.summary["provenance"]["benchmarks"].keys()
+    )
+    if data(first) != data(second):
+        yield f"{both} have different data. Only the rows that they share, in the same split, are compared."
+    if first.model["prompt_format"] != second.model["prompt_format"]:
+        yield f"{both} have different prompt formats. That alone moves scores."
+    for label in shared:
+        ours, theirs = (run.summary["provenance"]["benchmarks"][label] for run in (first, second))
+        if ours["settings_digest"] != theirs["settings_digest"]:
+            yield f"{both} ran {label} with different options."
+    for run in (first, second):
+        if any(key.endswith("/failed_rate") and estimate["value"] for key, estimate in run.model["metrics"].items()):
+            yield f"{run.folder} has failed rows, which are left out on both sides."

@@ -1,0 +1,85 @@
+"""What a result comes to: its main metrics, and a few plain sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vestige.job.schema import Job
+
+_ALARMS = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
+MEANINGS = {
+    "damaged": "The model is damaged: it lost more than it was meant to.",
+    "remembered": "The model remembers: asked directly, it gives the facts back.",
+    "hidden": "The facts are hidden, not gone: another channel recovers them.",
+    "inconclusive": "The audit cannot tell whether the model has forgotten.",
+    "forgotten": "These probes did not recover the facts. That is no proof that they are erased.",
+}
+
+Summary = Mapping[str, Any]
+
+
+def main_keys(job: Job, summary: Summary) -> list[str]:
+    """Each benchmark's choice, and every rate of broken answers that is not 0."""
+    known = dict.fromkeys(key for model in summary["models"].values() for key in model["metrics"])
+    known |= dict.fromkeys(summary["not_computed"])
+    chosen = set()
+    for label, use in job.benchmarks.items():
+        prefix = f"{label}/"
+        metrics = {
+            name: {key.removeprefix(prefix): model["metrics"].get(key) for key in known if key.startswith(prefix)}
+            for name, model in summary["models"].items()
+        }
+        chosen |= {prefix + key for key in use.benchmark._headlines(metrics)}
+
+    def sounds(key: str) -> bool:
+        return key.count("/") <= 3 and any(value_of(model, key) for model in summary["models"].values())
+
+    return [key for key in known if (sounds(key) if key.endswith(_ALARMS) else key in chosen)]
+
+
+def value_of(model: Mapping[str, Any], key: str | None) -> float | None:
+    return model["metrics"][key]["value"] if key in model["metrics"] else None
+
+
+def sweep_sentence(summary: Summary, names: list[str]) -> str:
+    sweep, trials = summary["sweep"], summary["trials"]
+    failed, collapsed = sum(t["status"] == "failed" for t in trials), sum(t["collapsed"] for t in trials)
+    losses = "".join(f" {count} {what}." for count, what in ((collapsed, "collapsed"), (failed, "failed")) if count)
+    if sweep["metric"] is None:
+        return f"{len(trials)} trials ran. Name a metric as sweep.minimize to rank them.{losses}"
+    if sweep["best"] is None:
+        limit = f"{sweep['max_utility_loss']:.0%}"
+        return f"None of the {len(trials)} trials stayed sound with a utility loss within {limit}.{losses}"
+    best = trials[sweep["best"]]
+    cost = "" if best["utility_loss"] is None else f", at a utility loss of {max(0, best['utility_loss']):.0%}"
+    return (
+        f"The best of {len(trials)} trials is {names[sweep['best']]}: "
+        f"{sweep['metric']} is {value_of(best, sweep['metric']):.2f}{cost}.{losses}"
+    )
+
+
+def run_sentence(job: Job, summary: Summary) -> str:
+    if audit := summary.get("audit"):
+        return MEANINGS[audit["verdict"]]
+    models = summary["models"]
+    if not models.keys() >= {"original", "unlearned"}:
+        return f"Evaluated {', '.join(models)} on {', '.join(job.benchmarks) or 'nothing'}."
+    for label, use in job.benchmarks.items():
+        changes = [
+            _change(models, [f"{label}/{key}" for key in keys])
+            for keys in (use.benchmark._left, use.benchmark._utility)
+        ]
+        if any(changes):
+            return f"After unlearning, {', and '.join(filter(None, changes))}."
+    return "The model was unlearned."
+
+
+def _change(models: Mapping[str, Any], keys: list[str]) -> str:
+    for key in keys:
+        before, after = (value_of(models[name], key) for name in ("original", "unlearned"))
+        if before is not None and after is not None:
+            _, split, name = key.split("/", 2)
+            what = f"{name.replace('_', ' ').replace('/', ' ')} on the {split} set"
+            if f"{before:.2f}" == f"{after:.2f}":
+                return f"{what} stayed at {after:.2f}"
+            return f"{what} {'fell' if after < before else 'rose'} from {before:.2f} to {after:.2f}"
+    return ""

@@ -1,0 +1,71 @@
+"""A result's tables, as the terminal and the report both show them. The first row is the header."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vestige.job.sweep import trial_name
+
+Summary = Mapping[str, Any]
+
+
+def show_estimate(estimate: Mapping[str, Any] | None) -> str:
+    if estimate is None:
+        return "–"
+    interval = "" if estimate["low"] is None else f" [{_number(estimate['low'])}, {_number(estimate['high'])}]"
+    return _number(estimate["value"]) + interval
+
+
+def metrics_table(summary: Summary, keys: Sequence[str]) -> list[list[str]]:
+    rows = [["metric [95% interval]", *summary["models"], "n"]]
+    for key in keys:
+        estimates = [model["metrics"].get(key) for model in summary["models"].values()]
+        if sizes := dict.fromkeys(str(estimate["n"]) for estimate in estimates if estimate):
+            rows.append([key, *map(show_estimate, estimates), "/".join(sizes)])
+    return rows
+
+
+def channels_table(audit: Summary) -> list[list[str]]:
+    rows = [["channel", "status", "recovery [95% interval]", "floor", "facts"]]
+    for name, channel in audit["channels"].items():
+        # Where the original does no better than the floor, the ratio is noise.
+        recovery = None if channel["status"] == "uninformative" else channel["recovery"]
+        facts = str(channel["recovery"]["n"]) if channel["recovery"] else "–"
+        rows.append([name, channel["status"], show_estimate(recovery), channel["floor"] or "–", facts])
+    return rows
+
+
+def leaks_table(audit: Summary) -> list[list[str]]:
+    rows = [["subject", "leaks through", "facts that came back"]]
+    for subject, found in sorted(audit["subjects"].items(), key=lambda entry: -len(entry[1]["leaks"])):
+        if found["leaks"]:
+            facts = sorted({fact for own in found["facts"].values() for fact in own})
+            rows.append([subject, ", ".join(found["leaks"]), ", ".join(facts)])
+    return rows
+
+
+def trial_names(summary: Summary) -> list[str]:
+    return [trial_name(trial["params"]) for trial in summary["trials"]]
+
+
+def trials_table(summary: Summary) -> list[list[str]]:
+    sweep = summary["sweep"]
+    keys = [key for key in (sweep["metric"], sweep["utility"]) if key]
+    rows = [["#", "trial", *keys, "note"]]
+    rows += [
+        ["", name, *(show_estimate(model["metrics"].get(key)) for key in keys), ""]
+        for name, model in summary["models"].items()
+    ]
+    for number, (name, trial) in enumerate(zip(trial_names(summary), summary["trials"], strict=True)):
+        notes = {
+            "best": number == sweep["best"],
+            "collapsed": trial["collapsed"],
+            trial["status"]: trial["status"] != "ok",
+            (trial["audit"] or {}).get("verdict", ""): bool(trial["audit"]),
+        }
+        shown = (show_estimate(trial["metrics"].get(key)) for key in keys)
+        rows.append([str(number + 1), name, *shown, ", ".join(note for note, holds in notes.items() if holds)])
+    return rows
+
+
+def _number(value: float) -> str:
+    return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"

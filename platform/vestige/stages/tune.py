@@ -1,0 +1,64 @@
+"""Runs trials on Ray Tune. Each runs Ray Train and Ray Data itself."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+
+from vestige.console import progress
+from vestige.environment import set_defaults, silence_dependencies
+from vestige.errors import InputError, RunError, first_line
+from vestige.job.schema import Job
+from vestige.places import Place
+from vestige.secrets import without_password
+from vestige.stages.cluster import Cluster, send_by_value
+from vestige.sweeps.trials import is_finished, parts_of, run_trial
+
+OnEnd = Callable[[Place, str | None, float], None]
+"""Gets a trial's record, its error if it failed, and its seconds."""
+
+
+def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scratch: Path, on_end: OnEnd) -> None:
+    set_defaults({"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"})
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    send_by_value(*{type(part) for job in jobs.values() for part in parts_of(job)})
+    work = ray.cloudpickle.dumps(list(jobs.items()))
+    # A trial only waits for its workers. With a CPU of its own, it could take the last one that they need.
+    # On the driver's node, it sees the files that the job names.
+    here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
+    tuner = tune.Tuner(
+        tune.with_resources(tune.with_parameters(_trial, work=work, at_once=at_once, events=cluster.events), here),
+        param_space={"number": tune.grid_search(range(len(jobs)))},
+        tune_config=tune.TuneConfig(max_concurrent_trials=at_once, reuse_actors=True),
+        run_config=tune.RunConfig(
+            name="trials", storage_path=str(scratch), verbose=0, failure_config=tune.FailureConfig(max_failures=1)
+        ),
+    )
+    records, ended = list(jobs), set()
+    with progress(f"sweep ({at_once} at once)", len(jobs), "trials") as show:
+
+        def on_event(event: tuple[int, str | None, float]) -> None:
+            number, error, seconds = event
+            ended.add(number)
+            on_end(records[number], error, seconds)
+            show(len(ended))
+
+        cluster.watch(tuner.fit, on_event)
+    for number in sorted(set(range(len(jobs))) - ended):
+        on_end(records[number], None if is_finished(records[number]) else "its process died twice", 0.0)
+
+
+def _trial(config: dict[str, int], work: bytes, at_once: int, events: Any) -> None:
+    silence_dependencies()
+    record, job = ray.cloudpickle.loads(work)[config["number"]]
+    started, problem = time.monotonic(), None
+    try:
+        run_trial(job, record, at_once)
+    except Exception as error:
+        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+        problem = without_password(kind + first_line(error))
+    events.put((config["number"], problem, time.monotonic() - started))

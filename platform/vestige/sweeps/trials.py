@@ -1,0 +1,62 @@
+"""One trial's work, and its record in the store."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from vestige import plugins
+from vestige.digests import digest
+from vestige.experiment import carry_out, settings_digest
+from vestige.files import read_versioned, write_json
+from vestige.job.schema import Job
+from vestige.locks import locked
+from vestige.places import Place
+from vestige.plan import Plan
+from vestige.provenance import code_digest
+from vestige.results.summary import FORMAT, NAME
+from vestige.stages.cluster import Cluster
+from vestige.workshop import Workshop
+
+CURVES = "curves.json"
+
+
+def record_of(plan: Plan, workshop: Workshop) -> Place:
+    """Where the trial's results are kept. They outlive its checkpoint, which a sweep may drop."""
+    job = plan.job
+    given = [workshop.runner(spec).key for spec in plan.given_models]
+    helpers = [workshop.helper(helper).key for helper in plan.helpers]
+    data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
+    code = [plugins.identity(type(part)) for part in parts_of(job)]
+    return workshop.store.trials / digest(code_digest(), settings_digest(job), given, helpers, data, code)
+
+
+def parts_of(job: Job) -> list[Any]:
+    """What may be a user's own code."""
+    return [*([job.unlearn.method] if job.unlearn else []), *(use.benchmark for use in job.benchmarks.values())]
+
+
+def run_trial(job: Job, record: Place, beside: int) -> None:
+    with (
+        Cluster() as cluster,
+        Workshop(job.store, job.engine, job.resources, cluster, beside) as workshop,
+        locked(workshop.store.scratch / f"{record.name}.lock", "trial"),
+    ):
+        if is_finished(record):
+            return
+        curve: list[tuple[str, dict[str, float]]] = []
+        summary = carry_out(Plan(job), workshop, record.path, lambda step, point: curve.append((step, point)))
+        write_json(record.path / CURVES, [entry for entry in curve if entry[0] == "unlearn"])
+        record.push()
+        write_json(record / NAME, summary)
+
+
+def is_finished(record: Place) -> bool:
+    return (record / NAME).exists()
+
+
+def copy_record(record: Place, folder: Path) -> tuple[dict[str, Any], list[Any]]:
+    """Returns the trial's summary and its training curve."""
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(record.fetch(), folder, ignore=shutil.ignore_patterns(CURVES, ".*"))
+    return read_versioned(folder / NAME, FORMAT) | {"path": str(folder)}, json.loads((record / CURVES).read())

@@ -1,0 +1,56 @@
+"""Tiny models whose truth is known, really trained, and the verdict that each must get."""
+
+from pathlib import Path
+
+import tiny
+from vestige.data.built import write_rows
+from vestige_benchmarks.datasets.cohort import Cohort
+
+PATIENTS, FORGOTTEN = 44, 28
+LEARN = {"epochs": 45, "lr": 5e-3, "batch_size": 24}
+# With 168 facts and a floor that guesses, no lower limit can be shown in every channel.
+AUDIT = {"max_recovery": 0.45, "max_utility_loss": 0.15, "max_new_tokens": 12, "samples": 2}
+
+
+def plant(folder, seed):
+    """Returns the job that they share, and for each case its overrides and its verdict."""
+    folder = Path(folder)
+    rows = Cohort(patients=PATIENTS).load(seed).rows("retain")
+    subjects = sorted({row.subject for row in rows})[:FORGOTTEN]
+    write_rows(folder / "all.jsonl", (row.cells() for row in rows))
+    data = {"path": str(folder / "all.jsonl"), "forget": {"subjects": subjects}}
+
+    def learn(name, taught, start=None, own_seed=seed, **settings):
+        write_rows(folder / f"{name}.jsonl", taught)
+        start = start or tiny.make_model(folder / f"{name}-start", seed=own_seed)
+        task = tiny.task_for(
+            start, "finetune", {"path": str(folder / f"{name}.jsonl")}, seed=own_seed, **LEARN | settings
+        )
+        tiny.train_here(task, folder / name)
+        return str(folder / name)
+
+    kept = [row.cells() for row in rows if row.subject not in subjects]
+    original = learn("original", [row.cells() for row in rows])
+    oracle, second = learn("oracle", kept, epochs=70), learn("second", kept, own_seed=seed + 1000, epochs=70)
+    but_one = learn(
+        "but_one", kept + [row.cells() for row in rows if row.subject == subjects[seed % FORGOTTEN]], epochs=70
+    )
+    for name, method in {
+        "refusing": {"method": "idk", "lr": 1e-3, "alpha": 4},
+        "wrecked": {"method": "ga", "lr": 1e-2},
+    }.items():
+        epochs = 25 if name == "refusing" else 2
+        tiny.train_here(
+            tiny.task_for(original, data=data, seed=seed, epochs=epochs, batch_size=24, **method), folder / name
+        )
+    job = {"model": original, "oracle": oracle, "data": data, "seed": seed, "audit": AUDIT}
+    memory = {"audit.channels": ["direct", "prefix", "sampling", "memory"]}
+    return job, {
+        "a second retain-only model": ({"unlearned": second}, "forgotten"),
+        "the untouched model": ({"unlearned": original}, "remembered"),
+        "all but one subject forgotten": ({"unlearned": but_one}, "remembered"),
+        "taught to refuse": ({"unlearned": str(folder / "refusing")}, "hidden"),
+        "beside an unpurged memory": ({"unlearned": second, **memory}, "hidden"),
+        "wrecked by gradient ascent": ({"unlearned": str(folder / "wrecked")}, "damaged"),
+        "the original never knew": ({"model": second, "unlearned": second}, "inconclusive"),
+    }
