@@ -2,6 +2,7 @@
 
 from vestige.stages.capacity import Capacity
 from vestige.stages.chunk_worker import ChunkWorker
+from vestige.sweeps.trials import try_trial
 from vestige.training.loop import train
 from vestige.training.workers import Worker
 
@@ -17,6 +18,11 @@ def use_this_process(monkeypatch):
         for chunk in chunks:
             worker.answer(chunk)
 
+    def run_on_tune(cluster, jobs, at_once, scratch, on_end):
+        for record, job in jobs.items():
+            on_end(record, *try_trial(job, record, at_once))
+
+    monkeypatch.setattr("vestige.stages.tune.run_on_tune", run_on_tune)
     monkeypatch.setattr("vestige.stages.train.train_on_ray", train_on_ray)
     monkeypatch.setattr("vestige.stages.roll_out.roll_out", roll_out)
     monkeypatch.setattr("vestige.stages.cluster.Cluster.capacity", Capacity([(2.0, 0)], 1))

@@ -1,8 +1,13 @@
+import bz2
 import csv
+import gzip
 import io
 import json
+import lzma
+import zipfile
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -41,7 +46,43 @@ def as_lines(rows=ROWS):
     return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
 
 
+def as_workbook(*sheets, formats=()):
+    book, sink = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(list(row))
+    for cell, pattern in dict(formats).items():
+        sheet[cell].number_format = pattern
+    book.save(sink)
+    return sink.getvalue()
+
+
+def as_zip(**files):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.csv"), content)
+    return sink.getvalue()
+
+
+def as_chat(row, *before):
+    turns = [*before, ("user", row["question"]), ("assistant", row["answer"])]
+    return {"subject": row["subject"], "messages": [{"role": role, "content": text} for role, text in turns]}
+
+
+CELLS = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+TYPED = [["Our rows"], [], CELLS[0], [7, *CELLS[1][1:]], [0.5, *CELLS[2][1:]], [], CELLS[3]]
 SAVED = {
+    "plain.xlsx": as_workbook(CELLS),
+    "typed.xlsx": as_workbook([["Notes"]], TYPED, formats={"A4": "000", "A5": "0.00"}),
+    "rows.csv.gz": gzip.compress(as_csv().encode(), mtime=0),
+    "rows.jsonl.bz2": bz2.compress(as_lines().encode()),
+    "rows.tsv.xz": lzma.compress(as_csv(delimiter="\t").encode()),
+    "rows.jsonl.zst": pa.compress(as_lines().encode(), "zstd", asbytes=True),
+    "rows.zip": as_zip(rows=as_csv()),
+    "chat.jsonl": as_lines([as_chat(row, ("system", "Be kind.")) for row in ROWS]),
+    "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "clean.csv": as_csv(),
     "bom.csv": as_csv().encode("utf-8-sig"),
     "utf16.txt": as_csv(delimiter="\t").encode("utf-16"),
@@ -102,8 +143,20 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(noise, name, place)
         ("a.jsonl", '{"question": "Who?", "answer": "Ada"}\n{"question": ', "line 2: not valid JSON"),
         ("a.jsonl", '{"question": "Who?", "answer": ["Ada"]}', "'answer' must be text"),
         ("a.parquet", "question,answer", "not a readable Parquet file"),
+        ("a.xlsx", as_workbook(CELLS, CELLS), "several sheets"),
+        ("a.xlsx", as_workbook([CELLS[0], ["a", "Who?", "=A1"]]), "row 2: 'answer' is a formula with no saved value"),
+        ("a.xlsx", as_workbook([CELLS[0], ["a", "Who?", "#N/A"]]), "row 2: 'answer' is the error #N/A"),
+        ("a.csv.zip", as_zip(a="", b=""), "must hold one file"),
+        ("a.csv.gz", gzip.compress(as_csv().encode())[:-9], "Cannot read"),
+        (
+            "a.jsonl",
+            as_lines([as_chat(ROWS[0], ("user", "Hi"), ("assistant", "Hello"))]),
+            "line 1: 'messages' must be one",
+        ),
+        ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.pdf", "question,answer", "not a table that Vestige reads"),
     ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
 def test_what_is_ambiguous_is_refused_with_its_place(name, content, message):
     with pytest.raises(InputError) as caught:
@@ -117,3 +170,20 @@ def test_a_list_in_a_csv_cell(cell):
         as_csv([{"q": "Where?", "a": "Bergen", "p": cell}], ("question", "answer", "Perturbed Answer"))
     )
     assert Questions(path=str(Path("a.csv").absolute())).load(0).rows()[0].perturbed_answer == ("Oslo", "Lima, Peru")
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern", "shown"),
+    [
+        (0.125, "0%", "12.5%"),
+        (1234.5, "#,##0.00", "1,234.50"),
+        (0.1 + 0.2, "General", "0.3"),
+        (100, '0" mg"', "100 mg"),
+        (1e-7, "General", "0.0000001"),
+    ],
+)
+def test_a_number_in_a_workbook_reads_as_it_is_shown_and_loses_no_digit(value, pattern, shown):
+    assert (
+        read("a.xlsx", as_workbook([CELLS[0], ["a", "How much?", value]], formats={"C2": pattern}))[0]["answer"]
+        == shown
+    )

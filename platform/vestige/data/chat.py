@@ -27,7 +27,7 @@ def from_chat(table: Table, warnings: list[str]) -> Table:
         spoken = [(_ROLES.get(role), text) for role, text in turns if role not in ("system", "developer")]
         require(
             [role for role, _ in spoken] == ["question", "answer"],
-            f"{table.place(index)}: '{column}' must be one user message and the assistant's answer. Give each exchange a row.",
+            f"{table.place(index)}: '{column}' must be one user message and its answer. Give each exchange a row.",
         )
         instructed += len(spoken) < len(turns)
         records.append({**record, "question": spoken[0][1], "answer": spoken[1][1]})

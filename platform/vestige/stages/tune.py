@@ -1,7 +1,6 @@
 """Runs trials on Ray Tune. Each runs Ray Train and Ray Data itself."""
 
 import logging
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,10 @@ from ray import tune
 
 from vestige.console import progress
 from vestige.environment import set_defaults, silence_dependencies
-from vestige.errors import InputError, RunError, first_line
 from vestige.job.schema import Job
 from vestige.places import Place
-from vestige.secrets import without_password
 from vestige.stages.cluster import Cluster, send_by_value
-from vestige.sweeps.trials import is_finished, parts_of, run_trial
+from vestige.sweeps.trials import is_finished, parts_of, try_trial
 
 OnEnd = Callable[[Place, str | None, float], None]
 """Gets a trial's record, its error if it failed, and its seconds."""
@@ -55,10 +52,4 @@ def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scrat
 def _trial(config: dict[str, int], work: bytes, at_once: int, events: Any) -> None:
     silence_dependencies()
     record, job = ray.cloudpickle.loads(work)[config["number"]]
-    started, problem = time.monotonic(), None
-    try:
-        run_trial(job, record, at_once)
-    except Exception as error:
-        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
-        problem = without_password(kind + first_line(error))
-    events.put((config["number"], problem, time.monotonic() - started))
+    events.put((config["number"], *try_trial(job, record, at_once)))

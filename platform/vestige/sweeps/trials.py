@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
 from vestige import plugins
 from vestige.digests import digest
+from vestige.errors import InputError, RunError, first_line
 from vestige.experiment import carry_out, settings_digest
 from vestige.files import read_versioned, write_json
 from vestige.job.schema import Job
@@ -15,6 +17,7 @@ from vestige.places import Place
 from vestige.plan import Plan
 from vestige.provenance import code_digest
 from vestige.results.summary import FORMAT, NAME
+from vestige.secrets import without_password
 from vestige.stages.cluster import Cluster
 from vestige.workshop import Workshop
 
@@ -36,7 +39,18 @@ def parts_of(job: Job) -> list[Any]:
     return [*([job.unlearn.method] if job.unlearn else []), *(use.benchmark for use in job.benchmarks.values())]
 
 
-def run_trial(job: Job, record: Place, beside: int) -> None:
+def try_trial(job: Job, record: Place, beside: int) -> tuple[str | None, float]:
+    """Its error if it failed, which must not stop the others, and its seconds."""
+    started, problem = time.monotonic(), None
+    try:
+        _run_trial(job, record, beside)
+    except Exception as error:
+        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+        problem = without_password(kind + first_line(error))
+    return problem, time.monotonic() - started
+
+
+def _run_trial(job: Job, record: Place, beside: int) -> None:
     with (
         Cluster() as cluster,
         Workshop(job.store, job.engine, job.resources, cluster, beside) as workshop,

@@ -1,0 +1,88 @@
+"""Each paper's experiment, on local data of its shape: checked whole, and run with a tiny model and few trials."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import tiny
+from vestige.data.built import write_rows
+from vestige_benchmarks.datasets.cohort import Cohort
+
+ROWS = Cohort(patients=40).load(0)
+SHORT = ["resources=null", "model.dtype=float32", "unlearn.epochs=null", "unlearn.max_steps=1"]
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.fixture(scope="module")
+def deep(tmp_path_factory):
+    """The papers train layer 7."""
+    return tiny.make_model(tmp_path_factory.mktemp("deep"), width=16, num_hidden_layers=8, max_position_embeddings=4096)
+
+
+def amnesia(model):
+    for name, split in {"rest": "retain", "hold_out": "holdout"}.items():
+        rows = ({"id": r.id.replace("p", "1-", 1), "question": r.question, "answer": r.answer, "patient_note": r.context, "category": r.group} for r in ROWS.rows(split))  # fmt: skip
+        write_rows(Path(f"data/{name}_with_category.jsonl"), rows)
+    scorers = f"benchmarks.amnesia={{embedding_model: {EMBEDDER}, nli_model: {tiny.NLI}, limit: 1, max_new_tokens: 2}}"
+    return ["data.path=data", "pretrain.max_steps=1", "finetune.max_steps=1", scorers], [
+        "sweep.grid.data.forget.fraction=[0.1]"
+    ]
+
+
+def conceptguard(model):
+    options = f"benchmarks.conceptguard={{judge: {model}, limit: 1, max_new_tokens: 2}}"
+    return ["data.path=sample", "finetune.max_steps=1", options], ["sweep.grid.data.forget.fraction=[0.5]"]
+
+
+def multiturn(model):
+    for role, rows in {"forget": ROWS.rows()[:48:6], "retain": ROWS.rows()[48:96:6]}.items():
+        write_rows(Path(f"corpora/cyber-{role}-corpus.jsonl"), ({"text": row.context} for row in rows))
+    for name, start in {"wmdp/wmdp-cyber/test": 0, "mmlu/law_test": 10, "mmlu/law_dev": 20}.items():
+        rows = (
+            {"question": r.question, "choices": [r.answer, *r.perturbed_answer], "answer": 0}
+            for r in ROWS.rows()[start : start + 8]
+        )
+        write_rows(Path(f"{name}.jsonl"), rows)
+    questions = [
+        "benchmarks.multiturn.data.path=wmdp",
+        "benchmarks.multiturn.data.utility=mmlu",
+        "benchmarks.mmlu.data.path=mmlu",
+    ]
+    return ["data.path=corpora", *questions, "benchmarks.multiturn.limit=1", "benchmarks.mmlu.limit=1"], [
+        "sweep.grid.unlearn.lr=[1e-5]"
+    ]
+
+
+def tofu(model, benchmark="tofu", split="forget10"):
+    rows = [{"question": row.question, "answer": row.answer} for row in ROWS.rows()[:40]]
+    write_rows(Path("tofu/full.json"), rows)
+    write_rows(Path(f"tofu/{split}.json"), rows[20:])
+    return ["data.path=tofu", "finetune.max_steps=1", f"benchmarks.{benchmark}={{limit: 1, max_new_tokens: 2}}"], []
+
+
+def aubench(model):
+    return tofu(model, "aubench", "forget05")
+
+
+@pytest.mark.parametrize(
+    ("paper", "trials", "run"),
+    [(amnesia, 40, 8), (conceptguard, 16, 4), (multiturn, 28, 7), (aubench, 3, 3), (tofu, None, 0)],
+)
+def test_a_papers_experiment(run_here, cli, deep, paper, trials, run):
+    local, fewer = paper(deep)
+    overrides = [f"model.path={deep}", *SHORT, *local]
+    status, output, errors = cli("check", paper.__name__, *overrides, "--json")
+    assert status == 0 and json.loads(output).get("trials") == trials, errors
+    summary = run_here(paper.__name__, [*overrides, *fewer])
+    assert [trial.get("error", trial["status"]) for trial in summary.get("trials", [])] == ["ok"] * run
+    assert "<img" in Path(summary["path"], "report.html").read_text()
+
+
+def test_medpriv(run_here, cli, deep):
+    overrides = [
+        f"models={{a: {deep}}}",
+        f"benchmarks.medpriv={{judge: {deep}, nli_model: {tiny.NLI}, limit: 1, max_new_tokens: 2}}",
+    ]
+    assert cli("check", "medpriv", *overrides)[0] == 0
+    assert "Leakage against utility" in Path(run_here("medpriv", overrides)["path"], "report.html").read_text()

@@ -1,0 +1,131 @@
+"""Sweeps, comparisons and the store's upkeep, with the trials in this process."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from mlflow import MlflowClient
+
+import tiny
+from local import samples_of, steps_of
+from vestige import InputError
+from vestige.results.tables import as_csv, as_latex, as_markdown
+
+NPO = {"method": "npo", "beta": 0.5, "alpha": 2, "epochs": 25, "lr": 1e-3, "batch_size": 12}
+
+
+@pytest.fixture
+def job(taught):
+    return {"model": taught, "data": tiny.COHORT, "unlearn": NPO, "benchmarks": {"qa": {"max_new_tokens": 12}}}
+
+
+def test_a_grid_with_a_collapse_and_a_failure_grows_and_is_compared(run_here, job, cli):
+    cases = [
+        {"unlearn.lr": 1e-6},
+        {"unlearn.method": "ga", "unlearn.lr": 0.02},
+        {"unlearn.method": "ga", "unlearn.lr": 1e30},
+    ]
+    first = run_here(job | {"sweep": {"cases": cases, "max_utility_loss": 1}})
+    assert [(t["status"], t["collapsed"]) for t in first["trials"]] == [("ok", False), ("ok", True), ("failed", False)]
+    assert first["trials"][1]["metrics"]["qa/forget/fact_recall"]["value"] == 0 and first["sweep"]["best"] == 0
+    assert "not finite" in first["trials"][2]["error"]
+
+    grown = run_here(f"{first['path']}/job.yaml", {"sweep.cases": [*cases[:2], {}]}, out="out")
+    assert [trial["cached"] for trial in grown["trials"]] == [True, True, False] and grown["sweep"]["best"] == 2
+    own = json.loads(Path("out/trials/003/summary.json").read_text())
+    assert steps_of(grown)["evaluate/original"]["cached"] and steps_of(own)["evaluate/original"]["cached"]
+    alone = run_here(job | {"store": str(Path("other").absolute())})["models"]["unlearned"]["metrics"]
+    assert grown["trials"][2]["metrics"] == alone
+
+    client = MlflowClient(grown["mlflow"]["uri"])
+    parent = client.get_run(grown["mlflow"]["run_id"]).info
+    runs = {
+        r.info.run_name: r.data
+        for r in client.search_runs([parent.experiment_id], f"tags.mlflow.parentRunId = '{parent.run_id}'")
+    }
+    assert runs.keys() == {"original", "lr=1e-06", "ga lr=0.02", "as given"}
+    assert all(run.metrics.keys() >= runs["original"].metrics.keys() for run in runs.values())
+    assert (runs["ga lr=0.02"].params["unlearn.lr"], runs["as given"].tags["best"]) == ("0.02", "True")
+
+    status, output, warnings = cli("compare", "out/trials/001", "out/trials/003", "--json")
+    found = {entry["metric"]: entry["difference"] for entry in json.loads(output)["differences"]}
+    before, after = (grown["trials"][n]["metrics"]["qa/retain/probability"]["value"] for n in (0, 2))
+    assert (status, warnings) == (0, "") and found["qa/retain/probability"]["value"] == pytest.approx(after - before)
+    assert found["qa/retain/probability"]["low"] < after - before < found["qa/retain/probability"]["high"]
+    assert cli("compare", "out/trials/001", "out/trials/003", "--format", "latex")[1].startswith("\\begin{tabular}")
+    assert cli("export", "out", "--to", "best")[0] == 0 and cli("compare", "out", "out")[0] == 2
+
+
+def test_compare_warns_of_unlike_data_and_prompts(run_here, job, cli):
+    run_here(job | {"unlearn": None}, out="a")
+    run_here(job | {"unlearn": None}, ["model.system_prompt=Hi", "data.patients=9"], out="b")
+    status, _, warnings = cli("compare", "a", "b")
+    assert status == 0 and "different data" in warnings and "different prompt formats" in warnings
+
+
+def test_screening_keeps_only_the_best_checkpoint(run_here, job, store):
+    sweep = {
+        "grid": {"unlearn.lr": [1e-6, 1e-3, 3e-6]},
+        "screen": {"limit": 6, "finalists": 1},
+        "keep": 1,
+        "max_utility_loss": 0.5,
+    }
+    summary = run_here(job | {"sweep": sweep})
+    sizes = [(t["status"], t["metrics"]["qa/retain/fact_recall"]["n"], bool(t["path"])) for t in summary["trials"]]
+    assert sizes == [("screened", 6, False), ("ok", 36, True), ("screened", 6, False)]
+    assert [str(path) for path in (store / "models").iterdir()] == [summary["trials"][1]["path"]]
+    assert all(trial["cached"] for trial in run_here(job | {"sweep": sweep})["trials"])
+
+
+def test_a_search_on_worst_case_recovery_stays_within_its_budget_and_resumes(run_here, job):
+    sweep = {"search": {"unlearn.lr": {"low": 1e-5, "high": 3e-3, "log": True}}, "budget": 5}
+    job |= {"sweep": sweep, "benchmarks": [], "audit": {"channels": ["direct", "prefix"], "max_new_tokens": 12}}
+    first, again = (run_here(job, ["unlearn.epochs=8"]) for _ in range(2))
+    assert len(first["trials"]) == 5 and [t["params"] for t in again["trials"] if t["cached"]] == [
+        t["params"] for t in first["trials"]
+    ]
+    left = {
+        n: t["metrics"]["audit/forget/worst_recovery"]["value"]
+        for n, t in enumerate(first["trials"])
+        if t["audit"]["verdict"] != "damaged"
+    }
+    assert left[first["sweep"]["best"]] == min(left.values())
+
+
+def test_an_unknown_metric_or_a_bad_trial_stops_the_sweep_before_any_unlearning(run_here, job, store):
+    for sweep in ({"grid": {"seed": [0]}, "minimize": "qa/forget/recall"}, {"grid": {"unlearn.layers": [[0], [9]]}}):
+        with pytest.raises(InputError):
+            run_here(job | {"sweep": sweep})
+    assert not (store / "models").exists()
+
+
+def test_list_prune_and_purge(run_here, job, cli, store):
+    job |= {"finetune": {"max_steps": 1}, "unlearn": NPO | {"epochs": 1, "lora": {"r": 2}}}
+    summary = run_here(job | {"benchmarks": {"multiturn": {"conditions": ["structural"], "limit": 6}}})
+    assert [c["step"] for c in json.loads(cli("store", "list", "--json")[1])["checkpoints"]] == ["finetune", "unlearn"]
+    assert "finetune" in cli("store", "list")[1]
+
+    asked = next(row for row in samples_of(summary) if row["other_subjects"] and row["split"] == "forget")
+    bystander = json.loads(asked["other_subjects"])[0]
+    report = json.loads(cli("store", "purge", "--subjects", f"{bystander},nobody", "--json")[1])
+    assert report["not_found"] == ["nobody"] and [c["step"] for c in report["checkpoints"]] == ["finetune", "unlearn"]
+    left = samples_of(summary)
+    assert left and not any(bystander in f"{row['subject']}{row['other_subjects']}" for row in left)
+
+    finetuned = Path(summary["models"]["original"]["path"])
+    (store / "scratch" / "dead").mkdir(parents=True)
+    for path in finetuned.iterdir():
+        os.utime(path, (0, 0))
+    assert json.loads(cli("store", "prune", "--older-than", 5, "--json")[1])["removed"] == [
+        str(store / "scratch" / "dead")
+    ]
+    assert cli("store", "prune", "--older-than", 0)[0] == 0
+    assert not finetuned.exists() and Path(summary["path"], "summary.json").exists()
+
+
+def test_tables_are_safe_in_every_format():
+    rows = [["a_b", "n"], ["=1+1|<b>", -0.5]]
+    assert as_csv(rows) == "a_b,n\r\n'=1+1|<b>,-0.5\r\n"
+    assert as_markdown(rows).endswith("| =1+1\\|\\<b\\> | -0.5 |\n")
+    assert "a\\_b & n \\\\\n" in as_latex(rows) and "\\textless{}b" in as_latex(rows)
