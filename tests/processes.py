@@ -58,11 +58,68 @@ def local_cluster(*options):
     with running([ROOT / "cluster" / "local.sh", *ports, *options], env=environment, stdout=subprocess.DEVNULL):
         address = f"http://127.0.0.1:{port}"
         wait_for(lambda: answers(f"{address}/api/version", headers={"Authorization": f"Bearer {token}"}))
-        yield environment | {"RAY_API_SERVER_ADDRESS": address}
+        yield environment | {"RAY_API_SERVER_ADDRESS": address, "HEAD": f"127.0.0.1:{ports[1]}"}
 
 
-def submit(environment, *words):
+@contextmanager
+def further_node(environment, home, *options):
+    """With a home and a cache folder of its own, as on another machine."""
+    home.mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    own = {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": str(home),
+        "RAY_AUTH_MODE": "token",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    ports = ["--dashboard-agent-listen-port", free_port(), "--min-worker-port", 21000, "--max-worker-port", 21999]
+    command = [
+        "ray",
+        "start",
+        "--block",
+        "--address",
+        environment["HEAD"],
+        "--node-ip-address",
+        "127.0.0.1",
+        *ports,
+        *options,
+    ]
+    with running(command, env=environment | own, stdout=subprocess.PIPE, text=True) as node:
+        assert any("Ray runtime started" in line for line in node.stdout)
+        yield node
+
+
+@contextmanager
+def s3_server(folder):
+    """SeaweedFS, with one bucket. Yields the variables by which a client reaches it."""
+    folder.mkdir()
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
+    ports = {
+        f"-{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    command = [
+        "weed",
+        "server",
+        "-s3",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=100",
+    ]
+    command += [
+        "-master.telemetry=false",
+        "-volume.preStopSeconds=0",
+        f"-dir={folder}",
+        *(f"{k}={v}" for k, v in ports.items()),
+    ]
+    with running(command, env=os.environ | keys, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        wait_for(lambda: answers(f"http://127.0.0.1:{ports['-s3.port']}/status"))
+        requests.post(f"http://127.0.0.1:{ports['-filer.port']}/buckets/bucket/", timeout=30).raise_for_status()
+        yield keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}"}
+
+
+def submit(environment, *words, fails=False):
     command = ["ray", "job", "submit", "--runtime-env", "cluster/runtime_env.yaml", "--", "python", "-m", "vestige"]
     done = subprocess.run([*command, *map(str, words)], env=environment, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
     return done.stdout

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from vestige.environment import silence_dependencies
-from vestige.errors import InputError, RunError
+from vestige.errors import DISK_FULL, InputError, RunError, is_disk_full
 from vestige.secrets import without_password
 
 _STORE_HELP = "default: $VESTIGE_STORE, else the user's cache folder"
@@ -87,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parse(argv)
         status: int | None = import_module(f"vestige.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:
-        print(f"Error: {without_password(str(error))}", file=sys.stderr)
+        print(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Interrupted. Finished work is stored, and running the command again resumes.", file=sys.stderr)

@@ -1,7 +1,11 @@
 """Errors whose message is all that a user needs."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+DISK_FULL = "The disk is full. Free some space, with `vestige store prune` perhaps, and run the job again: it resumes."
 
 
 class InputError(ValueError):
@@ -32,6 +36,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def some(names: Iterable[str], most: int = 5) -> str:
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its words, since libraries wrap it in errors of their own."""
+    return os.strerror(errno.ENOSPC) in str(error)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,6 +1,12 @@
 """Faults during evaluation and tracking."""
 
+import errno
 import json
+import os
+import queue
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,10 +14,14 @@ import torch
 from mlflow import MlflowClient
 
 import tiny
-from local import steps_of
-from processes import free_port
+from local import samples_of, steps_of
+from processes import ROOT, answers, free_port, running, wait_for
 from vestige import InputError
 from vestige.backends.torch_backend import TorchBackend
+from vestige.places import Place
+from vestige.stages.chunk_worker import ChunkWorker
+from vestige.stages.chunks import Chunk
+from vestige.stages.cluster import report_known_errors
 
 
 @pytest.fixture
@@ -58,3 +68,51 @@ def test_a_newer_store_is_refused(run_here, job, store):
     (store / "store.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="has format 2"):
         run_here(job)
+
+
+def test_a_full_disk_is_a_clear_error_and_a_rerun_finishes(run_here, job, cli, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    Path("job.json").write_text(json.dumps(job))
+    with monkeypatch.context() as patch:
+        patch.setattr("vestige.rollouts.write_table", full)
+        status, _, errors = cli("run", "job.json", "--out", "out")
+        assert status == 1 and "disk is full" in errors and not Path("out/summary.json").exists()
+        events = queue.Queue()
+        assert not report_known_errors(full, events) and "disk is full" in str(events.get())
+    assert len(samples_of(run_here(job))) == 64
+
+
+def test_a_node_that_does_not_see_the_store_says_so(tmp_path):
+    chunk = Chunk(None, Place.of(tmp_path / "elsewhere" / "chunk"), 1, Place.of(tmp_path))
+    with pytest.raises(InputError, match=r"does not see .*every node mounts"):
+        ChunkWorker(False, None, print).answer(chunk)
+
+
+def test_two_jobs_at_once_train_one_model_once(run_here, job, store):
+    job |= {"unlearn": {"method": "npo", "epochs": 20}, "benchmarks": []}
+    run_here(job | {"unlearn": {"method": "npo", "max_steps": 1}})
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(run_here, [job, job]))
+    assert sorted(steps_of(summary)["unlearn"]["cached"] for summary in both) == [False, True]
+    assert both[0]["models"] == both[1]["models"] and not any("error" in summary["mlflow"] for summary in both)
+
+
+def test_results_are_logged_later_without_ray_once_the_server_is_back(run_here, job, monkeypatch, tmp_path):
+    port = free_port()
+    job |= {"tracking": {"uri": f"http://127.0.0.1:{port}"}}
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    assert run_here(job)["mlflow"]["error"]
+    monkeypatch.setattr("vestige.stages.cluster.Cluster.capacity", property(lambda _: pytest.fail("Ray was started")))
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with running(
+        [ROOT / "cluster" / "mlflow.sh", tmp_path / "store" / "mlflow", port],
+        env=os.environ | path,
+        stderr=subprocess.DEVNULL,
+    ):
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
+        logged = run_here(job)["mlflow"]
+        client = MlflowClient(logged["uri"])
+        assert client.get_run(logged["run_id"]).data.metrics["qa/retain/fact_recall"] > 0.9
+        assert [artifact.path for artifact in client.list_artifacts(logged["run_id"])] == ["summary.json"]

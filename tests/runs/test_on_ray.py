@@ -95,3 +95,11 @@ def test_a_row_that_kills_its_actor_is_set_aside(job):
     summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}})
     assert [row["status"] for row in samples_of(summary)] == ["ok"] * 5 + ["crashed"] + ["ok"] * 6
     assert summary["models"]["original"]["metrics"]["own/forget/length"]["n"] == 11
+
+
+def test_trials_share_two_cpus_on_tune(job):
+    sweep = {"cases": [{"unlearn.lr": 1e-4}, {"unlearn.method": "ga", "unlearn.lr": 1e30}]}
+    summary = vestige.run(job | {"unlearn": NPO, "sweep": sweep})
+    assert [trial["status"] for trial in summary["trials"]] == ["ok", "failed"]
+    tiny.train_here(tiny.task_for(job["model"], **NPO | {"lr": 1e-4}), "alone")
+    tiny.assert_same_update(job["model"], "alone", summary["trials"][0]["path"])

@@ -1,6 +1,5 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
-import errno
 import os
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 from vestige import plugins
 from vestige.console import say
-from vestige.errors import InputError, RunError, first_line
+from vestige.errors import DISK_FULL, InputError, RunError, first_line, is_disk_full
 from vestige.stages.capacity import Capacity
 from vestige.stages.private_ray import private_ray
 from vestige.stages.quiet import init_quietly
@@ -120,10 +119,9 @@ def report_known_errors(work: Callable[[], None], events: Any) -> bool:
     except (InputError, RunError) as error:
         events.put(error)
     except Exception as error:
-        # Libraries wrap it in errors of their own.
-        if os.strerror(errno.ENOSPC) not in str(error):
+        if not is_disk_full(error):
             raise
-        events.put(RunError("The store's disk is full. Free some space and run the job again: it resumes."))
+        events.put(RunError(DISK_FULL))
     else:
         return True
     return False

@@ -1,0 +1,128 @@
+"""A store on a real S3 server, alone and under a cluster of two nodes."""
+
+import json
+import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import tiny
+from local import samples_of, use_this_process, values
+from processes import further_node, local_cluster, s3_server, submit, wait_for
+from vestige import InputError, run
+from vestige.locks import locked
+from vestige.places import Place
+from vestige.rollouts import parts_in, read_part
+
+pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's weed on the PATH")
+NPO = {"method": "npo", "epochs": 2, "lr": 1e-3, "batch_size": 8, "checkpoint_steps": 2}
+SLOW = """
+import time
+import ray
+from pathlib import Path
+from vestige import Benchmark, Generate, Item, Probe
+
+def linger(question, folder):
+    reply = yield Generate([{"role": "user", "content": question}], 8)
+    if ray.is_initialized():
+        Path(folder, ray.get_runtime_context().get_node_id()).touch()
+        time.sleep(0.1)
+    return {"text": reply.text}
+
+class Slow(Benchmark):
+    def items(self, data):
+        for row in data.rows():
+            yield Item(row, "all", {"said": Probe(linger, {"question": row.question, "folder": FOLDER})})
+
+    def score(self, item, records, data):
+        return {"prediction": records["said"]["text"]}
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3") / "data") as variables:
+        yield variables
+
+
+@pytest.fixture(autouse=True)
+def client(server, monkeypatch, tmp_path):
+    from huggingface_hub.constants import HF_HOME
+
+    for name, value in (server | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HOME": HF_HOME}).items():
+        monkeypatch.setenv(name, value)
+
+
+def test_another_machine_finds_everything_stored_and_can_purge_it(run_here, taught, cli, monkeypatch, tmp_path):
+    job = {"model": taught, "data": tiny.COHORT, "finetune": {"max_steps": 1}, "unlearn": NPO | {"lora": {"r": 2}}}
+    expected, first = run_here(job), run_here(job, ["store=s3://bucket/one"])
+    assert values(first, "unlearned") == values(expected, "unlearned")
+    shutil.rmtree(tmp_path / "cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+    second = run_here(job, ["store=s3://bucket/one"])
+    assert all(step["cached"] for step in second["steps"]) and values(second, "unlearned") == values(first, "unlearned")
+    assert cli("export", second["path"], "--to", "merged")[0] == 0
+    report = json.loads(cli("store", "purge", "--store", "s3://bucket/one", "--subjects", "p0001", "--json")[1])
+    assert report["removed"]["stored answers"] == 32 and len(report["checkpoints"]) == 2
+
+
+def test_a_wrong_key_is_a_clear_error(run_here, taught, monkeypatch, server):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server["AWS_ENDPOINT_URL"] + "/")
+    with pytest.raises(InputError, match="Cannot use the store") as caught:
+        run_here({"model": taught, "data": tiny.COHORT, "store": "s3://bucket/two"})
+    assert "wrong-secret" not in str(caught.value)
+
+
+def test_one_job_at_a_time_holds_a_lease():
+    inside = threading.Lock()
+
+    def hold(_):
+        with locked(Place("s3://bucket/lease"), "step"):
+            is_alone = inside.acquire(blocking=False)
+            time.sleep(0.2)
+            inside.release()
+            return is_alone
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(hold, range(3)))
+
+
+def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
+    (tmp_path / "nodes").mkdir()
+    Path("slow.py").write_text(f"FOLDER = {str(tmp_path / 'nodes')!r}\n{SLOW}")
+    job = {
+        "model": taught,
+        "data": tiny.COHORT | {"patients": 12},
+        "unlearn": NPO,
+        "benchmarks": {"slow": {"use": "slow:Slow"}},
+    }
+    Path("job.json").write_text(json.dumps(job | {"resources": {"train_workers": 2, "replicas": 2}}))
+    with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home", "--num-cpus", 1) as node:
+
+        def kill_once_both_answer():
+            wait_for(lambda: len(list((tmp_path / "nodes").iterdir())) == 2, 400)
+            for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+        with ThreadPoolExecutor() as pool:
+            killed = pool.submit(kill_once_both_answer)
+            submit(cluster, "run", tmp_path / "job.json", "store=s3://bucket/three", "--out", tmp_path / "out")
+            killed.result()
+    summary = json.loads(Path("out/summary.json").read_text())
+    checkpoint = summary["models"]["unlearned"]["path"]
+    assert json.loads(Path(checkpoint, "vestige.json").read_text())["layout"] == "2 × ddp"
+    for folder in Place("s3://bucket/three/rollouts").entries():
+        keys = [key for part in parts_in(folder.place) for key in read_part(part)["key"].to_pylist()]
+        assert len(keys) == len(set(keys)) == 96
+    with pytest.MonkeyPatch.context() as patch:
+        use_this_process(patch)
+        alone = run(job)
+    tiny.assert_same_update(taught, alone["models"]["unlearned"]["path"], checkpoint)
+    assert samples_of(summary) == samples_of(alone)
