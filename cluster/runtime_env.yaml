@@ -1,7 +1,7 @@
 # From the top of a checkout:
 #   ray job submit --runtime-env cluster/runtime_env.yaml -- python -m vestige run JOB
 working_dir: .
-excludes: [.git, .venv*, .tools, docs]
+excludes: [.git, .venv*, .tools, .s3, docs]
 env_vars:
   # Without this, the job would run whichever Vestige is installed on the cluster, not the uploaded one.
   PYTHONPATH: platform:benchmarks:methods
