@@ -107,7 +107,8 @@ def s3_server(folder):
         "-volume.max=100",
     ]
     command += [
-        "-master.telemetry=false", "-s3.port.iceberg=0",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
         "-volume.preStopSeconds=0",
         f"-dir={folder}",
         *(f"{k}={v}" for k, v in ports.items()),

@@ -27,7 +27,7 @@ OnPoint = Callable[[str, dict[str, float]], None]
 
 
 class Checkpoints:
-    def __init__(self, plan: Plan, workshop: Workshop, on_point: OnPoint = lambda *_: None) -> None:
+    def __init__(self, plan: Plan, workshop: Workshop, on_point: OnPoint) -> None:
         self._plan, self._workshop, self._on_point = plan, workshop, on_point
         self._made: dict[Training, ModelSpec] = {}
 
@@ -38,9 +38,6 @@ class Checkpoints:
             folder = self._make(source, self._workshop.model(self.get(source.start)))
             self._made[source] = replace(source.root, path=str(folder), revision=None)
         return self._made[source]
-
-    def try_all(self) -> None:
-        self._prepared  # noqa: B018
 
     @cached_property
     def _prepared(self) -> "dict[Training, Prepared]":

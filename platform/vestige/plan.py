@@ -188,6 +188,17 @@ def plans_of(job: Job) -> list[Plan]:
     return [Plan(trial.job, loaded) for trial in job.sweep.trials] if job.sweep else [Plan(job)]
 
 
+def distinct_unlearnings(plans: Sequence[Plan]) -> list[Training]:
+    """One for each way of training, to try before a sweep starts. Trying one takes as long as tokenising its data."""
+    found: dict[str, Training] = {}
+    for plan in plans:
+        if isinstance(training := plan.models.get("unlearned"), Training):
+            settings = to_section(training.settings) | dict.fromkeys(["lr", "epochs", "max_steps"])
+            way = type(training.method).__name__, to_section(training.method), settings, to_section(training.root)
+            found.setdefault(digest(way), training)
+    return list(found.values())
+
+
 def _inspected(data: Dataset) -> list[str]:
     return list(inspect(data))
 

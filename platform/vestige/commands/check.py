@@ -12,7 +12,7 @@ from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
-from vestige.plan import Plan, Training, plans_of
+from vestige.plan import Plan, Training, distinct_unlearnings, plans_of
 from vestige.preflight import prepare
 from vestige.results.terminal import print_table
 from vestige.stages.cluster import has_local_gpu
@@ -42,10 +42,8 @@ def main(arguments: Namespace) -> None:
         report["channels"] = first.audit_probes["unlearned"].channels
     if job.sweep:
         report["trials"] = job.sweep.settings.budget or len(plans)
-        # The teaching steps are the first plan's, give or take their rows.
-        for plan in plans[1:]:
-            if isinstance(training := plan.models.get("unlearned"), Training):
-                _describe(training, plan)
+        for training in distinct_unlearnings(plans)[1:]:
+            _describe(training, first)
     for warning in report["warnings"]:
         warn(warning)
     if arguments.json:

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from vestige.checkpoints import Checkpoints
 from vestige.console import say, warn
 from vestige.errors import RunError
 from vestige.experiment import carry_out, settings_digest, without_secrets, write_job
@@ -13,7 +12,7 @@ from vestige.job.schema import Job
 from vestige.job.sweep import Trial, screened
 from vestige.models.files import MANIFEST
 from vestige.places import Place
-from vestige.plan import Plan
+from vestige.plan import Plan, distinct_unlearnings
 from vestige.report.page import write_report
 from vestige.results.summary import NAME, read_summary, write_summary
 from vestige.results.tracking import Tracker
@@ -40,9 +39,7 @@ class Sweeper:
         self._tracked: set[int] = set()
 
     def run(self) -> dict[str, Any]:
-        for plan in self._plans:
-            if not is_finished(self._record(plan.job)):
-                Checkpoints(plan, self._workshop).try_all()
+        self._try_trials()
         (self._folder / NAME).unlink(missing_ok=True)
         shutil.rmtree(self._folder / "trials", ignore_errors=True)
         first = self._run_shared(self._sweep.trials[0])
@@ -71,9 +68,16 @@ class Sweeper:
             "sweep": asdict(self._objective) | {"best": best if is_eligible else None},
         }
 
+    def _try_trials(self) -> None:
+        """So that a setting which no trial could train with stops the sweep now, not after the shared steps."""
+        for training in distinct_unlearnings([plan for plan in self._plans if not is_finished(self._record(plan.job))]):
+            from vestige.preflight import prepare
+
+            prepare(training, self._workshop.model(training.root), self._job.resources.strategy)
+
     def _run_shared(self, trial: Trial) -> dict[str, Any]:
         """All of the trial's job but its unlearning. The first one's samples are the sweep's own."""
-        job = replace(trial.job, unlearn=None, unlearned=None)
+        job = replace(trial.job, unlearn=None, unlearned=None if trial.job.model else trial.job.unlearned)
         key = settings_digest(job)
         if key not in self._shared:
             folder = self._workshop.scratch.path / "shared" if self._shared else self._folder
