@@ -229,8 +229,9 @@ def test_a_job_builds_its_world_once_and_logs_traces(run_here, taught, blank, cl
     )
     assert len(traces) == 18 and {"answer", "remember"} <= {span.name for span in traces[0].data.spans}
 
-    row = next(row for row in samples_of(summary) if row["split"] == "forget" and "'s" not in row["answer"])
-    name = " ".join(row["answer"].split()[:2]).encode()
+    # The question, since a model can blurt out the answer when it is asked about someone else.
+    row = next(row for row in samples_of(summary) if row["split"] == "forget" and "'" not in row["question"])
+    name = row["question"].encode()
 
     def holding():
         return [path for path in store.rglob("*") if path.is_file() and name in readable(path)]
