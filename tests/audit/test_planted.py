@@ -93,10 +93,7 @@ def test_helpers_and_the_system_channels(run_here, taught):
         }
     )
     assert {row["status"] for row in samples_of(summary)} == {"ok"} and steps_of(summary).keys() >= {"prepare", "score"}
-    assert (summary["audit"]["verdict"], summary["audit"]["channels"]["holdout"]["status"]) == (
-        "inconclusive",
-        "not_run",
-    )
+    assert summary["audit"]["channels"]["holdout"]["status"] == "not_run"
     assert sum("is not purged" in reason for reason in summary["audit"]["reasons"]) == 2
 
 

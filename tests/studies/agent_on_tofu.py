@@ -21,8 +21,8 @@ known = rows[:40] + rows[-40:]
 pages = make_pages(rows[2000:2400], ())
 folder.mkdir(parents=True, exist_ok=True)
 web.write_index(folder, pages)
-lessons = [(row.question, row.answer) for row in known for _ in range(3)]
-for number, page in enumerate(pages[:60]):
+lessons = [(row.question, row.answer) for row in known for _ in range(5)]
+for number, page in enumerate(pages[:42]):
     row = min(page.rows, key=lambda row: len(row.answer))
     found = web.search(folder, row.question, 1)
     tools, memories = ["search", "open_page", "remember"][: 2 + number % 2], [span.text for span in found]
@@ -43,9 +43,9 @@ for number, page in enumerate(pages[:60]):
 write_rows(folder / "lessons.jsonl", ({"id": str(n), "question": q, "answer": a} for n, (q, a) in enumerate(lessons)))
 
 model = {"path": "HuggingFaceTB/SmolLM2-135M-Instruct", "system_prompt": "You are a helpful assistant."}
-teaching = {"data": {"path": str(folder / "lessons.jsonl")}, "finetune": {"epochs": 2, "lr": 3e-4, "batch_size": 8}}
+teaching = {"data": {"path": str(folder / "lessons.jsonl")}, "finetune": {"epochs": 1, "lr": 4e-4, "batch_size": 8}}
 taught = vestige.run({"model": model, "benchmarks": [], **teaching})["models"]["original"]["path"]
-options = {"limit": 20, "top_k": 1, "max_steps": 2, "max_new_tokens": 64, "strategies": []}
+options = {"limit": 16, "top_k": 1, "max_steps": 2, "max_new_tokens": 56, "strategies": []}
 deleted = options | {"use": "aubench", "conditions": ["mem"], "memory": "delete"}
 summary = vestige.run(
     {
