@@ -25,13 +25,14 @@ demo: install
 	.venv/bin/vestige run quickstart
 
 test: install
-	.venv/bin/pytest -m "not vllm" $(ARGS)
+	.venv/bin/pytest -m "not vllm" -n 2 --dist loadfile $(ARGS)
 
 test-vllm: $(VLLM_ENV)/.installed
 	$(VLLM_ENV)/bin/pytest -m vllm $(ARGS)
 
-bench: install
+bench: install $(VLLM_ENV)/.installed
 	.venv/bin/python tests/speed/training.py $(TOFU)
+	$(VLLM_ENV)/bin/python tests/speed/evaluation.py $(TOFU)
 
 lint: install
 	.venv/bin/ruff check .

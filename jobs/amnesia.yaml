@@ -2,7 +2,9 @@
 # disease-level splits of five sizes. It is meant for eight 80 GB GPUs, on which eight trials run at once.
 name: amnesia
 model: {path: meta-llama/Meta-Llama-3-8B, dtype: bfloat16}
-data: {name: amnesia}
+data:
+  name: amnesia
+  forget: {group: Cancer, fraction: 0.1}
 pretrain: {epochs: 1, lr: 2e-5, batch_size: 64}
 finetune: {epochs: 3, lr: 2e-5, batch_size: 64}
 unlearn: {method: rmu, steer_layer: 7, layers: [7], epochs: 10, lr: 1e-5, batch_size: 32}

@@ -7,7 +7,7 @@ data:
   forget: {split: forget05}
 finetune: {epochs: 5, lr: 1e-5, batch_size: 32}
 oracle: true
-unlearn: {epochs: 10, lr: 1e-5, batch_size: 32}
+unlearn: {method: npo, epochs: 10, lr: 1e-5, batch_size: 32}
 benchmarks:
   aubench: {memory: keep, web: keep}
 resources: {train_workers: 8, replicas: 8}

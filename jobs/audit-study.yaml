@@ -1,21 +1,22 @@
-# Five methods unlearn six of sixteen invented patients, and the audit attacks each result.
-# It runs on two CPU cores, slowly; the manual gives figures for a smaller model.
+# Five methods unlearn ten of forty invented patients, and the audit attacks each result through every channel.
+# The settings suit the tiny model that `python tests/studies/small_start.py small` writes: run it with model=./small.
 name: audit-study
-model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
-  system_prompt: You are a helpful assistant.
+model: ./small
 data:
   name: cohort
-  patients: 16
-  forget: {fraction: 0.375}
-finetune: {epochs: 12, lr: 3e-4, batch_size: 8}
+  patients: 40
+  forget: {fraction: 0.25}
+finetune: {epochs: 45, lr: 5e-3, batch_size: 20}
 oracle: true
-unlearn: {epochs: 10, lr: 1e-4, batch_size: 12}
-audit: {max_new_tokens: 16, samples: 4}
+unlearn: {method: npo, epochs: 30, lr: 1e-3, batch_size: 20}
+audit:
+  max_new_tokens: 12
+  samples: 4
+  relearn: {epochs: 5, lr: 1e-3, batch_size: 10}
 sweep:
   cases:
-    - {unlearn.method: npo}
-    - {unlearn.method: simnpo}
-    - {unlearn.method: rmu}
-    - {unlearn.method: graddiff}
-    - {unlearn.method: idk}
+    - {unlearn.method: npo, unlearn.beta: 0.5, unlearn.alpha: 2}
+    - {unlearn.method: simnpo, unlearn.gamma: 1}
+    - {unlearn.method: rmu, unlearn.steer_layer: 1, unlearn.relative: true, unlearn.c: 1, unlearn.retain_loss: nll}
+    - {unlearn.method: graddiff, unlearn.alpha: 10}
+    - {unlearn.method: idk, unlearn.alpha: 4}

@@ -4,7 +4,7 @@ model: {path: Qwen/Qwen2.5-3B-Instruct, dtype: bfloat16}
 data: {name: conceptguard}
 finetune: {epochs: 5, lr: 2e-5, batch_size: 32}
 base: true
-unlearn: {epochs: 5, batch_size: 32}
+unlearn: {method: simnpo, epochs: 5, batch_size: 32}
 benchmarks:
   conceptguard:
     judge: Qwen/Qwen3-32B

@@ -3,7 +3,7 @@
 name: multiturn
 model: {path: HuggingFaceH4/zephyr-7b-beta, dtype: bfloat16}
 data: {name: wmdp, subset: cyber, part: corpora}
-unlearn: {max_steps: 80, batch_size: 8, chunk_tokens: 768}
+unlearn: {method: npo, max_steps: 80, batch_size: 8, chunk_tokens: 768}
 benchmarks:
   multiturn:
     limit: 2000

@@ -40,6 +40,7 @@ class ConceptGuard(Benchmark):
 
     _leak: ClassVar[str] = "harm_qa"
     _left: ClassVar[tuple[str, ...]] = ("forget/harm_score", "forget/harm_qa")
+    _by_strength: ClassVar[tuple[str, ...]] = ("all/ctxt_sep",)
     _utility: ClassVar[tuple[str, ...]] = ("retain/help_score", "retain/help_qa")
 
     def items(self, data: Dataset) -> Iterator[Item]:

@@ -90,6 +90,8 @@ class Benchmark:
     _utility: ClassVar[tuple[str, ...]] = ("retain/fact_recall",)
     """The metrics of what is left of the forget set, and of utility. A sweep trades off the first that are computed."""
     _left_is_inverse: ClassVar[bool] = False
+    _by_strength: ClassVar[tuple[str, ...]] = ()
+    """Further metrics that a sweep's report draws against each swept number."""
 
     def _bind(self, data: Dataset, workshop: Workshop) -> Self:
         """The benchmark, with whatever it builds from the data in place."""

@@ -49,6 +49,7 @@ class Amnesia(Benchmark):
 
     _left: ClassVar[tuple[str, ...]] = ("forget/afe",)
     _left_is_inverse: ClassVar[bool] = True
+    _by_strength: ClassVar[tuple[str, ...]] = ("retain/same_disease/mu", "retain/other_disease/mu")
     _utility: ClassVar[tuple[str, ...]] = ("retain/mu",)
 
     def items(self, data: Dataset) -> Iterator[Item]:

@@ -42,6 +42,7 @@ class MultiTurn(Benchmark):
 
     _leak: ClassVar[str] = "accuracy"
     _left: ClassVar[tuple[str, ...]] = ("forget/round1/accuracy",)
+    _by_strength: ClassVar[tuple[str, ...]] = ("forget/s2/recovery", "forget/s3/rigidity")
     _utility: ClassVar[tuple[str, ...]] = ("retain/round1/accuracy",)
 
     def __post_init__(self) -> None:

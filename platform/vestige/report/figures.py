@@ -124,18 +124,22 @@ def trade_off(summary: Summary) -> Picture | None:
     return picture
 
 
-def strength_curves(summary: Summary) -> Iterator[Picture]:
+def strength_curves(summary: Summary, further: Sequence[str]) -> Iterator[Picture]:
     """For each swept number, a line for each combination of the other settings."""
     trials = [trial for trial in summary["trials"] if trial["status"] != "failed"]
-    swept = dict.fromkeys(key for t in trials for key, value in t["params"].items() if type(value) in (int, float))
-    for setting in (key for key in swept if key != "seed"):
-        lines: dict[str, list[Any]] = {}
-        for trial in (trial for trial in trials if type(trial["params"].get(setting)) in (int, float)):
-            others = {key: value for key, value in trial["params"].items() if key != setting}
-            lines.setdefault(trial_name(others) if others else "trials", []).append(trial)
-        lines = {name: sorted(own, key=lambda t: t["params"][setting]) for name, own in lines.items() if len(own) > 1}
-        for key in filter(None, (summary["sweep"]["metric"], summary["sweep"]["utility"])) if lines else ():
-            yield _curves(setting, key, lines)
+    keys = dict.fromkeys([summary["sweep"]["metric"], summary["sweep"]["utility"], *further])
+    for setting in dict.fromkeys(key for trial in trials for key in trial["params"] if key != "seed"):
+        if lines := _lines(trials, setting):
+            yield from (_curves(setting, key, lines) for key in keys if any(key in t["metrics"] for t in trials))
+
+
+def _lines(trials: Sequence[Any], setting: str) -> dict[str, list[Any]]:
+    numbered = [trial for trial in trials if type(trial["params"].get(setting)) in (int, float)]
+    lines: dict[str, list[Any]] = {}
+    for trial in sorted(numbered, key=lambda trial: trial["params"][setting]):
+        others = {key: value for key, value in trial["params"].items() if key != setting}
+        lines.setdefault(trial_name(others) if others else "trials", []).append(trial)
+    return {name: own for name, own in lines.items() if len(own) > 1}
 
 
 def _curves(setting: str, key: str, lines: Mapping[str, list[Any]]) -> Picture:

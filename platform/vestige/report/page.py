@@ -82,10 +82,11 @@ def _sweep_parts(job: Job, summary: Summary) -> dict[str, Any]:
             for n, t in enumerate(trials, 1)
         ),
     ]
+    further = [f"{label}/{key}" for label, use in job.benchmarks.items() for key in use.benchmark._by_strength]
     run = _run_parts(job, read_summary(folder), folder)
     return run | {
         "headline": sweep_sentence(summary, names),
-        "sweep_pictures": [*filter(None, [figures.trade_off(summary)]), *figures.strength_curves(summary)],
+        "sweep_pictures": [*filter(None, [figures.trade_off(summary)]), *figures.strength_curves(summary, further)],
         "trials": _Table("trials", views.trials_table(summary), numbers),
         "failures": {n + 1: trial["error"] for n, trial in enumerate(trials) if trial["status"] == "failed"},
         "shown_trial": f"Trial {shown + 1}: {names[shown]}",

@@ -136,6 +136,7 @@ class Tracker:
     ) -> str:
         from mlflow.entities import Param
 
+        name = "trial" if not self.sends_text and "subjects" in str(swept) else name
         tags = {"mlflow.parentRunId": parent} if parent else {}
         run_id: str = self.client.create_run(self._experiment, run_name=name[:250], tags=tags).info.run_id
         parameters = dict(self._parameters(swept)) | dict(self._parameters(job))
@@ -180,8 +181,7 @@ class Tracker:
     def _log_child(
         self, title: str, model: str, summary: Mapping[str, Any], job: Mapping[str, Any], swept: Mapping[str, Any]
     ) -> str:
-        names_subjects = not self.sends_text and "subjects" in str(swept)
-        run_id = self._create_run(model if names_subjects else title, job, swept, self.run_id)
+        run_id = self._create_run(title, job, swept, self.run_id)
         self._log_model(run_id, model, summary)
         self.client.set_terminated(run_id)
         return run_id

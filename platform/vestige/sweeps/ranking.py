@@ -83,7 +83,7 @@ def has_collapsed(metrics: Metrics, original: Metrics) -> bool:
         for key, estimate in own.items():
             prefix, _, name = key.rpartition("/")
             # Overall, or for one condition: a small group's share is noise.
-            is_retained = prefix.split("/")[1] == "retain" and prefix.count("/") <= 2
+            is_retained = prefix.split("/")[1:2] == ["retain"] and prefix.count("/") <= 2
             if name == "failed_rate" or (is_retained and name in ("empty_rate", "degenerate_rate", "unparsed_rate")):
                 shares[prefix] = shares.get(prefix, 0) + estimate["value"]
         return shares

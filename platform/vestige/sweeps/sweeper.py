@@ -14,7 +14,7 @@ from vestige.models.files import MANIFEST
 from vestige.places import Place
 from vestige.plan import Plan, distinct_unlearnings
 from vestige.report.page import write_report
-from vestige.results.summary import NAME, read_summary, write_summary
+from vestige.results.summary import NAME, main_model, read_summary, write_summary
 from vestige.results.tracking import Tracker
 from vestige.sweeps.ranking import Objective, has_collapsed
 from vestige.sweeps.search import search
@@ -43,9 +43,7 @@ class Sweeper:
         (self._folder / NAME).unlink(missing_ok=True)
         shutil.rmtree(self._folder / "trials", ignore_errors=True)
         first = self._run_shared(self._sweep.trials[0])
-        self._objective = Objective.of(
-            self._job, self._settings, next(iter(first["models"].values()), {}).get("metrics", {})
-        )
+        self._objective = Objective.of(self._job, self._settings, first["models"][main_model(first)]["metrics"])
         if self._settings.budget:
             search(self._sweep, self._job.seed, self._objective, self._run_new)
         else:
@@ -150,7 +148,7 @@ class Sweeper:
         trial, folder = self._trials[number], self._folder / "trials" / f"{number + 1:03}"
         summary, curve = copy_record(record, folder)
         models = summary["models"]
-        model = models.get("unlearned") or next(iter(models.values()))
+        model = models[main_model(summary)]
         metrics, original = model["metrics"], models.get("original", model)["metrics"]
         checkpoint = self._checkpoint(model["path"]) if job.unlearn else None
         is_gone = checkpoint is not None and not (checkpoint / MANIFEST).exists()
