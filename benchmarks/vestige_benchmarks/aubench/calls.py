@@ -60,7 +60,8 @@ def _structured(text: str) -> list[Call]:
         return [_checked(name, dict(_PARAMETER.findall(body)) or body) for name, body in functions]
     if _PYTHON_CALL.match(text):
         return _python_calls(text)
-    calls, end = [], 0
+    calls: list[Call] = []
+    end = 0
     # Decoding drops tags that are special tokens, and Llama 3 writes none.
     while start := _JSON_CALL.search(text, end):
         try:
@@ -80,7 +81,7 @@ def _python_calls(text: str) -> list[Call]:
         with warnings.catch_warnings(action="ignore"):
             tree: Any = ast.parse(text, mode="eval").body
         calls = []
-        for node in tree.elts if isinstance(tree, ast.List) else [tree]:
+        for node in getattr(tree, "elts", [tree]):
             name = ast.unparse(node.func).removesuffix(".call")
             given = {each.arg: ast.literal_eval(each.value) for each in node.keywords}
             if node.args and name in TOOLS:

@@ -49,7 +49,7 @@ class Objective:
         )
 
     def utility_loss(self, metrics: Metrics, original: Metrics) -> float | None:
-        if self.utility not in metrics or not original.get(self.utility, {}).get("value"):
+        if self.utility is None or self.utility not in metrics or not original.get(self.utility, {}).get("value"):
             return None
         return float(1 - metrics[self.utility]["value"] / original[self.utility]["value"])
 
