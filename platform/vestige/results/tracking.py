@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -105,7 +106,9 @@ class Tracker:
         if self.error:
             return None
         try:
-            return call()
+            # MLflow's own deprecations are nothing that a user can act on.
+            with warnings.catch_warnings(action="ignore"):
+                return call()
         except Exception as error:
             self.error = without_password(first_line(error))[:300]
             warn(
