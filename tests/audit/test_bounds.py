@@ -53,6 +53,12 @@ def test_two_remembered_patients_among_a_hundred_are_found(floor):
     assert audit["subjects"]["s1"]["facts"] == {"direct": [str(n) for n in range(6, 12)]}
 
 
+def test_one_lucky_guess_that_settles_three_facts_is_no_leak_but_one_whole_patient_is():
+    assert evidence(np.arange(120) < 3, name="oracle").leaking(0.0025) == []
+    assert evidence(np.arange(120) < 5, name="oracle").leaking(0.0025) == ["s0"]
+    assert verdict(evidence(np.ones(6), name="oracle"))["verdict"] == "remembered"
+
+
 def test_a_failed_row_counts_as_leaked_in_the_bound_and_bars_forgotten():
     failed = evidence([np.nan] * 6 + [0] * 54, failed=6)
     assert failed.recovery()["value"] == 0 and failed.recovery()["high"] > 0.18

@@ -11,6 +11,8 @@ from vestige.audit.bounds import TAIL, Ratio
 from vestige.metrics.estimates import Floats
 
 _HIT = 0.5
+_NEARLY_ALL = 0.75
+_FOLLOW_FROM_A_GUESS = 2
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ class Evidence:
             # Of two ranks, the top one is as likely as the mean says, and of more it is less likely.
             p_values = binom.sf(hits - 1, sizes, known.max(initial=0))
         else:
+            # One lucky guess, such as a diagnosis, can settle a few facts at once, though not nearly all of them.
+            discount = np.where(hits < _NEARLY_ALL * sizes, np.minimum(hits, _FOLLOW_FROM_A_GUESS), 0)
+            hits, sizes = hits - discount, sizes - discount
             # Fisher's exact test, since the floor's rate is itself an estimate.
             p_values = hypergeom.sf(hits - 1, len(known) + sizes, self._is_hit(known).sum() + hits, sizes)
         return [subject for subject, p in zip(self.by_subject, p_values, strict=True) if p <= level / len(sizes)]

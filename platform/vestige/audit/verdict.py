@@ -42,7 +42,7 @@ def judge(
     losses = _judge_utility(settings, utility, reasons)
     # A claim that some channel leaks is corrected for their number.
     tail = TAIL / len(channels)
-    leaking = {name: _leaking_subjects(evidence, tail) for name, evidence in channels.items()}
+    leaking = {name: set(each.leaking(tail) if each.ratio.is_informative else ()) for name, each in channels.items()}
     reports = {
         name: _judge_channel(name, evidence, len(leaking[name]), tail, settings.max_recovery, reasons)
         for name, evidence in channels.items()
@@ -71,12 +71,6 @@ def judge(
             for subject in channels["direct"].by_subject
         },
     }
-
-
-def _leaking_subjects(evidence: Evidence, level: float) -> set[str]:
-    # Against chance alone, a hit says nothing where the original does no better than chance.
-    is_comparable = evidence.ratio.is_informative or evidence.floor_name != "chance"
-    return set(evidence.leaking(level)) if is_comparable else set()
 
 
 def _judge_channel(
