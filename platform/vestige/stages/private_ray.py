@@ -16,6 +16,8 @@ from vestige.stages.quiet import init_quietly
 # Ray reads its token once in a process, so all our private clusters share one.
 _TOKEN = secrets.token_hex(32)
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
+# Ray warns once it has four times this many workers, which on a small machine its own helpers reach.
+_MANY_WORKERS = {"RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1))}
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def private_ray() -> Iterator[None]:
     short = len(tempfile.gettempdir()) <= 20
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
-    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"}):
+    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"} | _MANY_WORKERS):
         import ray
         from ray._private import ray_constants
 

@@ -21,6 +21,8 @@ OnEnd = Callable[[Place, str | None, float], None]
 
 def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scratch: Path, on_end: OnEnd) -> None:
     set_defaults({"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"})
+    # The newer output prints its banner however quiet it is told to be.
+    set_defaults({"RAY_AIR_NEW_OUTPUT": "0"})
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     send_by_value(*{type(part) for job in jobs.values() for part in parts_of(job)})
     work = ray.cloudpickle.dumps(list(jobs.items()))
