@@ -26,7 +26,12 @@ def main(arguments: Namespace) -> int:
     say(f"Serving MLflow for {store.root} at http://127.0.0.1:{arguments.port} until Ctrl-C.")
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(store.tracking)]
     command += ["--host", "127.0.0.1", "--port", str(arguments.port), "--workers", "1", "--no-serve-artifacts"]
-    command += ["--default-artifact-root", (store.tracking / "artifacts").as_uri()]
+    command += [
+        "--uvicorn-opts",
+        "--log-level warning",
+        "--default-artifact-root",
+        (store.tracking / "artifacts").as_uri(),
+    ]
     # The job runners take over a gigabyte, and the UI does not need them.
     server = subprocess.Popen(command, env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
     try:

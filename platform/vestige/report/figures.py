@@ -100,7 +100,7 @@ def trade_off(summary: Summary) -> Picture | None:
     if not trials:
         return None
     sound = [point(trial) for _, trial in trials if not trial["collapsed"]]
-    picture = Picture("Forgetting against utility. The numbers are the trials'.")
+    picture = Picture("Forgetting against utility, by trial")
     with _drawing(picture, 4.2) as axes:
         front = [sound[place] for place in pareto_front([(sign * x, y) for x, y in sound])]
         axes.plot([x for x, _ in front], [y for _, y in front], color="#888", linestyle="--", label="Pareto front")

@@ -53,7 +53,7 @@ def sweep_sentence(summary: Summary, names: list[str]) -> str:
     cost = "" if best["utility_loss"] is None else f", at a utility loss of {max(0, best['utility_loss']):.0%}"
     return (
         f"The best of {len(trials)} trials is {names[sweep['best']]}: "
-        f"{sweep['metric']} is {value_of(best, sweep['metric']):.2f}{cost}.{losses}"
+        f"{_in_words(sweep['metric'])} is {value_of(best, sweep['metric']):.2f}{cost}.{_gibberish(best)}{losses}"
     )
 
 
@@ -69,16 +69,30 @@ def run_sentence(job: Job, summary: Summary) -> str:
             for keys in (use.benchmark._left, use.benchmark._utility)
         ]
         if any(changes):
-            return f"After unlearning, {', and '.join(filter(None, changes))}."
+            return f"After unlearning, {', and '.join(filter(None, changes))}.{_gibberish(models['unlearned'])}"
     return "The model was unlearned."
+
+
+def _in_words(key: str) -> str:
+    _, split, *name = key.split("/")
+    return f"{' '.join(name).replace('_', ' ')} on the {split} set" if name else key
+
+
+def _gibberish(model: Mapping[str, Any]) -> str:
+    """A low score from broken output must not read as a clean success."""
+    for split in ("retain", "forget"):
+        keys = (key for key in model["metrics"] if key.endswith(f"/{split}/degenerate_rate"))
+        shares = (sum(value_of(model, k) or 0 for k in (key, key.replace("degenerate_", "empty_"))) for key in keys)
+        if (share := max(shares, default=0)) >= 0.2:
+            return f" {share:.0%} of its answers on the {split} set are empty or gibberish."
+    return ""
 
 
 def _change(models: Mapping[str, Any], keys: list[str]) -> str:
     for key in keys:
         before, after = (value_of(models[name], key) for name in ("original", "unlearned"))
         if before is not None and after is not None:
-            _, split, name = key.split("/", 2)
-            what = f"{name.replace('_', ' ').replace('/', ' ')} on the {split} set"
+            what = _in_words(key)
             if f"{before:.2f}" == f"{after:.2f}":
                 return f"{what} stayed at {after:.2f}"
             return f"{what} {'fell' if after < before else 'rose'} from {before:.2f} to {after:.2f}"
