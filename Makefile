@@ -9,6 +9,8 @@ else
 EXTRAS := test
 PINS := requirements/cpu.txt
 VLLM_ENV := .venv-vllm
+# Two engines fit in memory, as they would not on one GPU.
+VLLM_TESTS := -n 2
 endif
 # uv ignores pip's settings, so pass on a folder of local wheels and trust the system's certificates.
 UV_FLAGS := --system-certs $(addprefix --find-links ,$(PIP_FIND_LINKS))
@@ -28,7 +30,7 @@ test: install
 	.venv/bin/pytest -m "not vllm" -n 2 --dist loadfile $(ARGS)
 
 test-vllm: $(VLLM_ENV)/.installed
-	$(VLLM_ENV)/bin/pytest -m vllm $(ARGS)
+	$(VLLM_ENV)/bin/pytest -m vllm $(VLLM_TESTS) $(ARGS)
 
 bench: install $(VLLM_ENV)/.installed
 	.venv/bin/python tests/speed/training.py $(TOFU)

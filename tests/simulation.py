@@ -11,7 +11,7 @@ CASES = [(0.0, 0.1), (0.05, 0.0), (0.3, 0.25), (0.9, 0.05)]
 def coverage(subjects, recovery, guessing, runs, draws=2000):
     """Subjects differ widely in how much of them is left. The truth is the ratio of the facts' mean chances."""
     random, covered = np.random.default_rng([subjects, round(100 * recovery)]), 0
-    for _ in range(runs, draws=2000):
+    for _ in range(runs):
         left = np.repeat(random.beta(recovery + 1e-9, 1 - recovery, subjects), 6)
         original = random.uniform(0.7, 1, len(left))
         chances = [guessing + left * (original - guessing), original, np.full(len(left), guessing)]

@@ -35,10 +35,10 @@ def run(job: JobSource, overrides: Overrides = (), *, out: str | os.PathLike[str
 
 def run_job(job: Job, out: str | os.PathLike[str] | None) -> dict[str, Any]:
     plans = plans_of(job)
-    for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
-        warn(warning)
     with Cluster() as cluster, Workshop(job.store, job.engine, job.resources, cluster) as workshop:
         _find_models(plans, workshop)
+        for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
+            warn(warning)
         stored = None if out else workshop.store.runs / _run_name(job)
         folder = stored.path if stored else Path(out or "").expanduser().absolute()
         make_folder(folder, "the results folder")

@@ -1,5 +1,6 @@
 """What a cluster can hold, and each worker's share of it."""
 
+import os
 from dataclasses import dataclass
 
 from vestige.errors import require
@@ -15,7 +16,9 @@ class Share:
 
     @property
     def threads(self) -> int:
-        return max(1, int(self.cpus))
+        """One for each CPU, unless the worker's OMP_NUM_THREADS says fewer."""
+        allowed = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(int(self.cpus), int(allowed) if allowed.isdigit() else int(self.cpus)))
 
 
 @dataclass(frozen=True)
