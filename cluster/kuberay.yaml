@@ -1,5 +1,6 @@
-# A job on a cluster of its own, and an MLflow server that outlives it. Set the image and the storage class, then:
-#   kubectl create secret generic vestige --from-literal=token="$(openssl rand -hex 32)" --from-literal=hub-token=...
+# A job on a cluster of its own, and an MLflow server that outlives it, for KubeRay 1.6 or newer.
+# Set the image and the storage class, then:
+#   kubectl create secret generic vestige --from-literal=hub-token=...     # for gated models
 #   kubectl apply -f cluster/kuberay.yaml
 #   kubectl port-forward service/mlflow 5000
 apiVersion: ray.io/v1
@@ -11,20 +12,10 @@ spec:
   shutdownAfterJobFinishes: true
   # A retried job resumes from the store.
   backoffLimit: 2
-  submitterPodTemplate:
-    spec:
-      restartPolicy: Never
-      containers:
-        - name: submitter
-          image: &image vestige:latest
-          env: &env
-            - {name: RAY_AUTH_MODE, value: token}
-            - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: vestige, key: token}}}
-            - {name: HF_TOKEN, valueFrom: {secretKeyRef: {name: vestige, key: hub-token, optional: true}}}
-            - {name: HF_HOME, value: /shared/huggingface}
-            - {name: VESTIGE_STORE, value: /shared/vestige}
-            - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
   rayClusterSpec:
+    rayVersion: "2.61.0"
+    # The operator makes a token, and gives it to every Ray container.
+    authOptions: {mode: token}
     headGroupSpec:
       # The head runs the driver alone.
       rayStartParams: {num-cpus: "0"}
@@ -35,8 +26,12 @@ spec:
             - {name: shared, persistentVolumeClaim: {claimName: vestige-shared}}
           containers:
             - name: ray-head
-              image: *image
-              env: *env
+              image: &image vestige:latest
+              env: &env
+                - {name: HF_TOKEN, valueFrom: {secretKeyRef: {name: vestige, key: hub-token, optional: true}}}
+                - {name: HF_HOME, value: /shared/huggingface}
+                - {name: VESTIGE_STORE, value: /shared/vestige}
+                - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
               volumeMounts: &mounts
                 - {name: shared, mountPath: /shared}
               resources:

@@ -39,7 +39,7 @@ wait_for() {
 
 start "${nodes[0]}" --head --node-ip-address "$head" --port "$port" --dashboard-host 127.0.0.1
 export RAY_ADDRESS=$head:$port
-wait_for ray health-check --address "$RAY_ADDRESS"
+wait_for ray status
 for node in "${nodes[@]:1}"; do
   start "$node" --address "$RAY_ADDRESS"
 done

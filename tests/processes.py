@@ -61,9 +61,22 @@ def local_cluster(*options):
         yield environment | {"RAY_API_SERVER_ADDRESS": address, "HEAD": f"127.0.0.1:{ports[1]}"}
 
 
+# `ray start` joins a cluster only on the machine's outside address.
+_NODE = """
+import sys, time
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+ports = {"dashboard_agent_listen_port": 0, "min_worker_port": 0, "max_worker_port": 0}
+Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, **ports), head=False)
+print("joined", flush=True)
+time.sleep(3600)
+"""
+
+
 @contextmanager
-def further_node(environment, home, *options):
-    """With a home and a cache folder of its own, as on another machine."""
+def further_node(environment, home):
+    """With one CPU, and a home and a cache folder of its own, as on another machine."""
     home.mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     own = {
@@ -72,20 +85,9 @@ def further_node(environment, home, *options):
         "RAY_AUTH_MODE": "token",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
-    ports = ["--dashboard-agent-listen-port", free_port(), "--min-worker-port", 21000, "--max-worker-port", 21999]
-    command = [
-        "ray",
-        "start",
-        "--block",
-        "--address",
-        environment["HEAD"],
-        "--node-ip-address",
-        "127.0.0.1",
-        *ports,
-        *options,
-    ]
+    command = [sys.executable, "-c", _NODE, environment["HEAD"]]
     with running(command, env=environment | own, stdout=subprocess.PIPE, text=True) as node:
-        assert any("Ray runtime started" in line for line in node.stdout)
+        assert "joined\n" in node.stdout
         yield node
 
 

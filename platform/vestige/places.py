@@ -15,6 +15,7 @@ from vestige.digests import digest
 from vestige.files import atomically
 
 S3 = "s3://"
+_FETCHED: set[Path] = set()
 
 
 def cache_folder() -> Path:
@@ -124,6 +125,12 @@ class Place:
                 for path, entry in wanted.items():
                     if not path.exists() or (path.stat().st_size, path.stat().st_mtime) != (entry.size, entry.modified):
                         self._download(entry)
+        return self.path
+
+    def fetch_once(self) -> Path:
+        """For a finished folder, which does not change: this process looks at the server only the first time."""
+        if self.is_remote and not (self.path in _FETCHED and self.path.exists()):
+            _FETCHED.add(self.fetch())
         return self.path
 
     def push(self, paths: Iterable[Path] | None = None) -> None:

@@ -103,7 +103,7 @@ def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
         "benchmarks": {"slow": {"use": "slow:Slow"}},
     }
     Path("job.json").write_text(json.dumps(job | {"resources": {"train_workers": 2, "replicas": 2}}))
-    with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home", "--num-cpus", 1) as node:
+    with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home") as node:
 
         def kill_once_both_answer():
             wait_for(lambda: len(list((tmp_path / "nodes").iterdir())) == 2, 400)

@@ -1,7 +1,6 @@
 """The agent: it reads what its memory retrieved, calls tools until it answers, and writes the exchange to memory."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def act(
         if not calls or len(done) == max_steps:
             break
         for call in calls[: max_steps - len(done)]:
-            steps.append(_run(call, reply.text, tools, _folder(environment), top_k))
+            steps.append(_run(call, reply.text, tools, environment.fetch_once(), top_k))
             done.append((reply.text, call, steps[-1]["output"]))
     # A call that the step limit cut off is no answer, but what it says still counts as said.
     steps.append(_step("step_limit" if calls else "answer", question, reply.raw))
@@ -104,8 +103,3 @@ def _run(call: Call, said: str, tools: Sequence[str], folder: Path, top_k: int) 
 
 def _step(kind: str, given: str, output: str, facts: Sequence[str] = (), subjects: Sequence[str] = ()) -> Step:
     return {"kind": kind, "input": given, "output": output, "facts": list(facts), "subjects": sorted(set(subjects))}
-
-
-@cache
-def _folder(environment: Place) -> Path:
-    return environment.fetch()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ class ModelFiles:
     def folder(self) -> Path:
         """The folder on this node. A model on the hub or on S3 is downloaded to each node that needs it."""
         if self.remote:
-            return _fetch_once(self.remote)
+            return self.remote.fetch_once()
         if self.hub_id and not Path(self.path).exists():
             return _download(self.hub_id, self.revision, True, self.trust)
         return Path(self.path)
@@ -128,11 +127,6 @@ def _digest_file(path: Path, memos: Path) -> str:
         with atomically(memo) as draft:
             draft.write_text(found)
     return found
-
-
-@cache
-def _fetch_once(remote: Place) -> Path:
-    return remote.fetch()
 
 
 def _locate_base(place: Place, weights: bool, trust: Trust) -> ModelFiles:
