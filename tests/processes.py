@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -68,7 +69,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 ports = {"dashboard_agent_listen_port": 0, "min_worker_port": 0, "max_worker_port": 0}
-Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, **ports), head=False)
+Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, temp_dir=sys.argv[2], **ports), head=False)
 print("joined", flush=True)
 time.sleep(3600)
 """
@@ -86,7 +87,11 @@ def further_node(environment, home):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     command = [sys.executable, "-c", _NODE, environment["HEAD"]]
-    with running(command, env=environment | own, stdout=subprocess.PIPE, text=True) as node:
+    # Short, for the paths of its sockets.
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
+        running([*command, folder], env=environment | own, stdout=subprocess.PIPE, text=True) as node,
+    ):
         assert "joined\n" in node.stdout
         yield node
 
@@ -121,8 +126,8 @@ def s3_server(folder):
         yield keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}"}
 
 
-def submit(environment, *words, fails=False):
+def submit(environment, *words):
     command = ["ray", "job", "submit", "--runtime-env", "cluster/runtime_env.yaml", "--", "python", "-m", "vestige"]
     done = subprocess.run([*command, *map(str, words)], env=environment, cwd=ROOT, capture_output=True, text=True)
-    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

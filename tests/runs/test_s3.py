@@ -104,17 +104,15 @@ def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
     }
     Path("job.json").write_text(json.dumps(job | {"resources": {"train_workers": 2, "replicas": 2}}))
     with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home") as node:
-
-        def kill_once_both_answer():
-            wait_for(lambda: len(list((tmp_path / "nodes").iterdir())) == 2, 400)
+        words = ["run", tmp_path / "job.json", "store=s3://bucket/three", "--out", tmp_path / "out"]
+        with ThreadPoolExecutor() as pool:
+            submitted = pool.submit(submit, cluster, *words)
+            wait_for(lambda: submitted.done() or len(list((tmp_path / "nodes").iterdir())) == 2, 400)
+            was_running = not submitted.done()
             for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-
-        with ThreadPoolExecutor() as pool:
-            killed = pool.submit(kill_once_both_answer)
-            submit(cluster, "run", tmp_path / "job.json", "store=s3://bucket/three", "--out", tmp_path / "out")
-            killed.result()
+            assert submitted.result() and was_running
     summary = json.loads(Path("out/summary.json").read_text())
     checkpoint = summary["models"]["unlearned"]["path"]
     assert json.loads(Path(checkpoint, "vestige.json").read_text())["layout"] == "2 × ddp"
