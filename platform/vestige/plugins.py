@@ -34,6 +34,7 @@ def names(kind: str) -> list[str]:
 
 
 def module(kind: str, name: str) -> ModuleType:
+    name = name.lower() if name.isascii() else name
     require(name in names(kind), f"Unknown {kind} '{name}'. {suggest(name, names(kind))}")
     return import_module(f"{PACKAGES[kind]}.{name}")
 

@@ -60,5 +60,9 @@ def test_bad_sweeps(sweep, message):
         trials(sweep)
 
 
+def test_a_method_may_be_spelt_as_in_its_paper():
+    assert type(trials({"grid": {"unlearn.method": ["SimNPO"]}})[0].job.unlearn.method).__module__.endswith(".simnpo")
+
+
 def test_the_pareto_front():
     assert pareto_front([(0.5, 0.9), (0.1, 0.2), (0.6, 0.8), (0.1, 0.5), (0.9, 1.0)]) == [3, 0, 4]
