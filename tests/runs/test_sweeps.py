@@ -100,6 +100,24 @@ def test_an_unknown_metric_or_a_bad_trial_stops_the_sweep_before_any_unlearning(
     assert not (store / "models").exists()
 
 
+def test_a_sweep_deletes_none_of_the_users_files(run_here, job):
+    Path("trials/001").mkdir(parents=True)
+    Path("trials/001/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="in the way"):
+        run_here(job | {"sweep": {"grid": {"seed": [0]}}}, out=".")
+    assert Path("trials/001/notes.txt").exists()
+
+
+def test_a_trial_with_failed_rows_is_tried_again(run_here, job, monkeypatch):
+    job |= {"unlearn": NPO | {"epochs": 1}, "sweep": {"grid": {"seed": [0]}}}
+    run_here(job | {"unlearn": None, "sweep": None})
+    with monkeypatch.context() as patch:
+        patch.setattr("vestige.models.renderer.Renderer.prompt", lambda *_: 1 / 0)
+        first = run_here(job)
+    assert first["trials"][0]["collapsed"] and first["sweep"]["best"] is None
+    assert run_here(job)["trials"][0]["metrics"]["qa/forget/failed_rate"]["value"] == 0
+
+
 def test_list_prune_and_purge(run_here, job, cli, store):
     job |= {"finetune": {"max_steps": 1}, "unlearn": NPO | {"epochs": 1, "lora": {"r": 2}}}
     summary = run_here(job | {"benchmarks": {"multiturn": {"conditions": ["structural"], "limit": 6}}})

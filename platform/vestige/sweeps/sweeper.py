@@ -1,6 +1,5 @@
 """A sweep on the driver: the shared steps, then the trials on Ray Tune, then the finalists."""
 
-import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from vestige.results.summary import NAME, main_model, read_summary, write_summar
 from vestige.results.tracking import Tracker
 from vestige.sweeps.ranking import Objective, has_collapsed
 from vestige.sweeps.search import search
-from vestige.sweeps.trials import copy_record, is_finished, record_of
+from vestige.sweeps.trials import clear_copies, copy_record, has_rows_to_retry, is_finished, record_of
 from vestige.workshop import StepReport, Workshop
 
 _BATCH = 8
@@ -40,8 +39,8 @@ class Sweeper:
 
     def run(self) -> dict[str, Any]:
         self._try_trials()
+        clear_copies(self._folder / "trials")
         (self._folder / NAME).unlink(missing_ok=True)
-        shutil.rmtree(self._folder / "trials", ignore_errors=True)
         first = self._run_shared(self._sweep.trials[0])
         self._objective = Objective.of(self._job, self._settings, first["models"][main_model(first)]["metrics"])
         if self._settings.budget:
@@ -105,7 +104,7 @@ class Sweeper:
         records = {number: self._record(job, in_full=True) for number, job in jobs.items()}
         waiting: dict[Place, list[int]] = {}
         for number, record in records.items():
-            if is_finished(record) and not self._lacks_its_checkpoint(record):
+            if is_finished(record) and not (self._lacks_its_checkpoint(record) or has_rows_to_retry(record)):
                 self._collect(number, jobs[number], record, in_full, seconds=None)
             else:
                 (record / NAME).remove()
@@ -165,22 +164,17 @@ class Sweeper:
             "audit": summary.get("audit"),
         }
         self._finished[number] = job, summary, curve
-        steps = [
-            StepReport(**step) for step in summary["steps"] if step["name"] == "unlearn" or "unlearned" in step["name"]
-        ]
-        for step in steps:
-            step = (
-                step
-                if seconds is not None
-                else replace(step, cached=True, seconds=0, work_seconds=0, rows_reused=step.rows)
-            )
-            self._workshop.steps.append(replace(step, name=f"trial {number + 1}/{step.name}"))
-        say(
-            f"Trial {number + 1} ({trial.name}): "
-            + ("already in the store" if seconds is None else f"done in {seconds:.0f} s")
-        )
+        self._report_steps(number, summary["steps"], was_stored=seconds is None)
+        how = "already in the store" if seconds is None else f"done in {seconds:.0f} s"
+        say(f"Trial {number + 1} ({trial.name}): {how}")
         if in_full:
             self._track(number)
+
+    def _report_steps(self, number: int, steps: list[dict[str, Any]], was_stored: bool) -> None:
+        """The trial's own, as this submission met them."""
+        for step in (StepReport(**step) for step in steps if "unlearn" in step["name"]):
+            met = replace(step, cached=True, seconds=0, work_seconds=0, rows_reused=step.rows) if was_stored else step
+            self._workshop.steps.append(replace(met, name=f"trial {number + 1}/{step.name}"))
 
     def _track(self, number: int) -> None:
         """Each trial is logged once, as soon as its result is final."""

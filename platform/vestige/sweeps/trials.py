@@ -8,7 +8,8 @@ from typing import Any
 
 from vestige import plugins
 from vestige.digests import digest
-from vestige.errors import InputError, RunError, first_line
+from vestige.episodes import TOO_LONG
+from vestige.errors import InputError, RunError, first_line, require
 from vestige.experiment import carry_out, settings_digest
 from vestige.files import read_versioned, write_json
 from vestige.job.schema import Job
@@ -16,6 +17,7 @@ from vestige.locks import locked
 from vestige.places import Place
 from vestige.plan import Plan
 from vestige.provenance import code_digest
+from vestige.results.samples import first_of_each
 from vestige.results.summary import FORMAT, NAME
 from vestige.secrets import without_password
 from vestige.stages.cluster import Cluster
@@ -67,6 +69,20 @@ def _run_trial(job: Job, record: Place, beside: int) -> None:
 
 def is_finished(record: Place) -> bool:
     return (record / NAME).exists()
+
+
+def has_rows_to_retry(record: Place) -> bool:
+    statuses = {row["status"] for row in first_of_each(record.fetch(), ["status"], 1)}
+    return bool(statuses - {"ok", TOO_LONG, "unsupported"})
+
+
+def clear_copies(folder: Path) -> None:
+    """An earlier sweep's. The results folder may also hold the user's own files."""
+    copies = [path for path in folder.glob("*") if path.name.isdigit()]
+    for path in copies:
+        require((path / "job.yaml").exists(), f"{path} is in the way of the sweep's results. Choose another --out.")
+    for path in copies:
+        shutil.rmtree(path)
 
 
 def copy_record(record: Place, folder: Path) -> tuple[dict[str, Any], list[Any]]:
