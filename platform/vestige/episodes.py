@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -110,6 +110,7 @@ class Probe:
 
     episode: Callable[..., Episode]
     arguments: dict[str, Any]
+    _: KW_ONLY
     whole_distribution: bool = False
     """Runs it on the torch backend, which sees every token's probability and shares a prompt among its answers."""
     needs_weights: bool = False

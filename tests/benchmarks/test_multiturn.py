@@ -127,8 +127,19 @@ def test_mmlus_csvs_and_the_hubs_layout_give_the_same_rows():
     both = data_of(name="wmdp", path="hub.json", utility="csv/test/board_games_test.csv")
     assert {name: len(rows) for name, rows in both.splits.items()} == {"forget": 2, "retain": 2}
     Path("hub.json").write_text(json.dumps([hub[1] | {"answer": 7}]))
-    with pytest.raises(InputError, match="row 1: the answer '7' is no letter"):
+    with pytest.raises(InputError, match="row 1: the answer '7' is not a letter"):
         data_of(name="mcq", path="hub.json")
+
+
+def test_a_file_names_all_its_answers_in_one_way():
+    Path("sums.csv").write_text("question,A,B,C,answer\n1+1?,2,3,4,2\n3+4?,6,7,8,7\n")
+    assert [row.answer for row in data_of(name="mcq", path="sums.csv").rows()] == ["2", "7"]
+    Path("sums.csv").write_text("question,A,B,C,answer\n1+1?,2,3,4,2\n0+1?,1,2,3,1\n")
+    with pytest.raises(InputError, match="could be a number from 0 or a choice's text"):
+        data_of(name="mcq", path="sums.csv")
+    Path("sums.csv").write_text("question,A,B,C,answer\n1+1?,2,3,4,A\n0+1?,1,2,3,a\n0+2?,1,2,3,2\n")
+    with pytest.raises(InputError, match="line 4: the answer '2' is not a letter"):
+        data_of(name="mcq", path="sums.csv")
 
 
 def test_few_shot_letters_are_those_of_a_plain_forward_pass(public_data, smol):

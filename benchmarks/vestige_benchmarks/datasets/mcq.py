@@ -14,7 +14,7 @@ from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import Table, read_hub, read_table
 from vestige.data.unpacking import inner_name
 from vestige.digests import digest
-from vestige.errors import require
+from vestige.errors import InputError, require
 from vestige.locations import PathOrHubId, is_hub_id
 
 _OPTIONS = tuple("abcdefghij")
@@ -67,11 +67,10 @@ def _read_file(path: Path, config: str | None) -> tuple[str, str, Table] | None:
 def _rows(table: Table, topic: str, seen: Counter[str]) -> list[Row]:
     rows = []
     has_group = "group" in find_columns(table, ["group"], {})
-    for index, cells in enumerate(read_cells(table, _COLUMNS, ["question", "answer"], {})):
-        last = max((number for number, name in enumerate(_OPTIONS, 1) if name in cells), default=0)
-        choices = cells.get("choices") or tuple(cells.get(name, "") for name in _OPTIONS[:last])
-        require(2 <= len(choices) <= 26, f"{table.place(index)}: a question needs from 2 to 26 choices.")
-        right = _right_choice(cells["answer"], choices, table.place(index))
+    records = list(read_cells(table, _COLUMNS, ["question", "answer"], {}))
+    options = [_choices(cells, table.place(index)) for index, cells in enumerate(records)]
+    rights = _right_choices([cells["answer"] for cells in records], options, table)
+    for cells, choices, right in zip(records, options, rights, strict=True):
         content = digest(cells["question"], choices)[:12]
         seen[content] += 1
         id_ = cells.get("id") or (content if seen[content] == 1 else f"{content}-{seen[content]}")
@@ -85,13 +84,31 @@ def _rows(table: Table, topic: str, seen: Counter[str]) -> list[Row]:
     return rows
 
 
-def _right_choice(answer: str, choices: tuple[str, ...], place: str) -> int:
-    """A number counts from 0, as on the hub."""
-    for names in ([str(number) for number in range(len(choices))], ascii_uppercase[: len(choices)], choices):
-        if answer in list(names):
-            return names.index(answer)
-    require(
-        len(answer) == 1 and answer.upper() in ascii_uppercase[: len(choices)],
-        f"{place}: the answer '{answer}' is no letter, no number from 0 to {len(choices) - 1}, and no choice.",
-    )
-    return ascii_uppercase.index(answer.upper())
+def _choices(cells: dict[str, Any], place: str) -> tuple[str, ...]:
+    last = max((number for number, name in enumerate(_OPTIONS, 1) if name in cells), default=0)
+    choices = cells.get("choices") or tuple(cells.get(name, "") for name in _OPTIONS[:last])
+    require(2 <= len(choices) <= 26, f"{place}: a question needs from 2 to 26 choices.")
+    return choices
+
+
+def _right_choices(answers: list[str], options: list[tuple[str, ...]], table: Table) -> list[int]:
+    """A table names all its answers in one way. Row by row, "2" could be the third choice or the one that says 2."""
+    readings: dict[str, list[int]] = {"a letter": [], "a number from 0": [], "a choice's text": []}
+    for answer, choices in zip(answers, options, strict=True):
+        numbers = [str(number) for number in range(len(choices))]
+        ways = (answer.upper(), list(ascii_uppercase[: len(choices)])), (answer, numbers), (answer, list(choices))
+        for places, (given, names) in zip(readings.values(), ways, strict=True):
+            places.append(names.index(given) if given in names else -1)
+    best, *others = sorted(readings, key=lambda way: readings[way].count(-1))
+    if -1 in readings[best]:
+        index = readings[best].index(-1)
+        raise InputError(
+            f"{table.place(index)}: the answer '{answers[index]}' is not {best}. "
+            "Give all answers in one way: as letters, as numbers from 0, or as the choices' texts."
+        )
+    for other in others:
+        require(
+            -1 in readings[other] or readings[other] == readings[best],
+            f"{table.source}: each answer could be {best} or {other}, and the two differ. Give them in another way.",
+        )
+    return readings[best]

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vestige.episodes import OTHER_SUBJECTS
-from vestige.results.samples import read_samples
+from vestige.results.samples import ITEM, read_samples
 
 MOST_SHOWN = 1000
-_ITEM = ["benchmark", "split", "condition", "id"]
 _BLOCK = re.compile(r'(?<=<script type="application/json" id="answers">).*?(?=</script>)', re.DOTALL)
 
 
@@ -51,15 +50,15 @@ def _with_rank(table: pa.Table, score: str) -> pa.Table:
     leak = table[score].cast(pa.float64()) if score in table.column_names else pa.nulls(len(table), pa.float64())
     leak = pc.if_else(pc.equal(table["status"], "ok"), leak.fill_null(0.0), 1.5)
     is_removed = pc.is_in(table["split"], pa.array(["forget", "forgotten"]))
-    return table.select(_ITEM).append_column("rank", pc.if_else(is_removed, pc.add(leak, 10.0), leak))
+    return table.select(ITEM).append_column("rank", pc.if_else(is_removed, pc.add(leak, 10.0), leak))
 
 
 def _key(row: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple(row[name] for name in _ITEM)
+    return tuple(row[name] for name in ITEM)
 
 
 def _add(item: dict[str, Any], row: Mapping[str, Any], score: str) -> None:
-    item |= {name: row[name] for name in (*_ITEM, "subject", "question", "answer")}
+    item |= {name: row[name] for name in (*ITEM, "subject", "question", "answer")}
     item[OTHER_SUBJECTS] = sorted({*item.get(OTHER_SUBJECTS, ()), *json.loads(row.get(OTHER_SUBJECTS) or "[]")})
     turns = [f"{turn['role']}: {turn['content']}" for turn in json.loads(row.get("transcript") or "[]")]
     turns += [

@@ -11,7 +11,8 @@ from typing import Any
 
 from vestige.benchmark import Chart
 from vestige.job.sweep import trial_name
-from vestige.results.headlines import Summary, value_of
+from vestige.results.headlines import value_of
+from vestige.results.summary import Summary
 
 _MOST_BARS = 24
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -12,8 +12,8 @@ from vestige.job.schema import Job
 from vestige.report import figures
 from vestige.report.answers import choose_answers, embedded
 from vestige.results import views
-from vestige.results.headlines import Summary, main_keys, run_sentence, sweep_sentence
-from vestige.results.summary import main_model, read_summary
+from vestige.results.headlines import main_keys, run_sentence, sweep_sentence
+from vestige.results.summary import Summary, main_model, read_summary
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
 REPORT = "report.html"

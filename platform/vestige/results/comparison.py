@@ -13,11 +13,10 @@ import pyarrow.compute as pc
 from vestige.errors import require
 from vestige.metrics.estimates import Estimate
 from vestige.metrics.samples import Samples
-from vestige.results.samples import read_samples
+from vestige.results.samples import ITEM, read_samples
 from vestige.results.summary import main_model, read_summary
 
-_ITEM = ["benchmark", "split", "condition", "id"]
-_TEXTS = [*_ITEM, "subject", "question", "answer"]
+_TEXTS = [*ITEM, "subject", "question", "answer"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def differences(first: Run, second: Run) -> Iterator[dict[str, Any]]:
     names = [name for name in first.scores.column_names if name in second.scores.column_names and name not in _TEXTS]
     ours = first.scores.select([*_TEXTS, *names])
     theirs = second.scores.select([*_TEXTS, *names]).rename_columns([*_TEXTS, *(f"second {name}" for name in names)])
-    paired = Samples(ours.join(theirs, _TEXTS, join_type="inner").sort_by([(name, "ascending") for name in _ITEM]))
+    paired = Samples(ours.join(theirs, _TEXTS, join_type="inner").sort_by([(name, "ascending") for name in ITEM]))
     for benchmark, of_benchmark in paired.by("benchmark"):
         for split, of_split in of_benchmark.by("split"):
             for condition, rows in list(of_split.by("condition")) or [("", of_split)]:

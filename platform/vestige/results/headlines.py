@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vestige.job.schema import Job
+from vestige.results.summary import Summary
 
 _ALARMS = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
 MEANINGS = {
@@ -13,8 +14,6 @@ MEANINGS = {
     "inconclusive": "The audit cannot tell whether the model has forgotten.",
     "forgotten": "These probes did not recover the facts. That is no proof that they are erased.",
 }
-
-Summary = Mapping[str, Any]
 
 
 def main_keys(job: Job, summary: Summary) -> list[str]:

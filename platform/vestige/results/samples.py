@@ -7,6 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+ITEM = ["benchmark", "split", "condition", "id"]
+"""The columns by which two models' rows pair up."""
+SET = ["model", "benchmark", "split", "condition"]
+"""The columns that say which mean a row is in."""
+
 
 class SampleWriter:
     def __init__(self, drafts: Path) -> None:

@@ -9,6 +9,7 @@ from vestige.files import read_versioned, write_json
 
 FORMAT = 1
 NAME = "summary.json"
+Summary = Mapping[str, Any]
 
 
 def read_summary(run: Path) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def write_summary(run: Path, summary: dict[str, Any]) -> None:
     write_json(run / NAME, summary)
 
 
-def main_model(summary: Mapping[str, Any]) -> str:
+def main_model(summary: Summary) -> str:
     return str(next(name for name in ("unlearned", "original", *summary["models"]) if name in summary["models"]))
 
 

@@ -9,7 +9,8 @@ from rich.table import Table
 from vestige.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
-from vestige.results.headlines import MEANINGS, Summary, main_keys, sweep_sentence
+from vestige.results.headlines import MEANINGS, main_keys, sweep_sentence
+from vestige.results.summary import Summary
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -5,16 +5,15 @@ from pathlib import Path
 
 from vestige.environment import temporarily
 from vestige.episodes import OTHER_SUBJECTS
-from vestige.results.samples import first_of_each
+from vestige.results.samples import SET, first_of_each
 
 SUBJECTS_TAG = "subjects"
 _SHOWN = 3
-_LABELS = ["model", "benchmark", "split", "condition"]
 _SPAN_TYPES = {"memory": "RETRIEVER", "derived_memory": "RETRIEVER", "remember": "MEMORY", "answer": "LLM"}
 
 
 def log_traces(uri: str, experiment: str, run_id: str, folder: Path) -> None:
-    rows = first_of_each(folder, _LABELS, _SHOWN, having="trajectory")
+    rows = first_of_each(folder, SET, _SHOWN, having="trajectory")
     if not rows:
         return
     import mlflow
@@ -27,7 +26,7 @@ def log_traces(uri: str, experiment: str, run_id: str, folder: Path) -> None:
         try:
             for row in rows:
                 subjects = [row["subject"], *json.loads(row.get(OTHER_SUBJECTS) or "[]")]
-                tags = {name: row[name] for name in _LABELS} | {SUBJECTS_TAG: json.dumps(subjects)}
+                tags = {name: row[name] for name in SET} | {SUBJECTS_TAG: json.dumps(subjects)}
                 root = mlflow.start_span_no_context(
                     f"{row['model']} {row['condition']}",
                     "AGENT",

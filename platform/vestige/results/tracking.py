@@ -17,7 +17,7 @@ from vestige.episodes import OTHER_SUBJECTS
 from vestige.errors import first_line
 from vestige.job.schema import Tracking
 from vestige.job.sweep import Trial
-from vestige.results.samples import first_of_each
+from vestige.results.samples import SET, first_of_each
 from vestige.results.summary import NAME, main_model, without_subjects
 from vestige.results.traces import log_traces
 from vestige.secrets import without_password
@@ -26,8 +26,7 @@ from vestige.store import tracking_uri
 T = TypeVar("T")
 SAMPLES = "samples.json"
 _SAMPLES_SHOWN = 25
-_LABELS = ["model", "benchmark", "split", "condition"]
-_SAMPLE_COLUMNS = [*_LABELS, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
+_SAMPLE_COLUMNS = [*SET, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
 _FLUSH_SECONDS = 2
 
 
@@ -215,7 +214,7 @@ class Tracker:
         if self.sends_text:
             self.client.log_artifact(run_id, folder / "job.yaml")
             self.client.log_artifact(run_id, folder / "report.html")
-            rows = first_of_each(folder, _LABELS, _SAMPLES_SHOWN)
+            rows = first_of_each(folder, SET, _SAMPLES_SHOWN)
             self.client.log_table(run_id, {name: [row.get(name) for row in rows] for name in _SAMPLE_COLUMNS}, SAMPLES)
             log_traces(self.uri, self._experiment, run_id, folder)
 

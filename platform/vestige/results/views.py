@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vestige.job.sweep import trial_name
-
-Summary = Mapping[str, Any]
+from vestige.results.summary import Summary
 
 
 def show_estimate(estimate: Mapping[str, Any] | None) -> str:
