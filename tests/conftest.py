@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from vestige.environment import silence_dependencies
+from vestige.environment import take_over_process
 
-silence_dependencies()
+take_over_process()
 os.environ.update(VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
 # Two test processes share the cores, and on a busy machine two threads are far slower than one.
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from vestige.environment import silence_dependencies
+from vestige.environment import take_over_process
 from vestige.errors import DISK_FULL, InputError, RunError, is_disk_full
 from vestige.secrets import without_password
 
@@ -77,7 +77,7 @@ def _add_store_actions(store: argparse.ArgumentParser) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    silence_dependencies()
+    take_over_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name must not crash a finished run on an ASCII terminal.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
-"""Environment variables that keep our dependencies from reporting usage and from filling the terminal."""
+"""Settings of the whole process, above all those that keep our dependencies from reporting usage."""
 
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,13 @@ def silence_dependencies() -> None:
     """Call this before importing them: most read these variables once."""
     os.environ.update(NO_TELEMETRY)
     set_defaults(QUIET)
+
+
+def take_over_process() -> None:
+    """For a process that runs nothing but Vestige: the command, or a worker."""
+    silence_dependencies()
+    # At Python's default of 700, looking for garbage takes a fifth of the time to import torch and transformers.
+    gc.set_threshold(50_000)
 
 
 def set_defaults(variables: Mapping[str, str]) -> None:

@@ -26,6 +26,7 @@ def job(taught, store):
     return Path("job.json").absolute()
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught):
     with running([*VESTIGE, "run", job, "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: list(store.glob("scratch/*/progress.json")))

@@ -21,7 +21,7 @@ from vestige.backends.torch_backend import TorchBackend
 from vestige.places import Place
 from vestige.stages.chunk_worker import ChunkWorker
 from vestige.stages.chunks import Chunk
-from vestige.stages.cluster import report_known_errors
+from vestige.stages.events import Events
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_full_disk_is_a_clear_error_and_a_rerun_finishes(run_here, job, cli, m
         status, _, errors = cli("run", "job.json", "--out", "out")
         assert status == 1 and "disk is full" in errors and not Path("out/summary.json").exists()
         events = queue.Queue()
-        assert not report_known_errors(full, events) and "disk is full" in str(events.get())
+        assert not Events.attempt(events, full) and "disk is full" in str(events.get())
     assert len(samples_of(run_here(job))) == 64
 
 

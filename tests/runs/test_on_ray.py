@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ import pytest
 import tiny
 import vestige
 from local import samples_of, steps_of, values
-from vestige.errors import RunError
 from vestige.stages.private_ray import private_ray
 
 OWN_CODE = """
@@ -81,25 +81,22 @@ def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taugh
     assert not steps_of(summary)["unlearn"]["cached"]
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(job):
-    with pytest.raises(RunError, match=r"^The \w+ is not finite at step 2"):
-        vestige.run(job | {"unlearn": {"method": "ga", "lr": 1e30}})
-
-
 def test_more_workers_than_the_cluster_can_have(job):
     with pytest.raises(vestige.InputError, match="train_workers is 999, but the cluster can never have"):
         vestige.run(job | {"unlearn": NPO, "resources": {"train_workers": 999}})
 
 
+@pytest.mark.long
 def test_a_row_that_kills_its_actor_is_set_aside(job):
     summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}})
     assert [row["status"] for row in samples_of(summary)] == ["ok"] * 5 + ["crashed"] + ["ok"] * 6
     assert summary["models"]["original"]["metrics"]["own/forget/length"]["n"] == 11
 
 
-def test_trials_share_two_cpus_on_tune(job):
+def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(job):
     sweep = {"cases": [{"unlearn.lr": 1e-4}, {"unlearn.method": "ga", "unlearn.lr": 1e30}]}
     summary = vestige.run(job | {"unlearn": NPO, "sweep": sweep})
     assert [trial["status"] for trial in summary["trials"]] == ["ok", "failed"]
+    assert re.match(r"The \w+ is not finite at step 2", summary["trials"][1]["error"])
     tiny.train_here(tiny.task_for(job["model"], **NPO | {"lr": 1e-4}), "alone")
     tiny.assert_same_update(job["model"], "alone", summary["trials"][0]["path"])

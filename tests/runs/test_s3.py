@@ -93,6 +93,7 @@ def test_one_job_at_a_time_holds_a_lease():
         assert all(pool.map(hold, range(3)))
 
 
+@pytest.mark.long
 def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
     (tmp_path / "nodes").mkdir()
     Path("slow.py").write_text(f"FOLDER = {str(tmp_path / 'nodes')!r}\n{SLOW}")

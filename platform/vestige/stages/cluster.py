@@ -6,13 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import cached_property
+from queue import Empty
 from threading import Thread
 from typing import Any, TypeVar
 
 from vestige import plugins
 from vestige.console import say
-from vestige.errors import DISK_FULL, InputError, RunError, first_line, is_disk_full
+from vestige.errors import InputError, first_line
 from vestige.stages.capacity import Capacity
+from vestige.stages.events import Events
 from vestige.stages.private_ray import private_ray
 from vestige.stages.quiet import init_quietly
 
@@ -45,24 +47,14 @@ class Cluster(ExitStack):
         return capacity if capacity.on_gpu == Capacity(nodes).on_gpu else Capacity(capacity.nodes)
 
     @cached_property
-    def events(self) -> Any:
-        """A queue on which workers report to the driver."""
-        from ray.util.queue import Queue
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
+    def events(self) -> Events:
         self.capacity  # noqa: B018
-        import ray
-
-        # Beside the driver, so that it outlives any other node.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
-        self.callback(queue.shutdown, force=True)
-        return queue
+        events = Events()
+        self.callback(events.close)
+        return events
 
     def watch(self, work: Callable[[], T], on_event: Callable[[Any], None]) -> T:
         """Runs `work` in a thread and hands on the workers' events. In the main one, Ray Train takes Ctrl-C."""
-        from ray.util.queue import Empty
-
         result: Future[T] = Future()
 
         def call() -> None:
@@ -76,7 +68,7 @@ class Cluster(ExitStack):
         while True:
             finished = result.done()
             try:
-                on_event(events.get(timeout=0.01 if finished else 0.3))
+                on_event(events.get(0.01 if finished else 0.3))
             except Empty:
                 if finished:
                     return result.result()
@@ -110,21 +102,6 @@ def send_by_value(*code: Any) -> None:
         for module in plugins.users_modules(each):
             if module.__name__ != "__main__":
                 cloudpickle.register_pickle_by_value(module)
-
-
-def report_known_errors(work: Callable[[], None], events: Any) -> bool:
-    """In a worker: whether it went well. An error that another try would repeat goes to the driver, which raises it."""
-    try:
-        work()
-    except (InputError, RunError) as error:
-        events.put(error)
-    except Exception as error:
-        if not is_disk_full(error):
-            raise
-        events.put(RunError(DISK_FULL))
-    else:
-        return True
-    return False
 
 
 def _size(nodes: list[tuple[float, int]]) -> tuple[int, float]:

@@ -7,12 +7,13 @@ from typing import Any
 
 import ray
 
-from vestige.environment import silence_dependencies
+from vestige.environment import take_over_process
 from vestige.errors import RunError
 from vestige.stages.capacity import Share
 from vestige.stages.chunk_worker import ChunkWorker
 from vestige.stages.chunks import Chunk, Done
-from vestige.stages.cluster import Cluster, report_known_errors
+from vestige.stages.cluster import Cluster
+from vestige.stages.events import Events
 
 
 def roll_out(
@@ -45,8 +46,8 @@ def roll_out(
 
 
 class _Actor:
-    def __init__(self, share: Share, batch_size: int | None, events: Any) -> None:
-        silence_dependencies()
+    def __init__(self, share: Share, batch_size: int | None, events: Events) -> None:
+        take_over_process()
         import torch
 
         torch.set_num_threads(share.threads)
@@ -58,5 +59,5 @@ class _Actor:
         for chunk in batch["chunk"].to_pylist():
             if not self._has_failed:
                 work = partial(self._worker.answer, ray.cloudpickle.loads(chunk))
-                self._has_failed = not report_known_errors(work, self._events)
+                self._has_failed = not self._events.attempt(work)
         return batch

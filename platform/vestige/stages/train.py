@@ -1,42 +1,42 @@
-"""Runs the training loop on Ray Train."""
+"""Runs the training loop on Ray Train. Ray's controller imports this module, so it imports no torch."""
+
+from __future__ import annotations
 
 import logging
-import socket
 import uuid
 from collections.abc import Callable
 from functools import partial
-from ipaddress import ip_address
-from typing import Any
+from typing import TYPE_CHECKING
 
 import ray
-import torch
-import torch.distributed as dist
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.backend import Backend, BackendConfig
-from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from vestige.environment import silence_dependencies
+from vestige.environment import set_defaults, take_over_process
 from vestige.errors import RunError
 from vestige.places import Place
 from vestige.stages.capacity import Share
-from vestige.stages.cluster import Cluster, report_known_errors, send_by_value
-from vestige.stages.sharing import require_shared
-from vestige.training.loop import Point, Trained, train
-from vestige.training.task import TrainTask
-from vestige.training.workers import Worker
+from vestige.stages.cluster import Cluster, send_by_value
+from vestige.stages.events import Events
+
+if TYPE_CHECKING:
+    from vestige.training.loop import Point, Trained
+    from vestige.training.task import TrainTask
 
 RESTARTS = 3
-_MARKER = "started"
 
 
 def train_on_ray(
     cluster: Cluster, task: TrainTask, share: Share, output: Place, scratch: Place, on_step: Callable[[Point], None]
 ) -> Trained:
+    # One process fewer to start: a worker that is preempted resumes like any other that dies.
+    set_defaults({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"})
     send_by_value(type(task.method))
-    (scratch / _MARKER).write(b"started")
+    marker = scratch / "started"
+    marker.write(b"started")
     trainer = DataParallelTrainer(
-        partial(_work, task, share, output, scratch, cluster.events),
+        partial(_start, ray.cloudpickle.dumps((task, share, output, scratch, marker)), cluster.events),
         backend_config=_SharedGpus(),
         scaling_config=ScalingConfig(
             num_workers=share.workers,
@@ -74,37 +74,9 @@ class _SharedGpus(BackendConfig):
         return _SharedGpusBackend
 
 
-def _work(task: TrainTask, share: Share, output: Place, scratch: Place, events: Any) -> None:
-    from ray.train.torch import get_device
+def _start(arguments: bytes, events: Events) -> None:
+    take_over_process()
+    from vestige.stages.train_worker import work
 
-    silence_dependencies()
-    if not report_known_errors(partial(require_shared, scratch / _MARKER), events):
-        return
-    torch.set_num_threads(share.threads)
-    worker = Worker(
-        get_device() if share.gpus else torch.device("cpu"), ray.train.get_context().get_world_rank(), share.workers
-    )
-    if share.gpus:
-        torch.cuda.set_device(worker.device)
-    if worker.count > 1:
-        _join_process_group(worker, scratch)
-    report = events.put if worker.rank == 0 else lambda _: None
-    report_known_errors(lambda: report(train(task, worker, output, scratch, report)), events)
-    if worker.count > 1:
-        dist.destroy_process_group()
-
-
-def _join_process_group(worker: Worker, scratch: Place) -> None:
-    address = ray.util.get_node_ip_address()
-    if ip_address(address).is_loopback:
-        # No other machine takes part, and a TCP rendezvous would ask the name server about its own address.
-        scratch.path.mkdir(parents=True, exist_ok=True)
-        meeting = broadcast_from_rank_zero(str(scratch.path / f"meeting-{uuid.uuid4().hex}"))
-        store: dist.Store = dist.FileStore(meeting, worker.count)
-    else:
-        listener = socket.create_server((address, 0)) if worker.rank == 0 else None
-        host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
-        descriptor = listener.detach() if listener else None
-        store = dist.TCPStore(host, port, worker.count, is_master=worker.rank == 0, master_listen_fd=descriptor)
-    backend = "cpu:gloo,cuda:nccl" if worker.device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.count)
+    task, share, output, scratch, marker = ray.cloudpickle.loads(arguments)
+    work(task, share, output, scratch, marker, events)

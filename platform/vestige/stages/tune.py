@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray import tune
 
 from vestige.console import progress
-from vestige.environment import set_defaults, silence_dependencies
+from vestige.environment import set_defaults, take_over_process
 from vestige.job.schema import Job
 from vestige.places import Place
 from vestige.stages.cluster import Cluster, send_by_value
+from vestige.stages.events import Events
 from vestige.sweeps.trials import is_finished, parts_of, try_trial
 
 OnEnd = Callable[[Place, str | None, float], None]
@@ -51,7 +51,7 @@ def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scrat
         on_end(records[number], None if is_finished(records[number]) else "its process died twice", 0.0)
 
 
-def _trial(config: dict[str, int], work: bytes, at_once: int, events: Any) -> None:
-    silence_dependencies()
+def _trial(config: dict[str, int], work: bytes, at_once: int, events: Events) -> None:
+    take_over_process()
     record, job = ray.cloudpickle.loads(work)[config["number"]]
     events.put((config["number"], *try_trial(job, record, at_once)))
