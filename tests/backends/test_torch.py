@@ -35,7 +35,9 @@ def mixed_probes():
         for probe in (
             Probe(ask, {"question": row.question * (1 + n % 3), "max_new_tokens": 1 + n}),
             Probe(
-                teacher_force, {"question": row.question, "answer": row.answer, "others": row.perturbed_answer}, True
+                teacher_force,
+                {"question": row.question, "answer": row.answer, "others": row.perturbed_answer},
+                whole_distribution=True,
             ),
             Probe(sample, {"question": row.question, "seed": n}) if n % 2 else Probe(chat, {"question": row.question}),
         )
