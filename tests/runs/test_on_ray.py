@@ -62,7 +62,11 @@ def job(taught, store):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taught):
+def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taught, monkeypatch):
+    from ray.data import DataContext
+
+    # Stands for Ray's 30 minutes, which a slow chunk must outlast.
+    monkeypatch.setattr(DataContext.get_current(), "execution_no_progress_timeout_s", 1)
     unlearn = NPO | {"method": "own_code:Mortal", "marker": str(Path("died").absolute()), "checkpoint_steps": 3}
     resources = {"train_workers": 2, "replicas": 2, "strategy": "fsdp"}
     summary = vestige.run(

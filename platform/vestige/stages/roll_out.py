@@ -21,6 +21,8 @@ def roll_out(
 ) -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    # Ray would give up on a chunk after 30 minutes, as it cannot see the rows that reach the store meanwhile.
+    context.execution_no_progress_timeout_s = -1
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     # The actors read the chunks' files themselves: a reading task would wait for a CPU that they hold.
     items = [{"chunk": ray.cloudpickle.dumps(chunk)} for chunk in chunks]
