@@ -18,7 +18,7 @@ from vestige.stages.chunks import Chunk, Done
 from vestige.stages.sharing import require_shared
 
 _FLUSH_SECONDS = 20
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 3
 _LOAD_TRIES = 3
 _MOST_CRASHES = 40
 _GROUP = 64

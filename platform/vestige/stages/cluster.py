@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from queue import Empty
 from threading import Thread
@@ -62,16 +62,22 @@ class Cluster(ExitStack):
                 result.set_result(work())
             except BaseException as error:
                 result.set_exception(error)
+            # Wakes the loop below. After Ctrl-C the queue is gone, and nothing waits.
+            with suppress(Exception):
+                events.put(None)
 
         events = self.events
         Thread(target=call, daemon=True).start()
         while True:
             finished = result.done()
             try:
-                on_event(events.get(0.01 if finished else 0.3))
+                event = events.get(0.01 if finished else 5)
             except Empty:
                 if finished:
                     return result.result()
+                continue
+            if event is not None:
+                on_event(event)
 
     def _is_given(self) -> bool:
         address = os.environ.get("RAY_ADDRESS", "local") or "local"

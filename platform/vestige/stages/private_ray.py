@@ -18,6 +18,16 @@ _TOKEN = secrets.token_hex(32)
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
 # Ray warns once it has four times this many workers, which on a small machine its own helpers reach.
 _MANY_WORKERS = {"RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1))}
+# A model's threads wait for each other, so on CPUs whatever Ray does beside them stalls them all. No one reads these.
+_NO_BOOKKEEPING = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_timeline": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
+    "EVENT_AGENT_REPORT_INTERVAL_SECONDS": "5",
+}
 
 
 @contextmanager
@@ -26,7 +36,7 @@ def private_ray() -> Iterator[None]:
     short = len(tempfile.gettempdir()) <= 20
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
-    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"} | _MANY_WORKERS):
+    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"} | _MANY_WORKERS | _NO_BOOKKEEPING):
         import ray
         from ray._private import ray_constants
 
