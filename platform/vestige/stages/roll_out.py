@@ -15,6 +15,9 @@ from vestige.stages.chunks import Chunk, Done
 from vestige.stages.cluster import Cluster
 from vestige.stages.events import Events
 
+# glibc hands each large tensor's memory back to the kernel, and faulting it in again takes a fifth of a pass on CPUs.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
+
 
 def roll_out(
     cluster: Cluster, chunks: Sequence[Chunk], share: Share, batch_size: int | None, on_done: Callable[[Done], None]
@@ -37,6 +40,7 @@ def roll_out(
         compute=pool,
         num_cpus=share.cpus,
         num_gpus=share.gpus,
+        runtime_env={} if share.gpus else {"env_vars": _KEEP_FREED_MEMORY},
     )
     errors: list[Exception] = []
     try:
