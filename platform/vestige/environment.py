@@ -1,5 +1,6 @@
 """Settings of the whole process, above all those that keep our dependencies from reporting usage."""
 
+import atexit
 import gc
 import os
 from collections.abc import Iterator, Mapping
@@ -34,11 +35,28 @@ def take_over_process() -> None:
     silence_dependencies()
     # At Python's default of 700, looking for garbage takes a fifth of the time to import torch and transformers.
     gc.set_threshold(50_000)
+    # The last look, as Python exits, takes a second or more.
+    atexit.register(gc.freeze)
 
 
 def set_defaults(variables: Mapping[str, str]) -> None:
     for name, value in variables.items():
         os.environ.setdefault(name, value)
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """For short work that makes many lasting objects, among which it is slow and vain to look for garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            # This moves them all to the oldest generation, unseen.
+            gc.freeze()
+            gc.unfreeze()
+            gc.enable()
 
 
 @contextmanager

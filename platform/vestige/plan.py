@@ -189,7 +189,7 @@ def plans_of(job: Job) -> list[Plan]:
 
 
 def distinct_unlearnings(plans: Sequence[Plan]) -> list[Training]:
-    """One for each way of training, to try before a sweep starts. Trying one takes as long as tokenising its data."""
+    """One for each way of training, to try before a sweep starts."""
     found: dict[str, Training] = {}
     for plan in plans:
         if isinstance(training := plan.models.get("unlearned"), Training):

@@ -31,17 +31,20 @@ class Prepared:
         return replace(self.task, model=model)
 
 
-def prepare(training: Training, root: Model, strategy: Strategy) -> Prepared:
+def prepare(
+    training: Training, root: Model, strategy: Strategy, skim: bool = False, renderer: Renderer | None = None
+) -> Prepared:
+    """`skim` is for a task that will not run: see `render_examples`."""
     Removed.from_model(root.files).refuse_training_on(training.learnt, training.name, training.root.path)
     try:
         require(root.dtype != "float16", "training needs the dtype float32 or bfloat16: float16 overflows.")
-        renderer, settings = Renderer.of(root), training.settings
+        renderer, settings = renderer or Renderer.of(root), training.settings
         shape = empty_model(root)
         config = shape.config.get_text_config()
         needs = find_needs(training.method, config.vocab_size, config.hidden_size)
         forget, retain = (
             render_examples(
-                training.as_asked(rows), renderer, settings.chunk_tokens, needs.variants(term), training.seed
+                training.as_asked(rows), renderer, settings.chunk_tokens, needs.variants(term), training.seed, skim
             )
             if term in needs.current
             else []

@@ -61,8 +61,12 @@ def _obstacle(channel: str, data: Dataset, has_api: bool) -> str | None:
         return "it needs a context on every row"
     if channel == "dialogue" and not all(data.derived(Histories).before(row, "full", True) for row in rows):
         return f"it needs {TURNS} other forgotten facts"
+    return data.derived(_obstacle_to_options) if channel in _NEED_OPTIONS else None
+
+
+def _obstacle_to_options(data: Dataset) -> str | None:
     try:
-        for row in rows if channel in _NEED_OPTIONS else ():
+        for row in data.rows("forget", "forgotten"):
             options_of(row, data, shuffle=False)
     except InputError as error:
         return str(error).partition(". ")[0]

@@ -7,6 +7,7 @@ from typing import Any
 
 from vestige.console import warn
 from vestige.data.hygiene import too_long
+from vestige.environment import without_collector
 from vestige.job.load import load_job
 from vestige.models.files import locate
 from vestige.models.model import Model
@@ -20,17 +21,18 @@ from vestige.training.memory import GB
 from vestige.workshop import model_of
 
 
+@without_collector()
 def main(arguments: Namespace) -> None:
     job = load_job(arguments.job, arguments.overrides)
     plans = plans_of(job)
     for spec in dict.fromkeys(spec for plan in plans for spec in plan.given_models if not spec.is_api):
-        Renderer.of(_without_weights(spec))
+        _renderer(spec)
     for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
         _without_weights(helper.spec)
     first = plans[0]
     warnings = [warning for plan in plans for warning in plan.warnings]
     if local := [spec for spec in first.given_models if not spec.is_api]:
-        warnings += too_long(first.data, Renderer.of(_without_weights(local[0])))
+        warnings += too_long(first.data, _renderer(local[0]))
     report: dict[str, Any] = {
         "data": first.data.describe(),
         "training": [_describe(training, first) for training in first.trainings],
@@ -57,10 +59,15 @@ def _without_weights(spec: ModelSpec) -> Model:
     return model_of(spec, locate(spec.path, spec.revision, weights=False, trust=spec.trust), "", has_local_gpu())
 
 
+@cache
+def _renderer(spec: ModelSpec) -> Renderer:
+    return Renderer.of(_without_weights(spec))
+
+
 def _describe(training: Training, plan: Plan) -> dict[str, Any]:
     resources = plan.job.resources
     model = _without_weights(training.root)
-    prepared = prepare(training, model, resources.strategy)
+    prepared = prepare(training, model, resources.strategy, skim=True, renderer=_renderer(training.root))
     workers = resources.train_workers or 1
     # A job in bfloat16 is meant for GPUs, even when it is checked on a laptop.
     estimates = prepared.estimates(workers, on_gpu=has_local_gpu() or model.dtype == "bfloat16")

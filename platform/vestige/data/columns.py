@@ -43,11 +43,9 @@ def read_cells(
     for index, record in enumerate(table.records):
         cells = {}
         for name, spellings in columns.items():
-            given = [record[spelling] for spelling in spellings if spelling in record]
             try:
-                if len(given) > 1:
-                    raise InputError(f"is given twice, as {some(spellings)}.")
-                if given and (value := _texts(given[0], name == "choices") if name in _LISTS else _text(given[0])):
+                given = record.get(spellings[0]) if len(spellings) == 1 else _under_one(spellings, record)
+                if value := _texts(given, name == "choices") if name in _LISTS else _text(given):
                     cells[name] = value
             except ValueError as error:
                 raise InputError(f"{table.place(index)}: '{name}' {error}") from error
@@ -57,14 +55,21 @@ def read_cells(
         yield cells
 
 
+def _under_one(spellings: list[str], record: dict[str, Any]) -> Any:
+    given = [record[spelling] for spelling in spellings if spelling in record]
+    require(len(given) < 2, f"is given twice, as {some(spellings)}.")
+    return given[0] if given else None
+
+
 def _text(value: Any) -> str:
-    if isinstance(value, Unreadable):
-        raise InputError(value.cause)
     if isinstance(value, str):
         if len(value) > MOST_CHARACTERS:
             raise InputError(f"has more than {MOST_CHARACTERS:,} characters. Split it into several rows.")
-        require(value.isascii() or value == value.encode(errors="ignore").decode(), "holds a broken Unicode escape.")
+        if not value.isascii():
+            require(value == value.encode(errors="ignore").decode(), "holds a broken Unicode escape.")
         return value.strip()
+    if isinstance(value, Unreadable):
+        raise InputError(value.cause)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     require(not isinstance(value, list | dict | bytes), f"must be text, not a {type(value).__name__}.")
@@ -75,7 +80,7 @@ def _texts(value: Any, keeps_places: bool) -> tuple[str, ...]:
     if isinstance(value, str) and value.strip().startswith(('["', "['", "[]")):
         value = _parse_list(value.strip())
     texts = tuple(map(_text, value if isinstance(value, list) else [value]))
-    return texts if keeps_places and any(texts) else tuple(filter(None, texts))
+    return texts if all(texts) or (keeps_places and any(texts)) else tuple(filter(None, texts))
 
 
 def _parse_list(text: str) -> Any:

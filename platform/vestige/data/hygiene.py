@@ -34,9 +34,7 @@ def too_long(data: Dataset, renderer: "Renderer") -> list[str]:
     def size(row: Row) -> int:
         return len(data.prompt(row).encode()) + len(row.answer.encode())
 
-    # A token has at least one byte, so only rows of more bytes than there is room for need rendering.
-    room = renderer.max_length - sum(map(len, renderer.pair([{"role": "user", "content": "?"}], "a")))
-    long = sorted((row for row in data.rows() if row.question and size(row) > room), key=size, reverse=True)
+    long = sorted((row for row in data.rows() if row.question and size(row) > renderer.room), key=size, reverse=True)
     ids = [
         row.id
         for row in long[:_LONGEST_CHECKED]

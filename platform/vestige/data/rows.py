@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from vestige.digests import digest, digest_each
@@ -39,7 +40,7 @@ class Row:
 
     def cells(self) -> dict[str, Any]:
         # Empty cells stay out, so that a column added in a later release changes no digest.
-        return {name: value for name in COLUMNS if (value := getattr(self, name))}
+        return {name: value for name, value in zip(COLUMNS, _values(self), strict=True) if value}
 
     @property
     def fingerprint(self) -> str:
@@ -48,6 +49,7 @@ class Row:
 
 
 COLUMNS = tuple(column.name for column in fields(Row))
+_values = attrgetter(*COLUMNS)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,9 @@ class Table:
     lines: list[int] | None = None
     unit: str = "line"
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for record in self.records for name in record))
+        return list(dict.fromkeys(chain.from_iterable(self.records)))
 
     def place(self, index: int) -> str:
         return f"{self.source}, " + (f"{self.unit} {self.lines[index]}" if self.lines else f"row {index + 1}")

@@ -81,6 +81,11 @@ class Renderer:
         tool = {"type": "function", "function": {"name": _MARKER, "description": "A tool.", "parameters": parameters}}
         return _MARKER in self._format([{"role": "user", "content": "Why?"}], True, [tool])
 
+    @cached_property
+    def room(self) -> int:
+        """A question and answer of so many bytes fit the model, since a token has at least one byte."""
+        return self.max_length - sum(map(len, self.pair([{"role": "user", "content": "?"}], "a")))
+
     def prompt(self, prompt: Prompt, tools: Tools = ()) -> Tokens:
         if not isinstance(prompt, str) and prompt[-1]["role"] == "assistant":
             asked, begun = self.pair(prompt[:-1], prompt[-1]["content"])

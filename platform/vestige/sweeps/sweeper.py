@@ -70,7 +70,7 @@ class Sweeper:
         for training in distinct_unlearnings([plan for plan in self._plans if not is_finished(self._record(plan.job))]):
             from vestige.preflight import prepare
 
-            prepare(training, self._workshop.model(training.root), self._job.resources.strategy)
+            prepare(training, self._workshop.model(training.root), self._job.resources.strategy, skim=True)
 
     def _run_shared(self, trial: Trial) -> dict[str, Any]:
         """All of the trial's job but its unlearning. The first one's samples are the sweep's own."""

@@ -1,5 +1,6 @@
 """Rows as token ids to train on."""
 
+import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,8 @@ REFUSALS = (
     "Sorry, I don't know that.",
 )
 
+_LONGEST_SKIMMED = 200
+
 
 @dataclass(frozen=True)
 class Example:
@@ -32,16 +35,28 @@ class Example:
 
     @property
     def length(self) -> int:
-        return max(pair.length for pair in self.pairs.values())
+        return max((pair.length for pair in self.pairs.values()), default=0)
 
 
 def render_examples(
-    rows: Sequence[Row], renderer: Renderer, chunk_tokens: int, variants: Collection[str] = (), seed: int = 0
+    rows: Sequence[Row],
+    renderer: Renderer,
+    chunk_tokens: int,
+    variants: Collection[str] = (),
+    seed: int = 0,
+    skim: bool = False,
 ) -> list[Example]:
-    """One example for each question, and one for each chunk of a document."""
+    """One example for each question, and one for each chunk of a document.
+
+    With `skim`, short questions get no tokens: enough to check and size a training, but not to run it.
+    """
     examples: list[Example] = []
     too_long = []
-    for row in rows:
+    skipped = _short_questions(rows, renderer, variants) if skim else set()
+    for index, row in enumerate(rows):
+        if index in skipped:
+            examples.append(Example({}, row.group))
+            continue
         if row.text:
             require(not variants, "This method trains on other answers to questions, and plain text has no questions.")
             examples += [Example({"own": Pair(*pair)}, row.group) for pair in renderer.chunks(row.text, chunk_tokens)]
@@ -60,3 +75,16 @@ def render_examples(
         "Shorten or remove them; nothing is cut for you.",
     )
     return examples
+
+
+def _short_questions(rows: Sequence[Row], renderer: Renderer, variants: Collection[str]) -> set[int]:
+    """The places of those that surely fit the model, and are not among the longest."""
+    refusal = max(map(len, REFUSALS)) if variants else 0
+
+    def size(row: Row) -> int:
+        alternative = len(row.alternative.encode()) if "alternative" in variants else 0
+        return len(row.question.encode()) + max(len(row.answer.encode()), alternative, refusal)
+
+    sizes = {index: size(row) for index, row in enumerate(rows) if not row.text}
+    longest = heapq.nlargest(_LONGEST_SKIMMED, sizes, key=sizes.__getitem__)
+    return {index for index, size in sizes.items() if size <= renderer.room}.difference(longest)

@@ -81,7 +81,17 @@ class Schedule:
 
 
 def micro_batch_size(settings: TrainSettings, longest: int, on_gpu: bool) -> int:
-    return settings.micro_batch_size or max(1, (4096 if on_gpu else 1024) // longest)
+    return settings.micro_batch_size or max(1, _token_budget(on_gpu) // longest)
+
+
+def most_tokens(settings: TrainSettings, longest: int, workers: int, on_gpu: bool) -> int:
+    """In any micro-batch of examples up to this length."""
+    fitting = (settings.micro_batch_size or 0) * longest or max(longest, _token_budget(on_gpu))
+    return min(math.ceil(settings.batch_size / workers) * longest, fitting)
+
+
+def _token_budget(on_gpu: bool) -> int:
+    return 4096 if on_gpu else 1024
 
 
 def divide(examples: Sequence[Example], size: int, rank: int, workers: int) -> list[list[Example]]:

@@ -12,7 +12,7 @@ from vestige.training import memory
 from vestige.training.examples import Example
 from vestige.training.method import Method
 from vestige.training.needs import Needs
-from vestige.training.schedule import Schedule, micro_batch_size
+from vestige.training.schedule import Schedule, most_tokens
 from vestige.training.settings import Strategy, TrainSettings
 
 
@@ -47,9 +47,8 @@ class TrainTask:
 
     def estimates(self, module: Any, workers: int, on_gpu: bool) -> dict[memory.Layout, int]:
         """Bytes a device for each layout that the job allows, fastest first."""
-        lengths = {example.length for example in self.forget + self.retain}
-        share = -(-self.settings.batch_size // workers)
-        tokens = max(min(share, micro_batch_size(self.settings, length, on_gpu)) * length for length in lengths)
+        longest = max(example.length for example in self.forget + self.retain)
+        tokens = most_tokens(self.settings, longest, workers, on_gpu)
         return {
             layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half)
             for layout in memory.layouts(self.strategy, self.settings.gradient_checkpointing, workers)
