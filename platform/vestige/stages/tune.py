@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.progress_reporter import TrialProgressCallback
 
 from vestige.console import progress
 from vestige.environment import set_defaults, take_over_process
@@ -17,6 +19,13 @@ from vestige.sweeps.trials import is_finished, parts_of, try_trial
 
 OnEnd = Callable[[Place, str | None, float], None]
 """Gets a trial's record, its error if it failed, and its seconds."""
+
+
+class _Unreported(TrialProgressCallback):
+    """Tune's own prints a line for each finished trial, even with `verbose=0`."""
+
+    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+        pass
 
 
 def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scratch: Path, on_end: OnEnd) -> None:
@@ -34,7 +43,11 @@ def run_on_tune(cluster: Cluster, jobs: Mapping[Place, Job], at_once: int, scrat
         param_space={"number": tune.grid_search(range(len(jobs)))},
         tune_config=tune.TuneConfig(max_concurrent_trials=at_once, reuse_actors=True),
         run_config=tune.RunConfig(
-            name="trials", storage_path=str(scratch), verbose=0, failure_config=tune.FailureConfig(max_failures=1)
+            name="trials",
+            storage_path=str(scratch),
+            verbose=0,
+            callbacks=[_Unreported()],
+            failure_config=tune.FailureConfig(max_failures=1),
         ),
     )
     records, ended = list(jobs), set()
