@@ -97,10 +97,11 @@ def test_a_row_that_kills_its_actor_is_set_aside(job):
     assert summary["models"]["original"]["metrics"]["own/forget/length"]["n"] == 11
 
 
-def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(job):
+def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(job, capsys):
     sweep = {"cases": [{"unlearn.lr": 1e-4}, {"unlearn.method": "ga", "unlearn.lr": 1e30}]}
     summary = vestige.run(job | {"unlearn": NPO, "sweep": sweep})
     assert [trial["status"] for trial in summary["trials"]] == ["ok", "failed"]
     assert re.match(r"The \w+ is not finite at step 2", summary["trials"][1]["error"])
+    assert capsys.readouterr().out == ""
     tiny.train_here(tiny.task_for(job["model"], **NPO | {"lr": 1e-4}), "alone")
     tiny.assert_same_update(job["model"], "alone", summary["trials"][0]["path"])
