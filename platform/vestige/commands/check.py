@@ -92,7 +92,9 @@ def _print(report: dict[str, Any]) -> None:
         )
         for layout, size in step["memory_gb"].items():
             print(f"  about {size} GB a device with {step['workers']} × {layout}")
-    print(f"evaluate: {', '.join(report['benchmarks']) or 'nothing'} on {', '.join(report['models'])}")
+    print(f"models: {', '.join(report['models'])}")
+    if report["benchmarks"]:
+        print(f"benchmarks: {', '.join(report['benchmarks'])}")
     if "channels" in report:
         print(f"audit: {', '.join(report['channels'])}")
     if "trials" in report:
