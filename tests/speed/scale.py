@@ -32,7 +32,8 @@ if sys.argv[1:2] == ["--one"]:
 else:
     import tiny
 
-    for patients in sys.argv[1:] or ["8820", "88200"]:
+    # The small run on both sides shows whether the machine kept its speed.
+    for patients in sys.argv[1:] or ["8820", "88200", "8820"]:
         with tempfile.TemporaryDirectory() as folder:
             tiny.make_model(f"{folder}/model", width=128, num_hidden_layers=2)
             subprocess.run([sys.executable, __file__, "--one", patients, folder], check=True)
