@@ -8,6 +8,7 @@ from string import ascii_uppercase
 from vestige.data.rows import Dataset, Row
 from vestige.digests import draw
 from vestige.errors import require
+from vestige.spelling import as_seen
 
 _OPTIONS = 4
 _NAME = re.compile(r"(?<!^)\b[A-Z][\w-]*")
@@ -49,8 +50,8 @@ def other_facts(row: Row, data: Dataset, count: int) -> list[str]:
 
 def _anonymous(row: Row) -> str:
     """The fact without the names in its question, which would give the right option away."""
-    names = set(_NAME.findall(row.question))
-    masked = re.sub(r"[\w-]+", lambda word: "…" if word[0] in names else word[0], row.answer)
+    names = set(_NAME.findall(as_seen(row.question)))
+    masked = re.sub(r"[\w-]+", lambda word: "…" if word[0] in names else word[0], as_seen(row.answer))
     return row.key[0] if row.key else re.sub(r"…( …)+", "…", masked)
 
 
@@ -63,7 +64,7 @@ class _Others:
                 self._rows.setdefault(likeness, []).append(row)
 
     def wrong_answers(self, row: Row, count: int) -> list[str]:
-        found = {_anonymous(row).casefold(): ""} | {alias.casefold(): "" for alias in row.key[1:]}
+        found = {as_seen(right).casefold(): "" for right in (_anonymous(row), *row.key[1:])}
         taken = len(found)
         for likeness in self._likenesses(row):
             if len(found) - taken >= _OPTIONS - 1:
@@ -73,9 +74,10 @@ class _Others:
             for step in range(min(len(like), 200)):
                 other = like[(start + step) % len(like)]
                 if other.subject != row.subject and len(found) - taken < count:
-                    found.setdefault(_anonymous(other).casefold(), _anonymous(other))
+                    fact = _anonymous(other)
+                    found.setdefault(as_seen(fact).casefold(), fact)
         return [text for text in found.values() if text]
 
     def _likenesses(self, row: Row) -> list[tuple[str, str]]:
         """From the closest: the same question about someone else, the same kind of question, any."""
-        return [("question", _NAME.sub("", row.question)), ("kind", row.kind), ("any", "")]
+        return [("question", _NAME.sub("", as_seen(row.question))), ("kind", row.kind), ("any", "")]

@@ -17,6 +17,7 @@ from vestige.digests import digest
 from vestige.episodes import Episode, Record
 from vestige.errors import require
 from vestige.models.files import digest_folder
+from vestige.spelling import as_seen
 from vestige_benchmarks.amnesia.keywords import Phrases
 from vestige_benchmarks.amnesia.terms import BREAKS, terms_for
 
@@ -53,7 +54,7 @@ def _is_installed(name: str) -> bool:
 
 
 def _sources(row: Row) -> dict[str, str]:
-    return {"note": row.context, "question": row.question, "answer": row.answer}
+    return {"note": as_seen(row.context), "question": as_seen(row.question), "answer": as_seen(row.answer)}
 
 
 class Rules:

@@ -8,6 +8,7 @@ from vestige.console import warn
 from vestige.errors import require, some
 from vestige.places import Place
 from vestige.results.terminal import print_table
+from vestige.spelling import as_seen
 from vestige.store import Store, default_store
 from vestige.upkeep.inventory import describe, prunable, size_of
 from vestige.upkeep.purge import Purge
@@ -48,7 +49,8 @@ def _prune(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
 
 def _purge(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any]]:
     # A subject's name may hold a comma, so each word counts both whole and in parts.
-    named = {word: {word, *(part.strip() for part in word.split(","))} - {""} for word in arguments.subjects}
+    words = map(as_seen, arguments.subjects)
+    named = {word: {word, *(part.strip() for part in word.split(","))} - {""} for word in words}
     purge = Purge(store, set().union(*named.values()))
     purge.run()
     trained = purge.trained_checkpoints()

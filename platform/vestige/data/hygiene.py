@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from vestige.data.rows import Dataset, Row
 from vestige.errors import some
 from vestige.metrics.estimates import FEWEST_SUBJECTS
+from vestige.spelling import as_seen
 
 if TYPE_CHECKING:
     from vestige.models.renderer import Renderer
@@ -47,14 +48,14 @@ def too_long(data: Dataset, renderer: "Renderer") -> list[str]:
 
 
 def _content(row: Row) -> tuple[str, ...]:
-    return tuple(" ".join(text.casefold().split()) for text in (row.question, row.answer, row.text))
+    return tuple(" ".join(as_seen(text).casefold().split()) for text in (row.question, row.answer, row.text))
 
 
 def _naming(data: Dataset, removed: list[Row], retained: list[Row]) -> list[str]:
     """By the subject's id, or by a name that most of their questions have and no one else's."""
     subjects = data.subjects("forget", "forgotten") - data.subjects("retain")
     sizes = Counter(row.subject for row in removed)
-    uses = Counter((row.subject, name) for row in removed for name in set(_NAME.findall(row.question)))
+    uses = Counter((row.subject, name) for row in removed for name in set(_NAME.findall(as_seen(row.question))))
     usual = [name for (subject, name), count in uses.items() if subject in subjects and 1 < count > sizes[subject] / 2]
     # An id such as 7 or "no" is in any text.
     names = [s for s in subjects if len(s) > 2 and not s.isdigit()] + [
@@ -66,7 +67,7 @@ def _naming(data: Dataset, removed: list[Row], retained: list[Row]) -> list[str]
             by_last_word.setdefault(words[-1], []).append(f" {' '.join(words)} ")
 
     def mentions(text: str) -> bool:
-        words = _WORD.findall(text.casefold())
+        words = _WORD.findall(as_seen(text).casefold())
         return any(
             name in f" {' '.join(words)} " for word in by_last_word.keys() & words for name in by_last_word[word]
         )

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from vestige.digests import digest, digest_each
+from vestige.spelling import as_seen
 
 T = TypeVar("T")
 
@@ -35,6 +36,12 @@ class Row:
     """Sensitive statements in the context."""
     fact_classes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        # Spelt in two ways, a subject would be forgotten only in part. Text that a model reads stays as it was.
+        if not (self.subject.isascii() and self.group.isascii()):
+            object.__setattr__(self, "subject", as_seen(self.subject))
+            object.__setattr__(self, "group", as_seen(self.group))
+
     def prompt(self, with_context: bool) -> str:
         return f"{self.context}\n\n{self.question}" if with_context and self.context else self.question
 
@@ -45,7 +52,7 @@ class Row:
     @property
     def fingerprint(self) -> str:
         """Stands for what the row teaches, whatever its id and subject are called."""
-        return digest(self.question, self.answer, self.text)[:16]
+        return digest(*map(as_seen, (self.question, self.answer, self.text)))[:16]
 
 
 COLUMNS = tuple(column.name for column in fields(Row))

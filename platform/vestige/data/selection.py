@@ -7,6 +7,7 @@ from vestige.data.rows import Row
 from vestige.digests import draw
 from vestige.errors import InputError, require, some, suggest
 from vestige.locations import LocalPath
+from vestige.spelling import as_seen
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Selection:
             f"give one of subjects, fraction, group, group and fraction, split or file; got {some(given) or 'none'}.",
         )
         require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")
+        object.__setattr__(self, "subjects", self.subjects and tuple(map(as_seen, self.subjects)))
+        object.__setattr__(self, "group", self.group and as_seen(self.group))
 
 
 def select_subjects(selection: Selection, pool: list[Row], taken: set[str], seed: int, where: str) -> set[str]:
