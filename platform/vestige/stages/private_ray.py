@@ -6,8 +6,10 @@ import shutil
 import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from vestige.environment import temporarily
 from vestige.places import cache_folder
@@ -37,7 +39,6 @@ def private_ray() -> Iterator[None]:
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
     with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"} | _MANY_WORKERS | _NO_BOOKKEEPING):
-        import ray
         from ray._private import ray_constants
 
         # The variable above comes too late if the caller has imported Ray already.
@@ -47,9 +48,25 @@ def private_ray() -> Iterator[None]:
                 init_quietly(address="local", include_dashboard=False, _temp_dir=str(home))
             yield
         finally:
-            ray.shutdown()
+            _shut_down()
             ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
             shutil.rmtree(home, ignore_errors=True)
+
+
+def _shut_down() -> None:
+    """A worker can deadlock in Ray's exit code, after Ray has let go of it, and would keep its memory for ever."""
+    import ray
+
+    # Ray has no public list of the processes that it started.
+    node = ray._private.worker._global_node
+    workers: list[psutil.Process] = []
+    for _, process in node.live_processes() if node else ():
+        with suppress(psutil.NoSuchProcess):
+            workers += psutil.Process(process.pid).children(recursive=True)
+    ray.shutdown()
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
 
 
 def _has_token() -> bool:

@@ -1,0 +1,28 @@
+import ctypes
+import os
+
+import psutil
+
+from processes import running, wait_for
+from vestige.stages.private_ray import private_ray
+
+
+def test_a_worker_that_hangs_as_it_exits_is_ended_and_no_other_process(tmp_path):
+    marker = tmp_path / "not-yet-hanging"
+    marker.touch()
+
+    def hang_at_exit():
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc["__cxa_atexit"](libc.pause, None, None)
+        libc["__cxa_atexit"](libc.unlink, ctypes.c_void_p(libc.strdup(bytes(marker))), None)
+        return os.getpid()
+
+    with running(["sleep", 300]) as bystander:
+        with private_ray():
+            import ray
+
+            worker = psutil.Process(ray.get(ray.remote(max_calls=1)(hang_at_exit).remote()))
+            wait_for(lambda: not marker.exists())
+        assert bystander.poll() is None
+    wait_for(lambda: not worker.is_running() or worker.status() == "zombie", 20)
