@@ -68,16 +68,12 @@ class Cluster(ExitStack):
 
         events = self.events
         Thread(target=call, daemon=True).start()
-        while True:
-            finished = result.done()
-            try:
-                event = events.get(0.01 if finished else 5)
-            except Empty:
-                if finished:
-                    return result.result()
-                continue
-            if event is not None:
-                on_event(event)
+        try:
+            _hand_on(events, on_event, result.done)
+        except BaseException:
+            _forbid_implicit_start()
+            raise
+        return result.result()
 
     def _is_given(self) -> bool:
         address = os.environ.get("RAY_ADDRESS", "local") or "local"
@@ -108,6 +104,27 @@ def send_by_value(*code: Any) -> None:
         for module in plugins.users_modules(each):
             if module.__name__ != "__main__":
                 cloudpickle.register_pickle_by_value(module)
+
+
+def _hand_on(events: Events, on_event: Callable[[Any], None], is_finished: Callable[[], bool]) -> None:
+    while True:
+        finished = is_finished()
+        try:
+            event = events.get(0.01 if finished else 5)
+        except Empty:
+            if finished:
+                return
+            continue
+        if event is not None:
+            on_event(event)
+
+
+def _forbid_implicit_start() -> None:
+    """Abandoned threads outlive our Ray. Their next call would start another, on the outside address."""
+    from ray._private import auto_init_hook
+
+    # RAY_ENABLE_AUTO_CONNECT is read once, as Ray is imported.
+    auto_init_hook.enable_auto_connect = False
 
 
 def _size(nodes: list[tuple[float, int]]) -> tuple[int, float]:
