@@ -46,6 +46,8 @@ def work(folder, rank):
             with pytest.raises(KeyboardInterrupt):
                 train(*arguments, die_at_step_3)
         (folder / f"{name}-{rank}.json").write_text(json.dumps(vars(train(*arguments))))
+    # Or Gloo's threads can abort the process as it exits.
+    torch.distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
