@@ -1,35 +1,65 @@
-"""What the driver keeps beside it, and what it leaves behind."""
+"""How the driver joins a cluster, what it keeps beside it, and what it leaves behind."""
 
 import subprocess
 import sys
 from concurrent.futures import Future
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 
-from processes import further_node, local_cluster
+from processes import free_port, further_node, local_cluster
+from vestige import InputError
 from vestige.stages.cluster import Cluster
+from vestige.stages.loopback import is_on_loopback_alone
 
 # Placed at random, all ten would be beside the driver once in a thousand times.
 WHERE_QUEUES_ARE = """
 import ray
 from ray._private.state import actors
+from vestige.stages.cluster import Cluster
 from vestige.stages.events import Events
 
-ray.init()
-queues = [Events() for _ in range(10)]
-for queue in queues:
-    queue.put(None)
-here = ray.get_runtime_context().get_node_id()
-print(len(ray.nodes()), "nodes,", sum(actor["Address"]["NodeID"] == here for actor in actors().values()), "here")
+with Cluster() as cluster:
+    queues = [cluster.events, *(Events() for _ in range(9))]
+    for queue in queues:
+        queue.put(None)
+    here = ray.get_runtime_context().get_node_id()
+    print(len(ray.nodes()), "nodes,", sum(actor["Address"]["NodeID"] == here for actor in actors().values()), "here")
 """
 
 
-def test_the_event_queue_is_on_the_drivers_node(tmp_path):
+def test_a_driver_joins_a_loopback_cluster_and_keeps_its_event_queue_on_its_own_node(tmp_path):
     with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home"):
         joined = cluster | {"RAY_ADDRESS": cluster["HEAD"], "RAY_AUTH_MODE": "token"}
-        done = subprocess.run([sys.executable, "-c", WHERE_QUEUES_ARE], env=joined, capture_output=True, text=True)
+        joined.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)
+        command = [sys.executable, "-c", WHERE_QUEUES_ARE]
+        done = subprocess.run(command, env=joined, capture_output=True, text=True, timeout=180)
     assert "2 nodes, 10 here" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "bound", "expected"),
+    [
+        ("127.0.0.1:6379", ["127.0.0.1"], True),
+        ("localhost:6379", ["::ffff:127.0.0.1", "::1"], True),
+        ("127.0.0.1:6379", ["::"], False),
+        ("127.0.0.1:6379", ["127.0.0.1", "192.0.2.1"], False),
+        ("127.0.0.1:6380", ["127.0.0.1"], False),
+        ("192.0.2.1:6379", ["127.0.0.1"], False),
+        ("auto", ["127.0.0.1"], False),
+    ],
+)
+def test_only_a_cluster_that_listens_nowhere_else_is_on_loopback(address, bound, expected, monkeypatch):
+    sockets = [SimpleNamespace(status="LISTEN", laddr=SimpleNamespace(ip=ip, port=6379)) for ip in bound]
+    monkeypatch.setattr("psutil.net_connections", lambda _: sockets)
+    assert is_on_loopback_alone(address) is expected
+
+
+def test_an_address_where_nothing_listens_is_a_clear_error(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    with pytest.raises(InputError, match=r"Cannot join .*127\.0\.0\.1.*refused"), Cluster() as cluster:
+        cluster.capacity  # noqa: B018
 
 
 def test_work_left_behind_by_ctrl_c_starts_no_other_ray(monkeypatch):

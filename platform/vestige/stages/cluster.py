@@ -1,6 +1,8 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
 import os
+import re
+import socket
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,6 +17,7 @@ from vestige.console import say
 from vestige.errors import InputError, first_line
 from vestige.stages.capacity import Capacity
 from vestige.stages.events import Events
+from vestige.stages.loopback import is_on_loopback_alone, on_loopback
 from vestige.stages.private_ray import private_ray
 from vestige.stages.quiet import init_quietly
 
@@ -83,13 +86,16 @@ class Cluster(ExitStack):
         if not self._is_given():
             say("Starting a private Ray on this machine.")
             self.enter_context(private_ray())
+        elif is_on_loopback_alone(os.environ.get("RAY_ADDRESS", "")):
+            self.enter_context(on_loopback())
         import ray
 
         if not ray.is_initialized():
+            address = os.environ["RAY_ADDRESS"]
             try:
+                _require_listener(address)
                 init_quietly()
-            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-                address = os.environ["RAY_ADDRESS"]
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)}"
                 ) from error
@@ -104,6 +110,12 @@ def send_by_value(*code: Any) -> None:
         for module in plugins.users_modules(each):
             if module.__name__ != "__main__":
                 cloudpickle.register_pickle_by_value(module)
+
+
+def _require_listener(address: str) -> None:
+    """Where nothing listens, Ray goes on trying for over ten minutes."""
+    if match := re.fullmatch(r"\[?([^/\]]+)]?:(\d{1,5})", address):
+        socket.create_connection((match[1], int(match[2])), timeout=30).close()
 
 
 def _hand_on(events: Events, on_event: Callable[[Any], None], is_finished: Callable[[], bool]) -> None:

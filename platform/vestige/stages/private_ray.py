@@ -13,11 +13,11 @@ import psutil
 
 from vestige.environment import temporarily
 from vestige.places import cache_folder
+from vestige.stages.loopback import on_loopback
 from vestige.stages.quiet import init_quietly
 
 # Ray reads its token once in a process, so all our private clusters share one.
 _TOKEN = secrets.token_hex(32)
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
 # Ray warns once it has four times this many workers, which on a small machine its own helpers reach.
 _MANY_WORKERS = {"RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1))}
 # A model's threads wait for each other, so on CPUs whatever Ray does beside them stalls them all. No one reads these.
@@ -38,18 +38,13 @@ def private_ray() -> Iterator[None]:
     short = len(tempfile.gettempdir()) <= 20
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
-    with temporarily(_LOOPBACK | token | {"NCCL_SOCKET_IFNAME": "lo"} | _MANY_WORKERS | _NO_BOOKKEEPING):
-        from ray._private import ray_constants
-
-        # The variable above comes too late if the caller has imported Ray already.
-        clusters_allowed, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    with temporarily(token | _MANY_WORKERS | _NO_BOOKKEEPING), on_loopback():
         try:
             with temporarily(_private_home(home)):
                 init_quietly(address="local", include_dashboard=False, _temp_dir=str(home))
             yield
         finally:
             _shut_down()
-            ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
             shutil.rmtree(home, ignore_errors=True)
 
 
