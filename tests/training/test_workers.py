@@ -46,8 +46,6 @@ def work(folder, rank):
             with pytest.raises(KeyboardInterrupt):
                 train(*arguments, die_at_step_3)
         (folder / f"{name}-{rank}.json").write_text(json.dumps(vars(train(*arguments))))
-    # Or Gloo's threads can abort the process as it exits.
-    torch.distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +90,5 @@ def test_two_workers_give_one_workers_update_and_curve(trained, name, strategy):
 
 if __name__ == "__main__":
     work(Path(sys.argv[1]), int(sys.argv[2]))
+    # After FSDP2, Gloo's threads outlive their group, and abort the process if they free a tensor as Python shuts down.
+    os._exit(0)
