@@ -14,7 +14,8 @@ VLLM_TESTS := -n 2
 endif
 # uv ignores pip's settings, so pass on a folder of local wheels and trust the system's certificates.
 UV_FLAGS := --system-certs $(addprefix --find-links ,$(PIP_FIND_LINKS))
-INSTALL := $(UV) pip install --quiet --compile-bytecode $(UV_FLAGS)
+export UV_COMPILE_BYTECODE ?= true
+INSTALL := $(UV) pip install --quiet $(UV_FLAGS)
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate $(UV_FLAGS) pyproject.toml --extra test
 unexport PYTHONDONTWRITEBYTECODE
 
