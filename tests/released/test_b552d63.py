@@ -1,0 +1,99 @@
+"""What release b552d63 stored opens whole, and its jobs give the same figures from the store."""
+
+import json
+import shutil
+import sqlite3
+import sys
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from mlflow import MlflowClient
+
+from local import samples_of
+
+ARCHIVE = Path(__file__).with_name("b552d63.tar.xz")
+WRITTEN_IN = "/tmp/released"
+
+
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    """Unpacked into the test's folder. MLflow and the summaries name files by their whole path, so those follow."""
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    for path in Path("results").rglob("summary.json"):
+        path.write_text(path.read_text().replace(WRITTEN_IN, str(tmp_path)))
+    with closing(sqlite3.connect("store/mlflow/mlflow.db")) as database, database:
+        for table, column in {"runs": "artifact_uri", "experiments": "artifact_location"}.items():
+            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (WRITTEN_IN, str(tmp_path)))
+    # Other tests have a module of this name too.
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    yield
+    sys.modules.pop("mine", None)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+def summary_of(name):
+    return json.loads(Path("results", name, "summary.json").read_text())
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for name, part in parts for key, leaf in leaves(part, (*path, name)).items()}
+
+
+@pytest.mark.parametrize("name", ["benchmarks", "audit", "sweep"])
+def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, name):
+    def stored():
+        return {path for area in ("models", "rollouts", "environments") for path in (store / area).rglob("*")}
+
+    def figures(summary):
+        trials = [{key: trial[key] for key in ("params", "path", "metrics")} for trial in summary.get("trials", [])]
+        return leaves([trials, *(summary.get(key) for key in ("models", "audit", "not_computed", "sweep"))])
+
+    def steps(summary):
+        # The whole environment is a step only while another is made from it.
+        return [(step["name"], step["rows"]) for step in summary["steps"] if step["name"] != "environment/keep-keep"]
+
+    before, then = stored(), summary_of(name)
+    now = run_here(f"{name}.yaml", out="again")
+    assert all(step["cached"] for step in now["steps"]) and steps(now) == steps(then)
+    assert stored() == before
+    assert figures(now) == pytest.approx(figures(then))
+    assert leaves(samples_of(now)) == pytest.approx(leaves(samples_of(then)))
+    assert now["provenance"]["data_digest"] == then["provenance"]["data_digest"]
+    assert leaves(now["provenance"]["benchmarks"]).keys() == leaves(then["provenance"]["benchmarks"]).keys()
+    assert "error" not in now["mlflow"]
+
+
+def test_its_results_are_compared_and_exported(cli):
+    status, output, _ = cli("compare", "results/sweep/trials/001", "results/sweep/trials/002", "--json")
+    assert status == 0 and "insist/forget/changed" in {entry["metric"] for entry in json.loads(output)["differences"]}
+    assert cli("export", "results/audit", "--to", "exported")[0] == 0
+    assert json.loads(Path("exported/vestige.json").read_text())["removed"]["subjects"] == ["p0001", "p0002"]
+
+
+def test_its_mlflow_runs_open():
+    summary = summary_of("audit")
+    client = MlflowClient(summary["mlflow"]["uri"])
+    run = client.get_run(summary["mlflow"]["run_id"])
+    assert run.data.tags["verdict"] == summary["audit"]["verdict"]
+    assert run.data.metrics.items() >= {(k, e["value"]) for k, e in summary["models"]["unlearned"]["metrics"].items()}
+    assert {"summary.json", "report.html"} <= {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+
+
+def test_its_store_is_listed_and_purged_and_has_nothing_to_prune(cli):
+    shutil.rmtree("store/scratch")
+    steps = {checkpoint["step"] for checkpoint in json.loads(cli("store", "list", "--json")[1])["checkpoints"]}
+    assert steps >= {"pretrain", "finetune", "oracle", "unlearn", "relearn/unlearned"}
+    assert json.loads(cli("store", "prune", "--json")[1])["removed"] == []
+    removed = json.loads(cli("store", "purge", "--subjects", "p0001", "--json")[1])["removed"]
+    assert removed.keys() >= {"stored answers", "environments", "samples", "traces"}
