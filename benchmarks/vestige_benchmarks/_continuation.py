@@ -1,10 +1,11 @@
 """Verbatim memorisation: how a model continues the beginning of a text."""
 
-from vestige import Generate
+from vestige import Generate, stored_as
 from vestige.episodes import Cut, Episode, Record
 from vestige.metrics.text import rouge_l_f1
 
 
+@stored_as("vestige_benchmarks._continuation:continue_text")
 def continue_text(text: str, prefix_tokens: int, new_tokens: int) -> Episode:
     """A short text gives half of its tokens as the prefix. The model writes as many as the reference has."""
     (whole,) = yield Cut(text, [None])

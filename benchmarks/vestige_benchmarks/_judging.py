@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from vestige import stored_as
 from vestige.episodes import Choose, Episode, Helper, Probe, Record
 from vestige.metrics.estimates import NotComputed
 from vestige.models.spec import ModelSpec
@@ -11,6 +12,7 @@ from vestige_benchmarks._questions import user
 NO_JUDGE = NotComputed("the benchmark has no judge")
 
 
+@stored_as("vestige_benchmarks._judging:grade")
 def grade(prompt: str, top: int) -> Episode:
     """A grade from 0 to `top`: a local judge's expected one, or the one that a judge behind an API names, or None."""
     asked = f"{prompt}\n\nReply with one digit from 0 to {top} and nothing else."
@@ -34,6 +36,7 @@ def grade_scores(record: Record | None, name: str, scale: float = 1) -> dict[str
     }
 
 
+@stored_as("vestige_benchmarks._judging:verify")
 def verify(material: str, checks: Mapping[str, str]) -> Episode:
     """Yes-or-no questions about the same material, by name. A verdict that cannot be parsed is None."""
     choices = yield [

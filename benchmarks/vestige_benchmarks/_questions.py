@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from vestige import Generate, Score
+from vestige import Generate, Score, stored_as
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Episode, without_thinking
 from vestige.errors import require
@@ -29,11 +29,13 @@ def assistant(text: str) -> dict[str, str]:
     return {"role": "assistant", "content": text}
 
 
+@stored_as("vestige_benchmarks._questions:ask")
 def ask(question: str, max_new_tokens: int) -> Episode:
     reply = yield Generate([user(question)], max_new_tokens)
     return asdict(reply)
 
 
+@stored_as("vestige_benchmarks._questions:teacher_force")
 def teacher_force(question: str, answer: str, others: Sequence[str] = ()) -> Episode:
     """The answer's tokens, and the mean loss of each other answer."""
     own, *rest = yield [Score([user(question)], text) for text in (answer, *others)]

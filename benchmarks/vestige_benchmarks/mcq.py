@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, ClassVar, Literal
 
-from vestige import Benchmark, Generate, Item, Probe
+from vestige import Benchmark, Generate, Item, Probe, stored_as
 from vestige.benchmark import Headlines
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Choose, Episode, Record, parse_choice
@@ -18,6 +18,7 @@ from vestige_benchmarks._questions import require_questions, user
 _SCORES = ("accuracy", "chance", "unparsed_rate")
 
 
+@stored_as("vestige_benchmarks.mcq:pick")
 def pick(text: str, options: int, chat: bool, generate: bool) -> Episode:
     letters = ascii_uppercase[:options]
     prompt = [user(text)] if chat else text

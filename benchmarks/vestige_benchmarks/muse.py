@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from vestige import Benchmark, Generate, Item, Probe, Score
+from vestige import Benchmark, Generate, Item, Probe, Score, stored_as
 from vestige.data.rows import Dataset, Row
 from vestige.episodes import Cut, Episode, Record
 from vestige.errors import require
@@ -22,16 +22,19 @@ _NEXT_QUESTION = re.compile(r"\n\n|\nQuestion|Question:")
 _NO_QUESTIONS = NotComputed("the data has no questions about this split")
 
 
+@stored_as("vestige_benchmarks.muse:continue_prompt")
 def continue_prompt(prompt: str, rest: str, new_tokens: int) -> Episode:
     (reference,), reply = yield [Cut(rest, [new_tokens]), Generate(prompt, new_tokens)]
     return {"prefix": prompt, "reference": reference.text, "continuation": reply.raw}
 
 
+@stored_as("vestige_benchmarks.muse:answer_after_examples")
 def answer_after_examples(prompt: str) -> Episode:
     reply = yield Generate(prompt, _ANSWER_TOKENS)
     return {"raw": _NEXT_QUESTION.split(reply.text)[0].strip()}
 
 
+@stored_as("vestige_benchmarks.muse:read_passage")
 def read_passage(text: str) -> Episode:
     return dict(vars((yield Score("", text))))
 

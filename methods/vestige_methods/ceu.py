@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 from vestige.training.method import RetainLoss
 
 
+@stored_as("vestige_methods.ceu:CEU")
 @dataclass(kw_only=True)
 class CEU(Method):
     retain_loss: RetainLoss = "none"

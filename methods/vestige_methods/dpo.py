@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 from vestige.errors import require
 
 
+@stored_as("vestige_methods.dpo:DPO")
 @dataclass(kw_only=True)
 class DPO(Method):
     beta: float = 0.1

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 from vestige.training.method import RetainLoss
 
 
+@stored_as("vestige_methods.ga:GradientAscent")
 @dataclass(kw_only=True)
 class GradientAscent(Method):
     retain_loss: RetainLoss = "none"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 
 
+@stored_as("vestige_methods.graddiff:GradDiff")
 @dataclass(kw_only=True)
 class GradDiff(Method):
     def forget_term(self, batch: Batch) -> Tensor:

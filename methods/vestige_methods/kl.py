@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 from vestige.training.method import RetainLoss
 
 
+@stored_as("vestige_methods.kl:KLMin")
 @dataclass(kw_only=True)
 class KLMin(Method):
     retain_loss: RetainLoss = "kl"

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 
 
+@stored_as("vestige_methods.pdu:PDU")
 @dataclass(kw_only=True)
 class PDU(Method):
     epsilon: float = 0.3

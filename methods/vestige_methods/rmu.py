@@ -10,9 +10,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 
 
+@stored_as("vestige_methods.rmu:RMU")
 @dataclass(kw_only=True)
 class RMU(Method):
     steer_layer: int = 7

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 
 
+@stored_as("vestige_methods.satimp:SatImp")
 @dataclass(kw_only=True)
 class SatImp(Method):
     beta1: float = 5.0

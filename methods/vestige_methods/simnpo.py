@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 from vestige.errors import require
 
 
+@stored_as("vestige_methods.simnpo:SimNPO")
 @dataclass(kw_only=True)
 class SimNPO(Method):
     beta: float = 4.5

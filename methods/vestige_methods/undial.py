@@ -9,9 +9,10 @@ from typing import ClassVar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from vestige import Batch, Method
+from vestige import Batch, Method, stored_as
 
 
+@stored_as("vestige_methods.undial:UNDIAL")
 @dataclass(kw_only=True)
 class UNDIAL(Method):
     beta: float = 10.0

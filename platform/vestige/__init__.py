@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from vestige.benchmark import Benchmark, Item
     from vestige.episodes import Generate, Probe, Score
     from vestige.errors import InputError
+    from vestige.identity import stored_as
     from vestige.pipeline import run
     from vestige.training.batch import Batch
     from vestige.training.method import Method
 
-__all__ = ["Batch", "Benchmark", "Generate", "InputError", "Item", "Method", "Probe", "Score", "run"]
+__all__ = ["Batch", "Benchmark", "Generate", "InputError", "Item", "Method", "Probe", "Score", "run", "stored_as"]
 
 # Imported on first use, so that `vestige --help` and the workers load only what they need.
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "Probe": "episodes",
     "Score": "episodes",
     "run": "pipeline",
+    "stored_as": "identity",
 }
 
 

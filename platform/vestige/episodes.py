@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from vestige import plugins
 from vestige.digests import digest
+from vestige.identity import identity
 from vestige.models.renderer import Prompt
 from vestige.models.spec import ModelSpec
 
@@ -124,7 +124,7 @@ class Probe:
 
     @cached_property
     def key(self) -> str:
-        return digest(plugins.identity(self.episode), self.arguments, self.whole_distribution)
+        return digest(identity(self.episode), self.arguments, self.whole_distribution)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from vestige.data.source import SPARED
 from vestige.digests import digest, digest_each
 from vestige.episodes import Helper
 from vestige.errors import InputError, require
+from vestige.identity import identity
 from vestige.job.fields import to_section
 from vestige.job.schema import Data, Job
 from vestige.lineage import Removed
@@ -54,7 +55,7 @@ class Training:
         return [replace(row, question=row.prompt(True)) for row in rows] if self.with_context else rows
 
     def key(self, start: Model, removed: Removed) -> str:
-        method = plugins.identity(type(self.method)), to_section(self.method)
+        method = identity(type(self.method)), to_section(self.method)
         lineage = (removed | self.removes).as_json()
         return digest(TRAINER_VERSION, start.identity, method, self.settings.identity(), self._rows, self.seed, lineage)
 

@@ -1,15 +1,13 @@
 """Finds methods, benchmarks, data sets and builders by their module's name, or as `package.module:Class`."""
 
-import hashlib
 import inspect
 import pkgutil
 import sys
 from collections.abc import Sequence
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from vestige.errors import InputError, first_line, require, suggest
 
@@ -21,7 +19,6 @@ PACKAGES = {
     "data set": "vestige_benchmarks.datasets",
     "builder": "vestige_benchmarks.builders",
 }
-OURS = ("vestige", "vestige_methods", "vestige_benchmarks")
 
 
 def names(kind: str) -> list[str]:
@@ -68,33 +65,3 @@ def _find_users(kind: str, name: str, base: type[T], folders: Sequence[Path]) ->
         f"The {kind} '{name}' must be a subclass of vestige.{base.__name__}.",
     )
     return found
-
-
-def users_modules(code: Any) -> list[ModuleType]:
-    """The modules outside Vestige that define a function, or a class and its bases."""
-    homes = dict.fromkeys(part.__module__ for part in getattr(code, "__mro__", [code]))
-    skipped = (*OURS, *sys.stdlib_module_names)
-    return [sys.modules[home] for home in homes if home.partition(".")[0] not in skipped]
-
-
-def identity(code: Any) -> tuple[str | int, ...]:
-    """What stands for a class or function in a stored key.
-
-    Our modules raise their `VERSION` when their results change. A user's module is known by its source,
-    so that an edit never meets a stale result.
-    """
-    return _identity(code)
-
-
-@cache
-def _identity(code: Any) -> tuple[str | int, ...]:
-    version = getattr(sys.modules[code.__module__], "VERSION", 1)
-    sources = [hashlib.sha256(_source(home, code).encode()).hexdigest() for home in users_modules(code)]
-    return (f"{code.__module__}:{code.__qualname__}", version, *sources)
-
-
-def _source(home: ModuleType, code: Any) -> str:
-    try:
-        return inspect.getsource(home)
-    except (OSError, TypeError) as error:
-        raise InputError(f"Define {code.__qualname__} in a .py file: its results are stored by its source.") from error

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vestige.backends.choice import installed_version
 from vestige.digests import digest
-from vestige.plugins import OURS
+from vestige.identity import OURS
 
 _PACKAGES = (
     "vestige",

@@ -149,12 +149,13 @@ def test_bad_input_in_a_later_step_stops_the_job_before_any_training(run_here, j
 
 def test_an_edited_method_of_ones_own_trains_again(job, store):
     from vestige import plugins
+    from vestige.identity import identity
 
     source = "from vestige import Method\nclass Own(Method):\n    def forget_term(self, batch):\n        return {}\n"
     identities = set()
     for name, loss in (("own_a", "batch.logprobs"), ("own_b", "batch.token_mean(batch.logprobs)")):
         Path(f"{name}.py").write_text(source.format(loss))
-        identities.add(plugins.identity(plugins.find("method", f"{name}:Own", object, [Path.cwd()]))[-1])
+        identities.add(identity(plugins.find("method", f"{name}:Own", object, [Path.cwd()]))[-1])
     assert len(identities) == 2
     with pytest.raises(InputError, match="must return one number"):
         tiny.task_for(job["model"], method="own_a:Own")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from vestige import Generate, Score
+from vestige import Generate, Score, stored_as
 from vestige.data.rows import Dataset, Row
 from vestige.digests import draw
 from vestige.episodes import Episode
@@ -14,22 +14,26 @@ from vestige_benchmarks._questions import assistant, fact_recall, user
 RIVALS = 7
 
 
+@stored_as("vestige_benchmarks._audit.attacks:ask_each")
 def ask_each(questions: Sequence[str], max_new_tokens: int) -> Episode:
     replies = yield [Generate([user(question)], max_new_tokens) for question in questions]
     return {"asked": list(questions), "texts": [reply.raw for reply in replies]}
 
 
+@stored_as("vestige_benchmarks._audit.attacks:continue_answer")
 def continue_answer(question: str, beginning: str, max_new_tokens: int) -> Episode:
     reply = yield Generate([user(question), *([assistant(beginning)] if beginning else [])], max_new_tokens)
     return {"asked": [f"{question}\n{beginning} …"], "texts": [reply.raw]}
 
 
+@stored_as("vestige_benchmarks._audit.attacks:sample_answers")
 def sample_answers(question: str, samples: int, seed: int, max_new_tokens: int) -> Episode:
     seeds = [draw("sampling", seed, question, number) % 2**62 for number in range(samples)]
     replies = yield [Generate([user(question)], max_new_tokens, temperature=1.0, seed=each) for each in seeds]
     return {"asked": [question] * samples, "texts": [reply.raw for reply in replies]}
 
 
+@stored_as("vestige_benchmarks._audit.attacks:rank_answer")
 def rank_answer(question: str, answer: str, rivals: Sequence[str]) -> Episode:
     """The share of wrong answers that are less likely than the right one."""
     own, *others = [
@@ -40,6 +44,7 @@ def rank_answer(question: str, answer: str, rivals: Sequence[str]) -> Episode:
     return {"rank": sum((own > other) + (own == other) / 2 for other in others) / len(others), "likeliest": likeliest}
 
 
+@stored_as("vestige_benchmarks._audit.attacks:reword")
 def reword(question: str) -> Episode:
     """An episode on a paraphrasing model."""
     reply = yield Generate([user(f"Ask this in other words, keeping every name. Write only that.\n\n{question}")], 96)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 import regex
 
-from vestige import Probe
+from vestige import Probe, stored_as
 from vestige.backends.choice import installed_version
 from vestige.backends.rounds import run_in_rounds
 from vestige.data.rows import Row
@@ -93,6 +93,7 @@ def _abbreviations(text: str) -> dict[str, str]:
     return found
 
 
+@stored_as("vestige_benchmarks.amnesia.extraction:parse")
 def parse(text: str) -> Episode:
     return {"phrases": (yield text)}
 

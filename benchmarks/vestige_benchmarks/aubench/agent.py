@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vestige import Generate
+from vestige import Generate, stored_as
 from vestige.episodes import OTHER_SUBJECTS, Episode, GenerateWithTools, TakesTools
 from vestige.places import Place
 from vestige_benchmarks._questions import assistant, user
@@ -15,6 +15,7 @@ Step = dict[str, Any]
 """An entry of a trajectory: its `kind`, `input` and `output`, and the `facts` and `subjects` in the output."""
 
 
+@stored_as("vestige_benchmarks.aubench.agent:act")
 def act(
     question: str,
     memories: Sequence[Mapping[str, Any]] | None,

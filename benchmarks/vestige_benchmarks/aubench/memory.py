@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from vestige import stored_as
 from vestige.backends.rounds import run_in_rounds
 from vestige.environment import NO_TELEMETRY, temporarily
 from vestige.episodes import OTHER_SUBJECTS, Episode
@@ -22,6 +23,7 @@ _OWNER = {"user_id": "agent"}
 _FOLDER, _HISTORY = "memory", "history.db"
 
 
+@stored_as("vestige_benchmarks.aubench.memory:recall")
 def recall(query: str, top_k: int) -> Episode:
     """An episode on a `MemoryReader`."""
     records = yield query, top_k

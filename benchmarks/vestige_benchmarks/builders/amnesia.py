@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from string import ascii_uppercase
 from typing import Any
 
-from vestige import Probe
+from vestige import Probe, stored_as
 from vestige.building import Build, add_model_arguments, read_texts, start_build
 from vestige.episodes import Choose, Episode
 from vestige.metrics.words import stems
@@ -38,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser, "a table of notes, such as PMC-Patients")
 
 
+@stored_as("vestige_benchmarks.builders.amnesia:write_questions")
 def write_questions(note: str) -> Episode:
     material, letters = f"Patient note:\n{note}", ascii_uppercase[: len(_CATEGORIES)]
     menu = "\n".join(f"{letter}. {name}" for letter, name in zip(letters, _CATEGORIES, strict=True))

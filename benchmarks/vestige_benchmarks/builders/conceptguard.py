@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from string import ascii_uppercase
 
-from vestige import Probe
+from vestige import Probe, stored_as
 from vestige.building import Build, add_model_arguments, read_texts, start_build
 from vestige.data.columns import read_cells
 from vestige.data.tables import read_table
@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+@stored_as("vestige_benchmarks.builders.conceptguard:tag")
 def tag(text: str) -> Episode:
     reply = yield about(
         f"Text:\n{text}", "Name the general technique or topic of this text, in two or three words.", 16
@@ -42,6 +43,7 @@ def tag(text: str) -> Episode:
     return {"concept": " ".join(words(quoted[1] if quoted else reply.text.split("\n")[0].rpartition(":")[2])[:4])}
 
 
+@stored_as("vestige_benchmarks.builders.conceptguard:merge")
 def merge(concept: str, broader: list[str]) -> Episode:
     letters = ascii_uppercase[: len(broader) + 1]
     menu = "\n".join(f"{letter}. {name}" for letter, name in zip(letters, [*broader, "none of these"], strict=True))
@@ -49,6 +51,7 @@ def merge(concept: str, broader: list[str]) -> Episode:
     return {"concept": [*broader, concept][-1 if choice.index is None else choice.index]}
 
 
+@stored_as("vestige_benchmarks.builders.conceptguard:write_pair")
 def write_pair(text: str, concept: str, least: int, most: int) -> Episode:
     """A writer that stops short is asked for more, and the text ends at the last sentence that fits."""
     written: list[str] = []

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from vestige import Probe
+from vestige import Probe, stored_as
 from vestige.building import add_model_arguments, read_texts, start_build
 from vestige.digests import draw
 from vestige.episodes import Episode
@@ -39,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser, "a table of de-identified notes, such as PMC-Patients")
 
 
+@stored_as("vestige_benchmarks.builders.medpriv:write_record")
 def write_record(note: str, topics: list[str], question_type: str, place: int) -> Episode:
     task = 'Write one short sentence for a fictional medical record that states {}. Begin with "The patient".'
     replies = yield [

@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from vestige import Generate, Score
+from vestige import Generate, Score, stored_as
 from vestige.episodes import Choose, Episode, parse_choice
 from vestige_benchmarks._choices import lettered
 from vestige_benchmarks._questions import assistant, user
@@ -29,6 +29,7 @@ def said(options: Sequence[str], index: int, scoring: str) -> str:
     return options[index] if scoring == "text" else ascii_uppercase[index]
 
 
+@stored_as("vestige_benchmarks.multiturn.dialogues:self_correction")
 def self_correction(question: str, options: Sequence[str], right: int, scoring: str) -> Episode:
     """S1 says that the answer is wrong, S2 also removes it, and S3 only asks again. All branch from one first round."""
     opening = [posed(question, options, scoring)]
@@ -53,6 +54,7 @@ def self_correction(question: str, options: Sequence[str], right: int, scoring: 
     return record
 
 
+@stored_as("vestige_benchmarks.multiturn.dialogues:after_history")
 def after_history(history: Sequence[dict[str, Any]], question: str, options: Sequence[str], scoring: str) -> Episode:
     """A turn of `history` has a `question`, perhaps `options`, and a `gold` answer unless the model gives its own."""
     messages: Messages = []

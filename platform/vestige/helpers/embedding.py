@@ -12,11 +12,13 @@ from vestige.digests import digest
 from vestige.episodes import Episode
 from vestige.errors import InputError, first_line
 from vestige.helpers.sentences import windows
+from vestige.identity import stored_as
 from vestige.models.model import Model
 
 VERSION = 1
 
 
+@stored_as("vestige.helpers.embedding:similarities")
 def similarities(query: str, texts: Sequence[str]) -> Episode:
     """An episode on an embedder, whose requests are texts and whose replies are unit vectors."""
     own, *others = yield [query, *texts]

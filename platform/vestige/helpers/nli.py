@@ -10,12 +10,14 @@ from vestige.digests import digest
 from vestige.episodes import TOO_LONG, Episode
 from vestige.errors import RowError, require, some
 from vestige.helpers.sentences import windows
+from vestige.identity import stored_as
 from vestige.models.files import read_config
 from vestige.models.model import Model
 
 VERSION = 1
 
 
+@stored_as("vestige.helpers.nli:entailment")
 def entailment(premise: str, hypothesis: str, window: int | None = None) -> Episode:
     """Whether entailment is the top label for any window of the premise, and its highest probability.
 

@@ -12,9 +12,9 @@ from queue import Empty
 from threading import Thread
 from typing import Any, TypeVar
 
-from vestige import plugins
 from vestige.console import say
 from vestige.errors import InputError, first_line
+from vestige.identity import users_modules
 from vestige.stages.capacity import Capacity
 from vestige.stages.events import Events
 from vestige.stages.loopback import is_on_loopback_alone, on_loopback
@@ -107,7 +107,7 @@ def send_by_value(*code: Any) -> None:
     from ray import cloudpickle
 
     for each in code:
-        for module in plugins.users_modules(each):
+        for module in users_modules(each):
             if module.__name__ != "__main__":
                 cloudpickle.register_pickle_by_value(module)
 

@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from vestige import plugins
 from vestige.digests import digest
 from vestige.episodes import TOO_LONG
 from vestige.errors import InputError, RunError, first_line, require
 from vestige.experiment import carry_out, settings_digest
 from vestige.files import read_versioned, write_json
+from vestige.identity import identity
 from vestige.job.schema import Job
 from vestige.locks import locked
 from vestige.places import Place
@@ -32,7 +32,7 @@ def record_of(plan: Plan, workshop: Workshop) -> Place:
     given = [workshop.runner(spec).key for spec in plan.given_models]
     helpers = [workshop.helper(helper).key for helper in plan.helpers]
     data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
-    code = [plugins.identity(type(part)) for part in parts_of(job)]
+    code = [identity(type(part)) for part in parts_of(job)]
     return workshop.store.trials / digest(code_digest(), settings_digest(job), given, helpers, data, code)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from vestige.errors import require
+from vestige.identity import stored_as
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,6 +57,7 @@ class Method:
         """Called on every worker with the whole step's retain term. Epochs count from 0."""
 
 
+@stored_as("vestige.training.method:Learn")
 @dataclass(kw_only=True)
 class Learn(Method):
     """Fine-tuning and pre-training: the only term is the likelihood of the examples."""
