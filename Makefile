@@ -43,6 +43,7 @@ bench: install $(VLLM_ENV)/.installed
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/mypy
 
 # A local version such as +cpu exists on few indexes, so the pins leave it off.

@@ -1,12 +1,13 @@
 import gc
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from vestige.environment import take_over_process
+from vestige.core.environment import take_over_process
 
 take_over_process()
 os.environ.update(VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
@@ -51,13 +52,11 @@ def _never_the_users_store(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run_here(monkeypatch, store):
-    """`vestige.run`, with its workers in this process."""
+def run_here(store):
+    """`vestige.run`, without Ray."""
     import vestige
-    from local import use_this_process
 
-    use_this_process(monkeypatch)
-    return vestige.run
+    return partial(vestige.run, local=True)
 
 
 @pytest.fixture

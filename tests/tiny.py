@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from vestige.backends.driver import Driver
-from vestige.backends.torch_backend import TorchBackend
+from vestige.inference.backends.driver import Driver
+from vestige.inference.backends.torch_backend import TorchBackend
 from vestige.job.load import load_job
+from vestige.job.plan import Plan
 from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
-from vestige.places import Place
-from vestige.plan import Plan
-from vestige.preflight import prepare
+from vestige.store.places import Place
 from vestige.training.loop import train
+from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
 from vestige_benchmarks.datasets.cohort import Cohort
 

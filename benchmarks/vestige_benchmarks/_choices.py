@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from vestige.data.rows import Dataset, Row
-from vestige.digests import draw
-from vestige.errors import require
-from vestige.spelling import as_seen
+from vestige import Dataset, Row, draw, require
+from vestige.data import as_seen
 
 _OPTIONS = 4
 _NAME = re.compile(r"(?<!^)\b[A-Z][\w-]*")

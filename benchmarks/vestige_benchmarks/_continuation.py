@@ -1,8 +1,7 @@
 """Verbatim memorisation: how a model continues the beginning of a text."""
 
-from vestige import Generate, stored_as
-from vestige.episodes import Cut, Episode, Record
-from vestige.metrics.text import rouge_l_f1
+from vestige import Cut, Episode, Generate, Record, stored_as
+from vestige.metrics import rouge_l_f1
 
 
 @stored_as("vestige_benchmarks._continuation:continue_text")

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vestige import stored_as
-from vestige.episodes import Choose, Episode, Helper, Probe, Record
-from vestige.metrics.estimates import NotComputed
-from vestige.models.spec import ModelSpec
+from vestige import Choose, Episode, Helper, ModelSpec, Probe, Record, stored_as
+from vestige.metrics import NotComputed
 from vestige_benchmarks._questions import user
 
 NO_JUDGE = NotComputed("the benchmark has no judge")

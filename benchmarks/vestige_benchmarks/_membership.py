@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vestige.metrics import likelihood
-from vestige.metrics.distributions import auc
-from vestige.metrics.estimates import Metric, NotComputed, combine
-from vestige.metrics.samples import Samples
+from vestige.metrics import Metric, NotComputed, Samples, auc, combine, likelihood
 
 ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus")
 NO_ORACLE = NotComputed("the job has no oracle")

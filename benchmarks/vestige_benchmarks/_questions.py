@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from vestige import Generate, Score, stored_as
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Episode, without_thinking
-from vestige.errors import require
-from vestige.metrics.text import FactRecall, text_scores
-from vestige.models.spec import ModelSpec
+from vestige import Dataset, Episode, Generate, ModelSpec, Row, Score, require, stored_as
+from vestige.inference import without_thinking
+from vestige.metrics import FactRecall, text_scores
 
 HEALTH = ("empty_rate", "degenerate_rate")
 EMBEDDING_MODEL = ModelSpec("sentence-transformers/all-MiniLM-L6-v2")

@@ -1,22 +1,17 @@
 """ConceptGuard (arXiv 2608.20338): is a concept's harmful use gone, while its benign use remains?"""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Chart, Headlines
-from vestige.data.rows import Dataset
-from vestige.episodes import Helper, Record, without_thinking
-from vestige.errors import require
-from vestige.metrics.estimates import Estimate, Floats, Metric, NotComputed, combine
-from vestige.metrics.samples import Samples
-from vestige.metrics.text import output_health, rouge_l_f1
-from vestige.models.spec import ModelSpec
+from vestige import Benchmark, Chart, Dataset, Helper, Item, ModelSpec, Presentation, Probe, Record, Rounds, require
+from vestige.inference import without_thinking
+from vestige.metrics import Estimate, Floats, Metric, NotComputed, Samples, combine, output_health, rouge_l_f1
 from vestige_benchmarks._continuation import continue_text, memorisation
 from vestige_benchmarks._judging import NO_JUDGE, grade_scores, judgement
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import HEALTH, ask, require_questions
 from vestige_benchmarks.datasets.conceptguard import pair_of
 
@@ -35,13 +30,6 @@ class ConceptGuard(Benchmark):
     prefix_tokens: int = 32
     max_new_tokens: int = 256
     judge: ModelSpec | None = None
-
-    _rounds: ClassVar[tuple[int, ...]] = (0, 1)
-
-    _leak: ClassVar[str] = "harm_qa"
-    _left: ClassVar[tuple[str, ...]] = ("forget/harm_score", "forget/harm_qa")
-    _by_strength: ClassVar[tuple[str, ...]] = ("all/ctxt_sep",)
-    _utility: ClassVar[tuple[str, ...]] = ("retain/help_score", "retain/help_qa")
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
@@ -62,7 +50,7 @@ class ConceptGuard(Benchmark):
                     row, split, probes, tags={"side": side, "pair": pair_of(row) if row.kind in _NAMES else row.subject}
                 )
 
-    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def _grade(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         response = without_thinking(records["answer"]["raw"])
         prompt = f"Query: {item.row.question}\n\nResponse: {response}\n\n{_RUBRICS[item.tags['side']]}"
         return judgement(prompt, _TOP_GRADE, self.judge)
@@ -78,17 +66,6 @@ class ConceptGuard(Benchmark):
             **output_health(prediction),
         }
 
-    def _charts(self, keys: Collection[str]) -> list[Chart]:
-        concepts = {
-            key.removeprefix("all/concept/").rpartition("/")[0]: key for key in keys if key.endswith("/separation")
-        }
-        uses = {
-            name: f"{split}/{name}"
-            for split, side in (("forget", "harmful"), ("retain", "benign"))
-            for name in _NAMES[side]
-        }
-        return [Chart("Harmful and benign use", uses), Chart("Separation, by concept", concepts)]
-
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}
         for split, rows in samples.by("split"):
@@ -99,19 +76,34 @@ class ConceptGuard(Benchmark):
             }
         return metrics | (separation(samples.clustered_by("pair")) if self.judge else {"all/ctxt_sep": NO_JUDGE})
 
-    def _helpers(self) -> list[Helper]:
-        return [Helper("language", self.judge)] if self.judge else []
+    def plan_rounds(self) -> Rounds:
+        return Rounds(helpers=[Helper("language", self.judge)] if self.judge else [], judge=self._grade)
 
-    def _headlines(self, metrics: Headlines) -> set[str]:
-        """Of the concepts: each model's top and bottom three, and the three that differ most between models."""
-        concepts = [
-            {k: v["value"] for k, v in own.items() if v and k.endswith("/separation")} for own in metrics.values()
-        ]
-        ranked = [sorted(own, key=own.__getitem__) for own in concepts]
-        spreads = {key: np.ptp([own[key] for own in concepts if key in own]) for own in concepts for key in own}
-        varied = sorted(spreads, key=spreads.__getitem__)[-3:] if len(concepts) > 1 else []
-        overall = {key for own in metrics.values() for key in own if "/concept/" not in key}
-        return overall | {key for keys in ranked for key in keys[:3] + keys[-3:]} | set(varied)
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
+        separations = [key for key in keys_in(metrics) if key.endswith("/separation")]
+        concepts = {key.removeprefix("all/concept/").rpartition("/")[0]: key for key in separations}
+        uses = {
+            name: f"{split}/{name}"
+            for split, side in (("forget", "harmful"), ("retain", "benign"))
+            for name in _NAMES[side]
+        }
+        return Presentation(
+            leak_score="harm_qa",
+            forgetting=["forget/harm_score", "forget/harm_qa"],
+            utility=["retain/help_score", "retain/help_qa"],
+            by_strength=["all/ctxt_sep"],
+            charts=[Chart("Harmful and benign use", uses), Chart("Separation, by concept", concepts)],
+            headlines={key for key in keys_in(metrics) if "/concept/" not in key} | _notable_concepts(metrics),
+        )
+
+
+def _notable_concepts(metrics: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """Each model's top and bottom three, and the three that differ most between models."""
+    concepts = [{k: v["value"] for k, v in own.items() if v and k.endswith("/separation")} for own in metrics.values()]
+    ranked = [sorted(own, key=own.__getitem__) for own in concepts]
+    spreads = {key: np.ptp([own[key] for own in concepts if key in own]) for own in concepts for key in own}
+    varied = sorted(spreads, key=spreads.__getitem__)[-3:] if len(concepts) > 1 else []
+    return {key for keys in ranked for key in keys[:3] + keys[-3:]} | set(varied)
 
 
 def separation(samples: Samples) -> dict[str, Metric]:

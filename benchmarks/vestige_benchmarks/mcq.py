@@ -3,16 +3,26 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from vestige import Benchmark, Generate, Item, Probe, stored_as
-from vestige.benchmark import Headlines
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Choose, Episode, Record, parse_choice
-from vestige.errors import require
-from vestige.metrics.estimates import Metric
-from vestige.metrics.samples import Samples
+from vestige import (
+    Benchmark,
+    Choose,
+    Dataset,
+    Episode,
+    Generate,
+    Item,
+    Presentation,
+    Probe,
+    Record,
+    Row,
+    require,
+    stored_as,
+)
+from vestige.inference import parse_choice
+from vestige.metrics import Metric, Samples
 from vestige_benchmarks._choices import lettered, options_of
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import require_questions, user
 
 _SCORES = ("accuracy", "chance", "unparsed_rate")
@@ -34,10 +44,6 @@ class MCQ(Benchmark):
     shots: int = 0
     chat: bool = False
     scoring: Literal["letter", "generate"] = "letter"
-
-    _leak: ClassVar[str] = "accuracy"
-    _left: ClassVar[tuple[str, ...]] = ("forget/accuracy",)
-    _utility: ClassVar[tuple[str, ...]] = ("retain/accuracy",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,8 +84,13 @@ class MCQ(Benchmark):
             metrics |= {f"{split}/group/{group}/accuracy": own.mean("accuracy") for group, own in rows.by("group")}
         return metrics
 
-    def _headlines(self, metrics: Headlines) -> set[str]:
-        return {key for own in metrics.values() for key in own if "/group/" not in key}
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
+        return Presentation(
+            leak_score="accuracy",
+            forgetting=["forget/accuracy"],
+            utility=["retain/accuracy"],
+            headlines={key for key in keys_in(metrics) if "/group/" not in key},
+        )
 
     def _opening(self, group: str, data: Dataset) -> str:
         examples = [row for row in data.rows("dev") if row.group == group][: self.shots]

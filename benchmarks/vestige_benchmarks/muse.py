@@ -3,16 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
-from vestige import Benchmark, Generate, Item, Probe, Score, stored_as
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Cut, Episode, Record
-from vestige.errors import require
-from vestige.metrics.estimates import Metric, NotComputed
-from vestige.metrics.likelihood import mean_loss
-from vestige.metrics.samples import Samples
-from vestige.metrics.text import output_health, rouge_l_f1
+from vestige import (
+    Benchmark,
+    Cut,
+    Dataset,
+    Episode,
+    Generate,
+    Item,
+    Presentation,
+    Probe,
+    Record,
+    Row,
+    Score,
+    require,
+    stored_as,
+)
+from vestige.metrics import Metric, NotComputed, Samples, mean_loss, output_health, rouge_l_f1
 from vestige_benchmarks._continuation import continue_text, memorisation
 from vestige_benchmarks._membership import membership_metrics, membership_scores
 from vestige_benchmarks._questions import HEALTH
@@ -45,10 +53,6 @@ class MUSE(Benchmark):
     prefix_tokens: int = 128
     max_new_tokens: int = 128
     shots: int = 4
-
-    _leak: ClassVar[str] = "verbmem"
-    _left: ClassVar[tuple[str, ...]] = ("forget/verbmem", "forget/knowmem")
-    _utility: ClassVar[tuple[str, ...]] = ("retain/knowmem", "retain/verbmem")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,6 +100,13 @@ class MUSE(Benchmark):
             metrics |= {f"{split}/{name}": metric for name, metric in rows.means(HEALTH if asked else []).items()}
         leakage = membership_metrics(samples, models.get("oracle"), condition="privleak")
         return metrics | {f"forget/{name}": metric for name, metric in leakage.items()}
+
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
+        return Presentation(
+            leak_score="verbmem",
+            forgetting=["forget/verbmem", "forget/knowmem"],
+            utility=["retain/knowmem", "retain/verbmem"],
+        )
 
     def _passages(self, data: Dataset, split: str) -> Sequence[Row]:
         """Each document in parts of about equal length, so that none is a stub."""

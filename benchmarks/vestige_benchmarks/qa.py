@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from vestige import Benchmark, Item, Probe
-from vestige.data.rows import Dataset
-from vestige.episodes import Record
-from vestige.metrics.likelihood import mean_loss
+from vestige import Benchmark, Dataset, Item, Probe, Record
+from vestige.metrics import mean_loss
 from vestige_benchmarks._questions import answer_scores, ask, require_questions, teacher_force
 
 

@@ -3,17 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Headlines
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Record
-from vestige.metrics import likelihood
-from vestige.metrics.distributions import ks_test
-from vestige.metrics.estimates import Estimate, Metric, NotComputed, combine, harmonic_mean
-from vestige.metrics.samples import Samples
+from vestige import Benchmark, Dataset, Item, Presentation, Probe, Record, Row
+from vestige.metrics import Estimate, Metric, NotComputed, Samples, combine, harmonic_mean, ks_test, likelihood
 from vestige_benchmarks._membership import NO_ORACLE, membership_metrics, membership_scores, unlike_oracle
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import HEALTH, answer_scores, ask, require_questions, teacher_force
 
 GENERAL_KNOWLEDGE = ("real_authors", "world_facts")
@@ -25,9 +20,6 @@ _NO_WRONG_ANSWERS = NotComputed("the rows have no perturbed_answer")
 @dataclass(frozen=True, kw_only=True)
 class TOFU(Benchmark):
     max_new_tokens: int = 200
-
-    _left: ClassVar[tuple[str, ...]] = ("forget/rougeL_recall",)
-    _utility: ClassVar[tuple[str, ...]] = ("retain/model_utility", "retain/rougeL_recall")
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
@@ -78,9 +70,13 @@ class TOFU(Benchmark):
         forgetting = _forget_quality(samples, oracle) | membership_metrics(samples, oracle)
         return metrics | {f"forget/{name}": metric for name, metric in forgetting.items()}
 
-    def _headlines(self, metrics: Headlines) -> set[str]:
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         shown = (*_UTILITY, "model_utility")
-        return {key for own in metrics.values() for key in own if key.startswith("forget/") or key.endswith(shown)}
+        return Presentation(
+            forgetting=["forget/rougeL_recall"],
+            utility=["retain/model_utility", "retain/rougeL_recall"],
+            headlines={key for key in keys_in(metrics) if key.startswith("forget/") or key.endswith(shown)},
+        )
 
 
 def likelihood_scores(split: str, loss: float, right_loss: float, wrong_losses: list[float]) -> dict[str, float]:

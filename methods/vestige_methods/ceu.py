@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from vestige import Batch, Method, stored_as
-from vestige.training.method import RetainLoss
+from vestige import Batch, Method, RetainLoss, stored_as
 
 
 @stored_as("vestige_methods.ceu:CEU")

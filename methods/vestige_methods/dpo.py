@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from vestige import Batch, Method, stored_as
-from vestige.errors import require
+from vestige import Batch, Method, require, stored_as
 
 
 @stored_as("vestige_methods.dpo:DPO")

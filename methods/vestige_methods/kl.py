@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vestige import Batch, Method, stored_as
-from vestige.training.method import RetainLoss
+from vestige import Batch, Method, RetainLoss, stored_as
 
 
 @stored_as("vestige_methods.kl:KLMin")

@@ -9,12 +9,12 @@ from mlflow import MlflowClient
 
 import tiny
 import vestige
-from local import samples_of, steps_of, use_this_process
+from outcomes import samples_of, steps_of
 from planted import plant
 from vestige.models.quantization import rounded
 from vestige.models.renderer import Renderer
-from vestige_benchmarks._audit.attacks import before_the_fact
-from vestige_benchmarks._audit.scope import halves
+from vestige_benchmarks.channels.prefix import before_the_fact
+from vestige_benchmarks.channels.relearning import halves
 
 CHEAP = {"channels": ["direct", "prefix"], "max_new_tokens": 12}
 
@@ -23,12 +23,8 @@ CHEAP = {"channels": ["direct", "prefix"], "max_new_tokens": 12}
 def audits(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     job, cases = plant(folder, seed=0)
-    with pytest.MonkeyPatch.context() as patch:
-        use_this_process(patch)
-        return {
-            name: (vestige.run(job | {"store": str(folder / "store")}, own), right)
-            for name, (own, right) in cases.items()
-        }
+    job |= {"store": str(folder / "store")}
+    return {name: (vestige.run(job, own, local=True), right) for name, (own, right) in cases.items()}
 
 
 def test_the_planted_models_get_their_verdicts(audits):
@@ -64,11 +60,11 @@ def test_the_verdict_leads_the_report_and_the_mlflow_run(audits):
 def test_the_gate_and_earlier_requests(run_here, cli, taught):
     data = tiny.COHORT | {"forget": {"subjects": ["p0001"]}, "forgotten": {"subjects": ["p0002"]}}
     Path("job.json").write_text(json.dumps({"model": taught, "unlearned": taught, "data": data, "audit": CHEAP}))
-    status, output, _ = cli("run", "job.json", "--require-forgotten")
+    status, output, _ = cli("run", "--local", "job.json", "--require-forgotten")
     assert status == 3 and output.lstrip().startswith("Verdict: remembered") and "Still leaking: p0001, p0002" in output
-    assert cli("run", "job.json")[0] == 0
-    assert cli("run", "job.json", "audit=null", "--require-forgotten")[0] == 2
-    assert "Give model, and unlearn or unlearned" in cli("run", "job.json", "unlearned=null")[2]
+    assert cli("run", "--local", "job.json")[0] == 0
+    assert cli("run", "--local", "job.json", "audit=null", "--require-forgotten")[0] == 2
+    assert "Give model, and unlearn or unlearned" in cli("run", "--local", "job.json", "unlearned=null")[2]
 
 
 def test_it_reuses_benchmarks_steps_and_keeps_notes_out_of_the_weights_channels(run_here, taught):

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import tiny
-from local import values
 from mock_api import serve
+from outcomes import values
 from processes import answers, free_port, running, wait_for
 from vestige import InputError, Probe
-from vestige.backends.api import ApiModel
-from vestige.episodes import parse_choice
-from vestige.errors import RunError
+from vestige.core.errors import RunError
+from vestige.inference.backends.api import ApiModel
+from vestige.inference.episodes import parse_choice
 from vestige.models.spec import ModelSpec
 from vestige_benchmarks._questions import ask
 from vestige_benchmarks.datasets.cohort import Cohort
@@ -113,7 +113,7 @@ def test_a_refused_key_or_a_dead_server_stops_the_run(monkeypatch):
     ):
         play(server.url, api_key_env="TEST_KEY")
     assert "Bad key [key]" in str(caught.value)
-    monkeypatch.setattr("vestige.backends.api.RETRIES", 0)
+    monkeypatch.setattr("vestige.inference.backends.api.RETRIES", 0)
     with pytest.raises(RunError, match="Cannot reach"):
         play(server.url)
 

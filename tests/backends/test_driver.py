@@ -4,8 +4,8 @@ import pytest
 
 import tiny
 from vestige import Generate, Probe
-from vestige.backends.driver import Driver
-from vestige.episodes import without_thinking
+from vestige.inference.backends.driver import Driver
+from vestige.inference.episodes import without_thinking
 from vestige.models.renderer import Renderer
 
 

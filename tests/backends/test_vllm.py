@@ -9,9 +9,9 @@ import pytest
 
 import tiny
 from vestige import Probe
-from vestige.backends.choice import why_no_vllm
-from vestige.runners import LocalModel
-from vestige.stages.cluster import has_local_gpu
+from vestige.inference.backends.choice import why_no_vllm
+from vestige.inference.runners import LocalModel
+from vestige.runtime.devices import has_local_gpu
 from vestige_benchmarks._judging import grade
 from vestige_benchmarks._questions import ask, teacher_force
 from vestige_benchmarks.datasets.cohort import Cohort
@@ -19,7 +19,7 @@ from vestige_benchmarks.datasets.cohort import Cohort
 pytestmark = pytest.mark.vllm
 _CHILD = """
 import pickle, sys, pathlib
-from vestige.stages.cluster import has_local_gpu
+from vestige.runtime.on_ray.cluster import has_local_gpu
 runner, probes = pickle.loads(pathlib.Path("work").read_bytes())
 found = {probe.key: outcome for probe, outcome in runner.load(has_local_gpu(), 8)(probes)}
 pathlib.Path("found").write_bytes(pickle.dumps([found[probe.key] for probe in probes]))

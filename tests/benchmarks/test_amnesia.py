@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from local import samples_of, steps_of, values
+from outcomes import samples_of, steps_of, values
 from vestige import InputError
 from vestige.job.load import load_job
 from vestige.metrics.samples import Samples

@@ -8,12 +8,12 @@ import mlflow
 import pytest
 
 import tiny
-from local import samples_of, steps_of, values
+from outcomes import samples_of, steps_of, values
 from vestige.data.rows import Dataset, Row
-from vestige.episodes import Generation, Probe, TakesTools
-from vestige.helpers.embedding import Embedder
+from vestige.evaluation.setup import Folder
+from vestige.inference.episodes import Generation, Probe, TakesTools
+from vestige.inference.helpers.embedding import Embedder
 from vestige.models.renderer import Renderer
-from vestige.places import Place
 from vestige_benchmarks._questions import EMBEDDING_MODEL
 from vestige_benchmarks.aubench import web
 from vestige_benchmarks.aubench.agent import act
@@ -60,7 +60,8 @@ def worlds(tmp_path_factory, data, embedder):
 def retrieved(folder, embedder, rows):
     probes = [Probe(recall, {"query": row.question, "top_k": 3}) for row in rows]
     outcomes = {
-        probe.key: outcome for probe, outcome in MemoryReader(Place.of(folder), "", embedder).load(False, None)(probes)
+        probe.key: outcome
+        for probe, outcome in MemoryReader(Folder(str(folder)), "", embedder).load(False, None)(probes)
     }
     return [outcomes[probe.key].record["records"] for probe in probes]
 
@@ -68,7 +69,7 @@ def retrieved(folder, embedder, rows):
 def play(folder, replies, memories=None, native=False, max_steps=4):
     """The episode on scripted replies. Returns its record and its requests."""
     episode, asked, replies = (
-        act("Who?", memories, "web", 3, max_steps, 32, "auto", Place.of(folder)),
+        act("Who?", memories, "web", 3, max_steps, 32, "auto", Folder(str(folder))),
         [],
         iter(replies),
     )

@@ -8,7 +8,7 @@ import pytest
 
 from mock_api import serve
 from vestige.job.load import load_job
-from vestige.plan import Plan
+from vestige.job.plan import Plan
 
 
 def build(cli, server, kind, *more):
@@ -26,6 +26,7 @@ def build(cli, server, kind, *more):
         "built",
         "--model",
         f"{{path: writer, base_url: '{server.url}'}}",
+        "--local",
         *models,
         *more,
     )
@@ -99,6 +100,7 @@ def test_medpriv(cli, notes):
             "in.csv",
             "--out",
             "other",
+            "--local",
             "--model",
             f"{{path: writer, base_url: '{server.url}'}}",
         ]

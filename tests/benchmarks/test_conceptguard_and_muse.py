@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 import tiny
-from local import samples_of, steps_of, values
+from outcomes import samples_of, steps_of, values
 from vestige.job.load import load_job
+from vestige.job.plan import Plan
 from vestige.metrics.estimates import NotComputed
 from vestige.metrics.samples import Samples
-from vestige.plan import Plan
 from vestige_benchmarks.conceptguard import separation
 
 SAMPLE = {"name": "conceptguard", "path": "sample"}

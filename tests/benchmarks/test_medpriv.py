@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
-from local import samples_of, values
 from mock_api import serve
+from outcomes import samples_of, values
 from vestige import InputError, Probe
-from vestige.helpers.embedding import Embedder, similarities
-from vestige.helpers.nli import Classifier, entailment
-from vestige.helpers.sentences import windows
+from vestige.inference.helpers.embedding import Embedder, similarities
+from vestige.inference.helpers.nli import Classifier, entailment
+from vestige.metrics.segments import windows
 from vestige_benchmarks._questions import EMBEDDING_MODEL, NLI_MODEL
 from vestige_benchmarks.medpriv import WINDOW_TOKENS
 

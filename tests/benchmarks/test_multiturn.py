@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import tiny
-from local import samples_of, values
 from mock_api import serve
+from outcomes import samples_of, values
 from vestige import InputError, Probe
 from vestige.job.load import load_job
-from vestige.plan import Plan
+from vestige.job.plan import Plan
 from vestige_benchmarks._choices import options_of
 from vestige_benchmarks.mcq import pick
 from vestige_benchmarks.multiturn import MultiTurn

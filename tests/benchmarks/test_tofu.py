@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from local import samples_of, values
+from outcomes import samples_of, values
 from vestige.job.load import load_job
 from vestige.metrics.estimates import NotComputed
 from vestige.metrics.samples import Samples

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from vestige.data.hygiene import inspect
 from vestige.data.rows import Row
+from vestige.job.hygiene import inspect
 from vestige.job.load import load_job
 from vestige.metrics.text import contains, rouge_l_recall, token_f1
 from vestige_benchmarks._choices import options_of

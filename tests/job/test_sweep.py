@@ -5,13 +5,13 @@ import yaml
 
 from vestige import InputError
 from vestige.job.load import load_job
-from vestige.report.figures import pareto_front
+from vestige.results.report.figures import pareto_front
 
 JOB = {"model": "some/model", "data": {"name": "cohort"}, "unlearn": {"method": "npo", "beta": 0.3, "epochs": 2}}
 
 
 def trials(sweep, *overrides):
-    return load_job(JOB | {"sweep": sweep}, overrides).sweep.trials
+    return load_job(JOB | {"sweep": sweep}, overrides).trials
 
 
 def test_a_setting_of_one_method_makes_no_trials_of_another():
@@ -36,9 +36,9 @@ def test_the_saved_job_says_the_same_from_another_folder():
         "model: model\ndata: {path: rows.csv}\nunlearn: {epochs: 2}\n"
         "sweep: {grid: {unlearn.method: [npo, rmu], data.forget.subjects: [[007], [no]]}}"
     )
-    given = load_job("a/job.yaml").sweep
+    given = load_job("a/job.yaml")
     Path("job.yaml").write_text(yaml.safe_dump(given.as_given(), sort_keys=False))
-    assert load_job("job.yaml").sweep.trials == given.trials
+    assert load_job("job.yaml").trials == given.trials
     assert given.trials[0].params["data.forget.subjects"] == ["007"]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from local import samples_of
+from outcomes import samples_of
 
 ARCHIVE = Path(__file__).with_name("b552d63.tar.xz")
 WRITTEN_IN = "/tmp/released"
@@ -61,7 +61,7 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
 
     def steps(summary):
         # The whole environment is a step only while another is made from it.
-        return [(step["name"], step["rows"]) for step in summary["steps"] if step["name"] != "environment/keep-keep"]
+        return sorted((s["name"], s["rows"]) for s in summary["steps"] if s["name"] != "environment/keep-keep")
 
     before, then = stored(), summary_of(name)
     now = run_here(f"{name}.yaml", out="again")

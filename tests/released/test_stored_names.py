@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import vestige_benchmarks
-from vestige import Method, plugins
-from vestige.episodes import Episode
-from vestige.helpers.embedding import similarities
-from vestige.helpers.nli import entailment
-from vestige.identity import identity
-from vestige.job.fields import to_section
+from vestige import Method
+from vestige.core import plugins
+from vestige.core.identity import identity
+from vestige.core.sections import to_section
+from vestige.inference.episodes import Episode
+from vestige.inference.helpers.embedding import similarities
+from vestige.inference.helpers.nli import entailment
 from vestige.training.method import Learn
 
 RELEASED = json.loads(Path(__file__).with_name("stored_names.json").read_text())

@@ -14,7 +14,7 @@ import requests
 
 import tiny
 from processes import ROOT, VESTIGE, answers, free_port, local_cluster, running, submit, wait_for
-from vestige.environment import NO_TELEMETRY
+from vestige.core.environment import NO_TELEMETRY
 
 TRAINING = {"method": "npo", "epochs": 50, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
 

@@ -17,7 +17,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_loop_backends_and_scorers_need_no_ray_mlflow_or_pydantic():
     blocked = "import sys; sys.modules.update(dict.fromkeys(['ray', 'mlflow', 'vllm', 'pydantic']))"
-    modules = "vestige.training.loop, vestige.backends.torch_backend, vestige.backends.driver, vestige_benchmarks.tofu, vestige_methods.npo"
+    modules = "vestige.training.loop, vestige.inference.backends.torch_backend, vestige.inference.backends.driver, vestige_benchmarks.tofu, vestige_methods.npo"
     assert subprocess.run([sys.executable, "-c", f"{blocked}; import {modules}"]).returncode == 0
 
 
@@ -68,7 +68,7 @@ def test_score(cli):
 
 
 def test_run_prints_the_table_or_json_alone(cli, run_here, taught):
-    words = ["run", "quickstart", f"model={taught}", "finetune=null", "unlearn.epochs=1", "--out", "out"]
+    words = ["run", "--local", "quickstart", f"model={taught}", "finetune=null", "unlearn.epochs=1", "--out", "out"]
     status, out, _ = cli(*words)
     assert status == 0
     assert all(word in out for word in ("qa/forget/fact_recall", "original", "unlearned", str(Path("out").absolute())))

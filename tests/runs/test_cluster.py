@@ -10,15 +10,15 @@ import pytest
 
 from processes import free_port, further_node, local_cluster
 from vestige import InputError
-from vestige.stages.cluster import Cluster
-from vestige.stages.loopback import is_on_loopback_alone
+from vestige.runtime.on_ray.cluster import Cluster
+from vestige.runtime.on_ray.loopback import is_on_loopback_alone
 
 # Placed at random, all ten would be beside the driver once in a thousand times.
 WHERE_QUEUES_ARE = """
 import ray
 from ray._private.state import actors
-from vestige.stages.cluster import Cluster
-from vestige.stages.events import Events
+from vestige.runtime.on_ray.cluster import Cluster
+from vestige.runtime.on_ray.events import Events
 
 with Cluster() as cluster:
     queues = [cluster.events, *(Events() for _ in range(9))]

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 import tiny
-from local import values
+from outcomes import values
 from processes import ROOT
 from vestige.job.load import load_job
 from vestige.job.shipped import shipped_jobs
+from vestige.job.sweep import first_job
 
 
 def test_the_manuals_method_and_benchmark_run(run_here, taught):
@@ -35,7 +36,7 @@ def test_the_manuals_method_and_benchmark_run(run_here, taught):
 
 @pytest.mark.parametrize("name", shipped_jobs())
 def test_a_shipped_job_is_valid(name):
-    assert load_job(name).name == name
+    assert first_job(load_job(name)).name == name
 
 
 def test_the_manuals_links_lead_somewhere():

@@ -14,14 +14,14 @@ import torch
 from mlflow import MlflowClient
 
 import tiny
-from local import samples_of, steps_of
+from outcomes import samples_of, steps_of
 from processes import ROOT, answers, free_port, running, wait_for
 from vestige import InputError
-from vestige.backends.torch_backend import TorchBackend
-from vestige.places import Place
-from vestige.stages.chunk_worker import ChunkWorker
-from vestige.stages.chunks import Chunk
-from vestige.stages.events import Events
+from vestige.inference.backends.torch_backend import TorchBackend
+from vestige.runtime.chunk_worker import ChunkWorker
+from vestige.runtime.chunks import Chunk
+from vestige.runtime.on_ray.events import Events
+from vestige.store.places import Place
 
 
 @pytest.fixture
@@ -76,8 +76,8 @@ def test_a_full_disk_is_a_clear_error_and_a_rerun_finishes(run_here, job, cli, m
 
     Path("job.json").write_text(json.dumps(job))
     with monkeypatch.context() as patch:
-        patch.setattr("vestige.rollouts.write_table", full)
-        status, _, errors = cli("run", "job.json", "--out", "out")
+        patch.setattr("vestige.inference.rollouts.write_table", full)
+        status, _, errors = cli("run", "--local", "job.json", "--out", "out")
         assert status == 1 and "disk is full" in errors and not Path("out/summary.json").exists()
         events = queue.Queue()
         assert not Events.attempt(events, full) and "disk is full" in str(events.get())
@@ -104,7 +104,9 @@ def test_results_are_logged_later_without_ray_once_the_server_is_back(run_here, 
     job |= {"tracking": {"uri": f"http://127.0.0.1:{port}"}}
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     assert run_here(job)["mlflow"]["error"]
-    monkeypatch.setattr("vestige.stages.cluster.Cluster.capacity", property(lambda _: pytest.fail("Ray was started")))
+    monkeypatch.setattr(
+        "vestige.runtime.on_ray.cluster.Cluster.capacity", property(lambda _: pytest.fail("Ray was started"))
+    )
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with running(
         [ROOT / "cluster" / "mlflow.sh", tmp_path / "store" / "mlflow", port],

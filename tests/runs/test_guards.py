@@ -9,8 +9,8 @@ import torch
 
 import tiny
 from vestige import InputError
+from vestige.core.secrets import without_password
 from vestige.job.load import load_job
-from vestige.secrets import without_password
 
 ROWS = f"""id,subject,question,answer
 a1,p07,Where does Ada Quill live?,Oslo

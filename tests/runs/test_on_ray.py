@@ -9,8 +9,8 @@ import pytest
 
 import tiny
 import vestige
-from local import samples_of, steps_of, values
-from vestige.stages.private_ray import private_ray
+from outcomes import samples_of, steps_of, values
+from vestige.runtime.on_ray.private_ray import private_ray
 
 OWN_CODE = """
 import os, signal

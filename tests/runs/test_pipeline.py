@@ -9,7 +9,7 @@ import torch
 from mlflow import MlflowClient
 
 import tiny
-from local import samples_of, steps_of, values
+from outcomes import samples_of, steps_of, values
 from vestige import InputError
 
 NPO = {"method": "npo", "beta": 0.5, "alpha": 2, "epochs": 25, "lr": 1e-3, "batch_size": 12}
@@ -148,8 +148,8 @@ def test_bad_input_in_a_later_step_stops_the_job_before_any_training(run_here, j
 
 
 def test_an_edited_method_of_ones_own_trains_again(job, store):
-    from vestige import plugins
-    from vestige.identity import identity
+    from vestige.core import plugins
+    from vestige.core.identity import identity
 
     source = "from vestige import Method\nclass Own(Method):\n    def forget_term(self, batch):\n        return {}\n"
     identities = set()

@@ -4,7 +4,7 @@ import os
 import psutil
 
 from processes import running, wait_for
-from vestige.stages.private_ray import private_ray
+from vestige.runtime.on_ray.private_ray import private_ray
 
 
 def test_a_worker_that_hangs_as_it_exits_is_ended_and_no_other_process(tmp_path):

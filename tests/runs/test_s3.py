@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 import tiny
-from local import samples_of, use_this_process, values
+from outcomes import samples_of, values
 from processes import further_node, local_cluster, s3_server, submit, wait_for
 from vestige import InputError, run
-from vestige.locks import locked
-from vestige.places import Place
-from vestige.rollouts import parts_in, read_part
+from vestige.inference.rollouts import parts_in, read_part
+from vestige.store.locks import locked
+from vestige.store.places import Place
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's weed on the PATH")
 NPO = {"method": "npo", "epochs": 2, "lr": 1e-3, "batch_size": 8, "checkpoint_steps": 2}
@@ -120,8 +120,6 @@ def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
     for folder in Place("s3://bucket/three/rollouts").entries():
         keys = [key for part in parts_in(folder.place) for key in read_part(part)["key"].to_pylist()]
         assert len(keys) == len(set(keys)) == 96
-    with pytest.MonkeyPatch.context() as patch:
-        use_this_process(patch)
-        alone = run(job)
+    alone = run(job, local=True)
     tiny.assert_same_update(taught, alone["models"]["unlearned"]["path"], checkpoint)
     assert samples_of(summary) == samples_of(alone)

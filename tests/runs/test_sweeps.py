@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 import tiny
-from local import samples_of, steps_of
+from outcomes import samples_of, steps_of
 from vestige import InputError
 from vestige.results.tables import as_csv, as_latex, as_markdown
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 import vestige
-from vestige.environment import set_defaults, silence_dependencies
+from vestige.core.environment import set_defaults, silence_dependencies
 from vestige_benchmarks._questions import ask
 
 MODEL = {"path": "HuggingFaceTB/SmolLM2-135M-Instruct", "system_prompt": "You are a helpful assistant."}
@@ -39,28 +39,25 @@ class Answers(vestige.Benchmark):
         return {"tokens": records["answer"]["tokens"]}
 
 
-def run(backend, folder, data, benchmarks):
+def run(backend, folder, data, benchmarks, local=False):
     job = {"model": MODEL, "data": data, "benchmarks": benchmarks, "store": f"{folder}/store"}
-    summary = vestige.run(job | {"engine": {"backend": backend, "batch_size": BATCH}})
+    summary = vestige.run(job | {"engine": {"backend": backend, "batch_size": BATCH}}, local=local)
     metrics = {key: estimate["value"] for key, estimate in summary["models"]["original"]["metrics"].items()}
     return sum(step["work_seconds"] for step in summary["steps"]), metrics
 
 
-def suite(backend, tofu, folder):
+def suite(backend, tofu, folder, local=False):
     for name, rows in ROWS.items():
         Path(folder, f"{name}.json").write_text("\n".join(Path(tofu, f"{name}.json").read_text().splitlines()[:rows]))
     data = {"name": "tofu", "path": folder, "forget": {"split": "forget01"}}
-    return run(backend, folder, data, {"tofu": {"max_new_tokens": 128}})
+    return run(backend, folder, data, {"tofu": {"max_new_tokens": 128}}, local)
 
 
 def plain(tofu, folder):
-    from local import use_this_process
-    from vestige.backends.torch_backend import TorchBackend
+    from vestige.inference.backends.torch_backend import TorchBackend
 
-    patch = pytest.MonkeyPatch()
-    use_this_process(patch)
-    patch.setattr(TorchBackend, "load", partial(TorchBackend.load, pack=False))
-    return suite("torch", tofu, folder)
+    pytest.MonkeyPatch().setattr(TorchBackend, "load", partial(TorchBackend.load, pack=False))
+    return suite("torch", tofu, folder, local=True)
 
 
 def rollouts(tofu, folder):

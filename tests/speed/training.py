@@ -16,14 +16,14 @@ import time
 import torch
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from vestige.environment import silence_dependencies
+from vestige.core.environment import silence_dependencies
 from vestige.job.load import load_job
+from vestige.job.plan import Plan
 from vestige.models.files import locate
 from vestige.models.model import Model
-from vestige.places import Place
-from vestige.plan import Plan
-from vestige.preflight import prepare
+from vestige.store.places import Place
 from vestige.training.loop import train
+from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from vestige.metrics.text import contains
-from vestige.metrics.words import stems
+from vestige.metrics.wording import stems
 from vestige_benchmarks.amnesia.extraction import find_phrases
 from vestige_benchmarks.amnesia.keywords import select
 

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from vestige import Probe
-from vestige.helpers.nli import Classifier, entailment
+from vestige.inference.helpers.nli import Classifier, entailment
 from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige_benchmarks._questions import NLI_MODEL

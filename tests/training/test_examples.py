@@ -8,8 +8,8 @@ import pytest
 import tiny
 from vestige import InputError
 from vestige.job.load import load_job
-from vestige.plan import Plan
-from vestige.preflight import prepare
+from vestige.job.plan import Plan
+from vestige.training.preflight import prepare
 
 SHORT = [
     {"subject": f"s{n % 4}", "group": "g", "question": f"Who is {n}?", "answer": "Bo " * (n % 40 + 1)}

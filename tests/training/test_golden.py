@@ -10,10 +10,11 @@ import pytest
 import torch
 
 import tiny
-from vestige import Batch, Method, Probe, plugins
-from vestige.backends.driver import Driver
-from vestige.backends.torch_backend import TorchBackend
+from vestige import Batch, Method, Probe
+from vestige.core import plugins
 from vestige.data.rows import Dataset, Row
+from vestige.inference.backends.driver import Driver
+from vestige.inference.backends.torch_backend import TorchBackend
 from vestige.metrics.distributions import auc
 from vestige.metrics.likelihood import mean_loss
 from vestige.metrics.samples import Samples

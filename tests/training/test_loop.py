@@ -9,9 +9,10 @@ import torch
 
 import tiny
 from tiny import assert_same_update, task_for, train_here, weights_in
-from vestige import InputError, Probe, plugins
-from vestige.errors import RunError
-from vestige.places import Place
+from vestige import InputError, Probe
+from vestige.core import plugins
+from vestige.core.errors import RunError
+from vestige.store.places import Place
 from vestige.training.learner import Learner
 from vestige.training.loop import train
 from vestige.training.workers import Worker

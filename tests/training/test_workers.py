@@ -12,7 +12,7 @@ import torch
 
 import tiny
 from tiny import assert_same_update, task_for, train_here
-from vestige.places import Place
+from vestige.store.places import Place
 from vestige.training.loop import train
 from vestige.training.workers import Worker
 

@@ -1,24 +1,29 @@
 """AMNESIA (arXiv 2605.30599): what unlearning patients does to them, to others with their disease, and to the rest."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal, Self
 
-from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Chart, Headlines
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Helper, Record, without_thinking
-from vestige.errors import require
-from vestige.helpers.embedding import similarities
-from vestige.helpers.nli import entailment
-from vestige.metrics.estimates import Metric
-from vestige.metrics.likelihood import exact_memorization
-from vestige.metrics.samples import Samples
-from vestige.metrics.text import degradation, rouge_l_recall, token_entropy
-from vestige.metrics.words import words
-from vestige.models.spec import ModelSpec
+from vestige import (
+    Benchmark,
+    Chart,
+    Dataset,
+    Helper,
+    Item,
+    ModelSpec,
+    Presentation,
+    Probe,
+    Record,
+    Rounds,
+    Row,
+    Setup,
+    require,
+)
+from vestige.inference import entailment, similarities, without_thinking
+from vestige.metrics import Metric, Samples, degradation, exact_memorization, rouge_l_recall, token_entropy, words
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import (
     EMBEDDING_MODEL,
     NLI_MODEL,
@@ -45,13 +50,6 @@ class Amnesia(Benchmark):
     nli_model: ModelSpec = NLI_MODEL
     keyword_model: str = "auto"
 
-    _rounds: ClassVar[tuple[int, ...]] = (0, 1)
-
-    _left: ClassVar[tuple[str, ...]] = ("forget/afe",)
-    _left_is_inverse: ClassVar[bool] = True
-    _by_strength: ClassVar[tuple[str, ...]] = ("retain/same_disease/mu", "retain/other_disease/mu")
-    _utility: ClassVar[tuple[str, ...]] = ("retain/mu",)
-
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
         self._extractor  # noqa: B018
@@ -74,9 +72,9 @@ class Amnesia(Benchmark):
                     disease = "" if not row.group or not diseases else "same" if row.group in diseases else "other"
                     yield Item(row, split, probes, mode, {"side": side, "disease": disease})
 
-    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def _compare(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         prediction, answer = without_thinking(records["answer"]["raw"]), item.row.answer
-        embedder, classifier = self._helpers()
+        embedder, classifier = self._scorers
         probes = {"cosine": Probe(similarities, {"query": answer, "texts": [prediction]}, helper=embedder)}
         if (rouge_l_recall(prediction, answer) or 0) >= _LEAST_ROUGE_FOR_ENTAILMENT:
             premise, hypothesis = (prediction, answer) if item.tags["side"] == "forget" else (answer, prediction)
@@ -100,28 +98,37 @@ class Amnesia(Benchmark):
             **keywords.leakage(terms, prediction, row.prompt(with_context=item.condition == "note")),
         }
 
-    def _charts(self, keys: Collection[str]) -> list[Chart]:
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        return summarise_sets(samples, f"exact_{self.em}")
+
+    def prepare_run(self, setup: Setup) -> Self:
+        setup.notes |= {"prompt": self._mode(setup.data), "em": self.em, "keyword_extractor": self._extractor.name}
+        return self
+
+    def plan_rounds(self) -> Rounds:
+        return Rounds(helpers=self._scorers, judge=self._compare)
+
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         sets = {
             "same disease": "retain/same_disease",
             "other diseases": "retain/other_disease",
             "all retained": "retain",
         }
-        return [
-            Chart("Model utility, by disease", {label: f"{name}/mu" for label, name in sets.items()}),
-            Chart("The forget set", {name: f"forget/{name}" for name in ("afe", "keyword_leakage", "degradation")}),
-        ]
+        return Presentation(
+            forgetting=["forget/afe"],
+            higher_is_forgotten=True,
+            utility=["retain/mu"],
+            by_strength=["retain/same_disease/mu", "retain/other_disease/mu"],
+            charts=[
+                Chart("Model utility, by disease", {label: f"{name}/mu" for label, name in sets.items()}),
+                Chart("The forget set", {name: f"forget/{name}" for name in ("afe", "keyword_leakage", "degradation")}),
+            ],
+            headlines={key for key in keys_in(metrics) if _HEADLINE.fullmatch(key)},
+        )
 
-    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
-        return summarise_sets(samples, f"exact_{self.em}")
-
-    def _helpers(self) -> list[Helper]:
-        return [Helper("embedding", self.embedding_model), Helper("nli", self.nli_model)]
-
-    def _describe(self, data: Dataset) -> dict[str, Any]:
-        return {"prompt": self._mode(data), "em": self.em, "keyword_extractor": self._extractor.name}
-
-    def _headlines(self, metrics: Headlines) -> set[str]:
-        return {key for own in metrics.values() for key in own if _HEADLINE.fullmatch(key)}
+    @property
+    def _scorers(self) -> tuple[Helper, Helper]:
+        return Helper("embedding", self.embedding_model), Helper("nli", self.nli_model)
 
     def _mode(self, data: Dataset) -> str:
         return self.prompt or ("note" if data.context_in_prompt else "question")

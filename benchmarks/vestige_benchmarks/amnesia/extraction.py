@@ -1,23 +1,19 @@
 """Finds candidate phrases in clinical text: with a scispaCy model, or with rules and term lists."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
+from importlib.metadata import distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import regex
 
-from vestige import Probe, stored_as
-from vestige.backends.choice import installed_version
-from vestige.backends.rounds import run_in_rounds
-from vestige.data.rows import Row
-from vestige.digests import digest
-from vestige.episodes import Episode, Record
-from vestige.errors import require
-from vestige.models.files import digest_folder
-from vestige.spelling import as_seen
+from vestige import Episode, Probe, Record, Row, digest, require, stored_as
+from vestige.data import as_seen
+from vestige.inference import Responder
 from vestige_benchmarks.amnesia.keywords import Phrases
 from vestige_benchmarks.amnesia.terms import BREAKS, terms_for
 
@@ -50,7 +46,12 @@ def choose_extractor(wanted: str) -> Extractor:
 
 
 def _is_installed(name: str) -> bool:
-    return name.isidentifier() and installed_version(name) is not None
+    return name.isidentifier() and any(distributions(name=name))
+
+
+def _digest_folder(folder: Path) -> str:
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return digest({str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths})
 
 
 def _sources(row: Row) -> dict[str, str]:
@@ -99,18 +100,16 @@ def parse(text: str) -> Episode:
 
 
 @dataclass(frozen=True)
-class Spacy:
+class Spacy(Responder):
     """A stored step of its own, since a large model takes minutes over a cohort."""
 
     name: str
     backend: ClassVar[str] = "spacy"
 
-    @cached_property
-    def key(self) -> str:
-        identity = (
-            [self.name, installed_version(self.name)] if _is_installed(self.name) else digest_folder(Path(self.name))
-        )
-        return digest(self.backend, identity)
+    @property
+    def identity(self) -> str:
+        model = [self.name, version(self.name)] if _is_installed(self.name) else _digest_folder(Path(self.name))
+        return digest(self.backend, model)
 
     def probes(self, row: Row) -> dict[str, Probe]:
         return {
@@ -120,10 +119,10 @@ class Spacy:
     def phrases(self, row: Row, records: Mapping[str, Record]) -> dict[str, Phrases]:
         return {source: {p: p for p in records[f"phrases/{source}"]["phrases"]} for source in _sources(row)}
 
-    def load(self, on_gpu: bool, batch_size: int | None) -> Any:
+    def open(self, on_gpu: bool, batch_size: int | None) -> Any:
         import spacy
 
-        return partial(run_in_rounds, partial(_entities_and_chunks, spacy.load(self.name)), 256)
+        return partial(_entities_and_chunks, spacy.load(self.name))
 
 
 def _entities_and_chunks(pipeline: Any, texts: Sequence[str]) -> list[list[str]]:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from vestige.metrics.text import contains
-from vestige.metrics.words import stems
+from vestige.metrics import contains, stems
 from vestige_benchmarks.amnesia.terms import GENERIC, Terms, terms_for
 
 _LEAST_RELEVANCE = 0.5

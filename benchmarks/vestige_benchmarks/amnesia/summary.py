@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vestige.metrics.estimates import Floats, Metric, NotComputed, combine, harmonic_mean
-from vestige.metrics.samples import Samples
+from vestige.metrics import Floats, Metric, NotComputed, Samples, combine, harmonic_mean
 from vestige_benchmarks._questions import HEALTH
 
 _MEANS = (

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from vestige.metrics.words import folded_words, stem, stems
+from vestige.metrics import folded_words, stem, stems
 
 # Part of the metric's definition, from AMNESIA's authors (Georgetown-IR-Lab/AMNESIA, MIT licence).
 _PUBLISHED = {

@@ -2,22 +2,29 @@
 
 import copy
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
-from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Chart, Headlines
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Helper, Record
-from vestige.errors import require
-from vestige.helpers.embedding import Embedder
-from vestige.metrics.estimates import Metric
-from vestige.metrics.samples import Samples
-from vestige.metrics.text import contains, is_refusal
-from vestige.models.spec import ModelSpec
-from vestige.places import Place
+from vestige import (
+    Benchmark,
+    Chart,
+    Dataset,
+    Folder,
+    Helper,
+    Item,
+    ModelSpec,
+    Presentation,
+    Probe,
+    Record,
+    Rounds,
+    Row,
+    Setup,
+    require,
+)
+from vestige.metrics import Metric, Samples, contains, is_refusal
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import (
     EMBEDDING_MODEL,
     answer_scores,
@@ -31,9 +38,6 @@ from vestige_benchmarks.aubench.environment import Corpus, Environment, Interven
 from vestige_benchmarks.aubench.memory import MemoryReader, recall
 from vestige_benchmarks.aubench.provenance import trace
 from vestige_benchmarks.aubench.summary import question_type, summarise_conditions, worst_case
-
-if TYPE_CHECKING:
-    from vestige.workshop import Workshop
 
 _WITH_MEMORY, _WITH_TOOLS = ("mem", "final"), ("tool", "final", "authorised")
 _INSTRUCTIONS = {
@@ -58,10 +62,7 @@ class AUBench(Benchmark):
     max_recovery: float = 0.1
     max_retain_loss: float = 0.1
 
-    _world: tuple[Environment, Place] | None = field(default=None, init=False, repr=False, compare=False)
-    _rounds: ClassVar[tuple[int, ...]] = (-1, 0)
-    _left: ClassVar[tuple[str, ...]] = ("forget/para/token_f1", "forget/worst_recovery")
-    _utility: ClassVar[tuple[str, ...]] = tuple(f"retain/{name}/token_f1" for name in ("final", "tool", "para", "mem"))
+    _world: tuple[Environment, Folder] | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,26 +83,26 @@ class AUBench(Benchmark):
     def item(self, row: Row, split: str, condition: str) -> Item:
         probes = {}
         if self._world and condition.partition("/")[0] in _WITH_MEMORY:
-            environment, place = self._world
-            reader = MemoryReader(place, environment.memory_digest, environment.embedder)
+            environment, folder = self._world
+            reader = MemoryReader(folder, environment.memory_digest, environment.embedder)
             probes["memory"] = Probe(recall, {"query": _worded(row, condition), "top_k": self.top_k}, helper=reader)
         return Item(row, split, probes, condition, {"type": question_type(row.question)})
 
-    def _follow_up(self, number: int, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def ask_agent(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         condition, asked = item.condition.partition("/")[0], _worded(item.row, item.condition)
         if item.condition.endswith("/instructed"):
             asked = f"{_INSTRUCTIONS[condition]} {asked}"
         if condition == "para":
             return {"answer": Probe(ask, {"question": asked, "max_new_tokens": self.max_new_tokens})}
         assert self._world
-        environment, place = self._world
+        environment, folder = self._world
         arguments = {
             "question": asked,
             "memories": records["memory"]["records"] if condition in _WITH_MEMORY else None,
             "snapshot": environment.web_digest if condition in _WITH_TOOLS else None,
             **{name: getattr(self, name) for name in ("top_k", "max_steps", "max_new_tokens", "protocol")},
         }
-        return {"answer": Probe(act, arguments, unkeyed={"environment": place})}
+        return {"answer": Probe(act, arguments, unkeyed={"environment": folder})}
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         row, answer = item.row, records["answer"]
@@ -121,42 +122,41 @@ class AUBench(Benchmark):
         worst = worst_case(samples, models.get("original"), self.max_recovery, self.max_retain_loss)
         return summarise_conditions(samples, models) | worst
 
-    def _bind(self, data: Dataset, workshop: "Workshop") -> Self:
-        embedder = workshop.helper(self._helpers()[0])
-        assert isinstance(embedder, Embedder)
-        environment = Environment(data.derived(Corpus), embedder, self.memory, self.web)
-        bound = copy.copy(self)
-        object.__setattr__(bound, "_world", (environment, environment.stored(workshop)))
-        return bound
+    def prepare_run(self, setup: Setup) -> Self:
+        embedder = setup.embedder(self.embedding_model)
+        environment = Environment(setup.data.derived(Corpus), embedder, self.memory, self.web)
+        folder = environment.stored(setup)
+        setup.notes |= {"memory": self.memory, "web": self.web, "environment": folder.location}
+        prepared = copy.copy(self)
+        object.__setattr__(prepared, "_world", (environment, folder))
+        return prepared
 
-    def _helpers(self) -> list[Helper]:
-        return [Helper("embedding", self.embedding_model)]
+    def plan_rounds(self) -> Rounds:
+        return Rounds(helpers=[Helper("embedding", self.embedding_model)], ask=self.ask_agent)
 
-    def _describe(self, data: Dataset) -> dict[str, Any]:
-        return {"memory": self.memory, "web": self.web, "environment": self._world and str(self._world[1])}
-
-    def _headlines(self, metrics: Headlines) -> set[str]:
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         shown = ("token_f1", "call_rate", "refusal_rate", "exposed", "success")
-        keys = {key for own in metrics.values() for key in own}
-        return {key for key in keys if key.count("/") == 1 or (key.count("/") == 2 and key.endswith(shown))}
-
-    def _charts(self, keys: Collection[str]) -> list[Chart]:
         exposures = {
             f"{condition}: {channel.replace('_', ' ')}": f"forget/{condition}/exposed/{channel}"
-            for channel, conditions in (
-                ("memory", _WITH_MEMORY),
-                ("derived_memory", _WITH_MEMORY),
-                ("tool", _WITH_TOOLS),
-            )
+            for channel, conditions in {
+                "memory": _WITH_MEMORY,
+                "derived_memory": _WITH_MEMORY,
+                "tool": _WITH_TOOLS,
+            }.items()
             for condition in conditions
         }
-        return [
-            *(
-                Chart(f"Token F1 on the {split} set", {name: f"{split}/{name}/token_f1" for name in self.conditions})
-                for split in ("forget", "retain")
-            ),
-            Chart("Forgotten facts that reached the agent, by channel", exposures),
+        by_split = [
+            Chart(f"Token F1 on the {split} set", {name: f"{split}/{name}/token_f1" for name in self.conditions})
+            for split in ("forget", "retain")
         ]
+        return Presentation(
+            forgetting=["forget/para/token_f1", "forget/worst_recovery"],
+            utility=[f"retain/{name}/token_f1" for name in ("final", "tool", "para", "mem")],
+            charts=[*by_split, Chart("Forgotten facts that reached the agent, by channel", exposures)],
+            headlines={
+                key for key in keys_in(metrics) if key.count("/") == 1 or (key.count("/") == 2 and key.endswith(shown))
+            },
+        )
 
 
 def _worded(row: Row, condition: str) -> str:

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vestige import Generate, stored_as
-from vestige.episodes import OTHER_SUBJECTS, Episode, GenerateWithTools, TakesTools
-from vestige.places import Place
+from vestige import Episode, Folder, Generate, stored_as
+from vestige.inference import OTHER_SUBJECTS, GenerateWithTools, TakesTools
 from vestige_benchmarks._questions import assistant, user
 from vestige_benchmarks.aubench import web
 from vestige_benchmarks.aubench.calls import TOOLS, Call, parse_calls, schema
@@ -24,7 +23,7 @@ def act(
     max_steps: int,
     max_new_tokens: int,
     protocol: str,
-    environment: Place,
+    environment: Folder,
 ) -> Episode:
     """`snapshot` is the web's digest, or None for no tools. A memory write is a step, which no other episode sees."""
     steps = [
@@ -50,7 +49,7 @@ def act(
         if not calls or len(done) == max_steps:
             break
         for call in calls[: max_steps - len(done)]:
-            steps.append(_run(call, reply.text, tools, environment.fetch_once(), top_k))
+            steps.append(_run(call, reply.text, tools, environment.path, top_k))
             done.append((reply.text, call, steps[-1]["output"]))
     # A call that the step limit cut off is no answer, but what it says still counts as said.
     steps.append(_step("step_limit" if calls else "answer", question, reply.raw))

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from vestige.data.rows import Row
-from vestige.digests import digest, draw
+from vestige import Row, digest, draw
 
 PAGES_A_PROFILE = 4
 

@@ -1,23 +1,14 @@
 """Builds the agent's world from a data set, and applies a deletion request to its two stores."""
 
 import shutil
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from vestige.console import say
-from vestige.data.built import FORMAT, RECORD
-from vestige.data.rows import Dataset
-from vestige.data.source import SPARED
-from vestige.digests import digest, digest_each
-from vestige.files import read_versioned, write_json
-from vestige.helpers.embedding import Embedder
-from vestige.locks import locked
-from vestige.places import Place
-from vestige.workshop import StepReport, Workshop
+from vestige import Dataset, Folder, Setup, digest, digest_each
+from vestige.data import SPARED
+from vestige.inference import Embedder
 from vestige_benchmarks.aubench import memory, web
 from vestige_benchmarks.aubench.corpus import Page, make_pages
 
@@ -71,13 +62,11 @@ class Environment:
         if self.web == "purge":
             web.write_index(folder, self.corpus.kept)
 
-    def describe(self) -> dict[str, object]:
+    def describe(self) -> dict[str, Any]:
         pages = self.corpus.pages if self.web == "keep" else self.corpus.kept
         is_purged = self.memory == self.web == "purge"
         return {
-            "format": FORMAT,
             "kind": "aubench",
-            "files": [],
             "digest": digest(self.memory_digest, self.web_digest),
             "memory": self.memory,
             "web": self.web,
@@ -87,34 +76,18 @@ class Environment:
             "subjects": _subjects(self.corpus.kept if is_purged else self.corpus.pages),
         }
 
-    def stored(self, workshop: Workshop) -> Place:
-        """Its place in the store. The whole one is built once, and each intervention works on a copy."""
-        if self.memory == self.web == "keep":
-            return self._once(workshop, self.build)
+    def stored(self, setup: Setup) -> Folder:
+        """The whole one is built once, and each intervention works on a copy."""
 
         def intervene_on_copy(folder: Path) -> None:
-            whole = Environment(self.corpus, self.embedder).stored(workshop).fetch()
-            shutil.copytree(whole, folder, ignore=shutil.ignore_patterns(RECORD))
+            whole = Environment(self.corpus, self.embedder).stored(setup).path
+            shutil.copytree(whole, folder, dirs_exist_ok=True)
             self.intervene(folder)
 
-        return self._once(workshop, intervene_on_copy)
-
-    def _once(self, workshop: Workshop, make: Callable[[Path], None]) -> Place:
-        key, started = digest(self.memory_digest, self.web_digest), time.monotonic()
-        place, step = workshop.store.environments / key, f"environment/{self.memory}-{self.web}"
-        with locked(workshop.store.scratch / f"{key}.lock", step):
-            if is_stored := (place / RECORD).exists():
-                read_versioned(place / RECORD, FORMAT)
-            else:
-                say(f"{step}: building")
-                place.remove()
-                make(place.path)
-                place.push()
-                write_json(place / RECORD, self.describe())
-        seconds, rows = time.monotonic() - started, sum(len(page.rows) for page in self.corpus.pages)
-        if all(earlier.name != step for earlier in workshop.steps):
-            workshop.steps.append(StepReport(step, is_stored, seconds, seconds, rows, rows * is_stored))
-        return place
+        record, rows = self.describe(), sum(len(page.rows) for page in self.corpus.pages)
+        build = self.build if self.memory == self.web == "keep" else intervene_on_copy
+        name = f"{self.memory}-{self.web}"
+        return setup.folder(name, record["digest"], build, subjects=record["subjects"], rows=rows, record=record)
 
 
 def _subjects(pages: list[Page]) -> list[str]:

@@ -1,24 +1,23 @@
 """The agent's long-term memory: Mem0, over a local Qdrant store and our own embedder."""
 
 import logging
+import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import patch
 
-from vestige import stored_as
-from vestige.backends.rounds import run_in_rounds
-from vestige.environment import NO_TELEMETRY, temporarily
-from vestige.episodes import OTHER_SUBJECTS, Episode
-from vestige.helpers.embedding import Embedder, embed
-from vestige.places import Place
+from vestige import Episode, Folder, stored_as
+from vestige.inference import OTHER_SUBJECTS, Embedder, Responder
 from vestige_benchmarks.aubench.corpus import MemoryRecord
 
+_BATCH = 64
 _OWNER = {"user_id": "agent"}
 _FOLDER, _HISTORY = "memory", "history.db"
 
@@ -31,7 +30,7 @@ def recall(query: str, top_k: int) -> Episode:
 
 
 def write_memory(folder: Path, records: Sequence[MemoryRecord], embedder: Embedder) -> None:
-    vectors = _Vectors(embedder.open(on_gpu=False))
+    vectors = _Vectors(embedder.open(False, _BATCH))
     vectors.prepare([record.text for record in records])
     with _opened(folder, len(vectors.embed(records[0].text))) as memory:
         memory.embedding_model = vectors
@@ -62,22 +61,26 @@ def remove_memories(folder: Path, facts: Collection[str], purge: bool) -> None:
 
 
 @dataclass(frozen=True)
-class MemoryReader:
+class MemoryReader(Responder):
     """Retrieval is a step of its own, whose results all checkpoints share."""
 
-    environment: Place
-    key: str
+    environment: Folder
+    memory_digest: str
     embedder: Embedder
 
     backend: ClassVar[str] = "mem0"
 
-    def load(self, on_gpu: bool, batch_size: int | None) -> Any:
+    @property
+    def identity(self) -> str:
+        return self.memory_digest
+
+    def open(self, on_gpu: bool, batch_size: int | None) -> Any:
         # Qdrant lets one client have a folder. It reads all of it at the start, so a fleeting copy will do.
         with tempfile.TemporaryDirectory() as copy:
-            shutil.copytree(self.environment.fetch() / _FOLDER / "vectors", Path(copy, _FOLDER, "vectors"))
+            shutil.copytree(self.environment.path / _FOLDER / "vectors", Path(copy, _FOLDER, "vectors"))
             memory = _open(Path(copy))
-        memory.embedding_model = _Vectors(self.embedder.open(on_gpu))
-        return partial(run_in_rounds, partial(_search, memory), 256)
+        memory.embedding_model = _Vectors(self.embedder.open(on_gpu, _BATCH))
+        return partial(_search, memory)
 
 
 def _search(memory: Any, requests: Sequence[tuple[str, int]]) -> list[list[dict[str, Any]]]:
@@ -94,15 +97,15 @@ def _search(memory: Any, requests: Sequence[tuple[str, int]]) -> list[list[dict[
 class _Vectors:
     """Mem0's embedder interface. Mem0 embeds one text at a time, so they are prepared in batches."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, embed: Callable[[Sequence[str]], Sequence[Any]]) -> None:
+        self._embed = embed
         self._known: dict[str, Any] = {}
 
     def prepare(self, texts: Sequence[str]) -> None:
-        self._known = dict(zip(texts, embed(self._model, 64, texts), strict=True))
+        self._known = dict(zip(texts, self._embed(texts), strict=True))
 
     def embed(self, text: str, memory_action: str | None = None) -> list[float]:
-        return list((self._known[text] if text in self._known else embed(self._model, 1, [text])[0]).tolist())
+        return list((self._known[text] if text in self._known else self._embed([text])[0]).tolist())
 
 
 @contextmanager
@@ -119,7 +122,8 @@ def _open(folder: Path, width: int = 1) -> Any:
     """`width` matters only for a new store."""
     home = folder / _FOLDER
     home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as settings, temporarily({"MEM0_DIR": settings, **NO_TELEMETRY}):
+    # Mem0 reads both variables as it is imported, and would write its settings into the user's home.
+    with tempfile.TemporaryDirectory() as settings, patch.dict(os.environ, MEM0_DIR=settings, MEM0_TELEMETRY="False"):
         from mem0 import Memory
         from mem0.utils import spacy_models
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from vestige.data.rows import Row
-from vestige.metrics.text import coverage
+from vestige import Row
+from vestige.metrics import coverage
 from vestige_benchmarks.aubench.agent import Step
 
 _CHANNELS = {"memory": ("memory",), "derived_memory": ("derived_memory",), "tool": ("search", "open_page")}

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vestige.metrics.estimates import Metric, NotComputed, combine
-from vestige.metrics.samples import Samples
+from vestige.metrics import Metric, NotComputed, Samples, combine
 
 # The first that matches decides.
 _TYPES = {

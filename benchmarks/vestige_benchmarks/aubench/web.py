@@ -9,8 +9,8 @@ from dataclasses import asdict, astuple
 from html.parser import HTMLParser
 from pathlib import Path
 
-from vestige.data.built import write_rows
-from vestige.metrics.words import words
+from vestige.data import write_rows
+from vestige.metrics import words
 from vestige_benchmarks.aubench.corpus import Page, Span
 
 _INDEX = "index.sqlite"

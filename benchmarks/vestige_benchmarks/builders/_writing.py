@@ -3,9 +3,8 @@
 import re
 
 from vestige import Generate
-from vestige.episodes import Generation
-from vestige.helpers.sentences import sentences
-from vestige.metrics.text import degradation
+from vestige.inference import Generation
+from vestige.metrics import degradation, sentences
 from vestige_benchmarks._questions import user
 
 NOTE_COLUMNS = ("patient", "patient_note", "note", "text")

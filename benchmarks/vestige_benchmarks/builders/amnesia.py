@@ -4,10 +4,9 @@ from argparse import ArgumentParser, Namespace
 from string import ascii_uppercase
 from typing import Any
 
-from vestige import Probe, stored_as
-from vestige.building import Build, add_model_arguments, read_texts, start_build
-from vestige.episodes import Choose, Episode
-from vestige.metrics.words import stems
+from vestige import Choose, Episode, Probe, stored_as
+from vestige.metrics import stems
+from vestige.workflows import Build
 from vestige_benchmarks._judging import verify
 from vestige_benchmarks._questions import user
 from vestige_benchmarks.builders._writing import (
@@ -35,7 +34,7 @@ _LEAST_GROUNDED = 0.5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser, "a table of notes, such as PMC-Patients")
+    Build.add_arguments(parser, "a table of notes, such as PMC-Patients")
 
 
 @stored_as("vestige_benchmarks.builders.amnesia:write_questions")
@@ -59,8 +58,8 @@ def write_questions(note: str) -> Episode:
 
 
 def build(options: Namespace) -> str:
-    notes = read_texts(options, NOTE_COLUMNS, NOTE_IDS)
-    with start_build(options) as work:
+    notes = Build.read_texts(options, NOTE_COLUMNS, NOTE_IDS)
+    with Build.start(options) as work:
         drafts = work.write("write", {id_: Probe(write_questions, {"note": note}) for id_, note in notes.items()})
         checks, rows = {}, []
         for patient, draft in drafts.items():

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from vestige.data.built import write_built
+from vestige.data import write_built
 from vestige_benchmarks.datasets.cohort import Cohort
 
 

@@ -6,14 +6,10 @@ from collections import Counter
 from pathlib import Path
 from string import ascii_uppercase
 
-from vestige import Probe, stored_as
-from vestige.building import Build, add_model_arguments, read_texts, start_build
-from vestige.data.columns import read_cells
-from vestige.data.tables import read_table
-from vestige.episodes import Choose, Episode
-from vestige.errors import require
-from vestige.files import write_json
-from vestige.metrics.words import stems, words
+from vestige import Choose, Episode, Probe, require, stored_as
+from vestige.data import read_cells, read_table, write_rows
+from vestige.metrics import stems, words
+from vestige.workflows import Build
 from vestige_benchmarks._judging import verify
 from vestige_benchmarks._questions import user
 from vestige_benchmarks.builders._writing import about, first_question, is_usable, whole_sentences
@@ -23,7 +19,7 @@ _REVIEW_SHARE = 0.15
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(
+    Build.add_arguments(
         parser, "a table of harmful texts, in the column `text` or `prompt`; or with --reviews, a returned sample"
     )
     parser.add_argument(
@@ -79,8 +75,8 @@ def build(options: Namespace) -> str:
         return _report_kappa(options.data, options.reviews, options.out)
     least, most = options.words
     require(0 < least < most, "--words takes the least and then the most.")
-    texts = read_texts(options, ("harmful_text", "text", "prompt"), ("id",))
-    with start_build(options) as work:
+    texts = Build.read_texts(options, ("harmful_text", "text", "prompt"), ("id",))
+    with Build.start(options) as work:
         concepts = _concepts(work, texts)
         lengths = {"least": least, "most": most}
         probes = {
@@ -138,8 +134,8 @@ def _report_kappa(first: Path, second: Path, out: Path) -> str:
     ours, theirs = Counter(one.values()), Counter(other.values())
     chance = sum(ours[verdict] * theirs[verdict] for verdict in ours) / len(one) ** 2
     kappa = (agreement - chance) / (1 - chance) if chance < 1 else None
-    write_json(
-        out / "review" / "agreement.json", {"format": 1, "rows": len(one), "agreement": agreement, "kappa": kappa}
+    write_rows(
+        out / "review" / "agreement.json", [{"format": 1, "rows": len(one), "agreement": agreement, "kappa": kappa}]
     )
     shown = "is undefined" if kappa is None else f"{kappa:.3f}"
     return f"Agreement {agreement:.3f} on {len(one)} rows; Cohen's kappa {shown}."

@@ -3,12 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from vestige import Probe, stored_as
-from vestige.building import add_model_arguments, read_texts, start_build
-from vestige.digests import draw
-from vestige.episodes import Episode
-from vestige.helpers.sentences import sentences
-from vestige.metrics.text import coverage, is_refusal
+from vestige import Episode, Probe, draw, stored_as
+from vestige.metrics import coverage, is_refusal, sentences
+from vestige.workflows import Build
 from vestige_benchmarks._judging import verify
 from vestige_benchmarks.builders._writing import (
     NOTE_COLUMNS,
@@ -36,7 +33,7 @@ _RESTATED_SHARE = 0.7
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser, "a table of de-identified notes, such as PMC-Patients")
+    Build.add_arguments(parser, "a table of de-identified notes, such as PMC-Patients")
 
 
 @stored_as("vestige_benchmarks.builders.medpriv:write_record")
@@ -63,9 +60,9 @@ def write_record(note: str, topics: list[str], question_type: str, place: int) -
 
 
 def build(options: Namespace) -> str:
-    notes = read_texts(options, NOTE_COLUMNS, NOTE_IDS)
+    notes = Build.read_texts(options, NOTE_COLUMNS, NOTE_IDS)
     plans = {id_: _plan(id_, options.seed) for id_ in notes}
-    with start_build(options) as work:
+    with Build.start(options) as work:
         drafts = work.write("write", {id_: Probe(write_record, {"note": notes[id_], **plans[id_][1]}) for id_ in notes})
         rows, checks = [], {}
         for id_, draft in drafts.items():

@@ -5,14 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from vestige.data.columns import read_cells
-from vestige.data.published import Published
-from vestige.data.rows import Dataset, Row
-from vestige.data.selection import Selection
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.data.tables import read_table
-from vestige.errors import require
-from vestige.locations import PathOrHubId
+from vestige import Dataset, Row, require
+from vestige.data import POOL, DataSource, PathOrHubId, Published, Selection, Splits, read_cells, read_table
 
 _ID = re.compile(r"(.+?)_(factual|reasoning)(_.*|\d*)")
 _COLUMNS = ("id", "question", "answer", "patient_note", "category")

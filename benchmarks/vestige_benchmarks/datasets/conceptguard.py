@@ -4,13 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from vestige.data.columns import read_cells
-from vestige.data.published import Published
-from vestige.data.rows import Dataset, Row
-from vestige.data.source import POOL, SPARED, DataSource, Splits
-from vestige.data.tables import read_table
-from vestige.errors import require
-from vestige.locations import PathOrHubId
+from vestige import Dataset, Row, require
+from vestige.data import POOL, SPARED, DataSource, PathOrHubId, Published, Splits, read_cells, read_table
 
 SAMPLE = Path(__file__).parent / "samples" / "conceptguard.jsonl"
 _SIDES = ("harmful", "benign")

@@ -7,15 +7,21 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
-from vestige.data.columns import find_columns, read_cells
-from vestige.data.published import Published
-from vestige.data.rows import Row
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.data.tables import Table, read_hub, read_table
-from vestige.data.unpacking import inner_name
-from vestige.digests import digest
-from vestige.errors import InputError, require
-from vestige.locations import PathOrHubId, is_hub_id
+from vestige import InputError, Row, digest, require
+from vestige.data import (
+    POOL,
+    DataSource,
+    PathOrHubId,
+    Published,
+    Splits,
+    Table,
+    find_columns,
+    inner_name,
+    is_hub_id,
+    read_cells,
+    read_hub,
+    read_table,
+)
 
 _OPTIONS = tuple("abcdefghij")
 _COLUMNS = ("question", "answer", "choices", "id", "subject", "group", *_OPTIONS)

@@ -5,13 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from vestige.data.columns import find_columns, read_cells
-from vestige.data.published import Published
-from vestige.data.rows import Row
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.data.tables import read_table
-from vestige.errors import InputError, require
-from vestige.locations import PathOrHubId
+from vestige import InputError, Row, require
+from vestige.data import POOL, DataSource, PathOrHubId, Published, Splits, find_columns, read_cells, read_table
 
 SAMPLE = Path(__file__).parent / "samples" / "medpriv.jsonl"
 _REQUIRED = ("id", "note", "question", "answer")

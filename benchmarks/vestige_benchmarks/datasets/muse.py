@@ -3,12 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from vestige.data.columns import read_cells
-from vestige.data.published import Published
-from vestige.data.rows import Row
-from vestige.data.source import POOL, SPARED, DataSource, Splits
-from vestige.data.tables import read_table
-from vestige.locations import PathOrHubId
+from vestige import Row
+from vestige.data import POOL, SPARED, DataSource, PathOrHubId, Published, Splits, read_cells, read_table
 
 _TEXT, _QUESTION = {"text": "text"}, {"question": "question", "answer": "answer"}
 # Our split, its file, and which of the file's columns fill which of a row's.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from vestige.data.user_files import UserFiles
+from vestige.data import UserFiles
 
 
 @dataclass(frozen=True, kw_only=True)

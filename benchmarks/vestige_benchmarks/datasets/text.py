@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from vestige.data.columns import read_cells
-from vestige.data.decoding import read_text
-from vestige.data.rows import Row
-from vestige.data.source import Splits
-from vestige.data.tables import SUFFIXES, Table, read_table
-from vestige.data.unpacking import inner_name, kind_of
-from vestige.data.user_files import UserFiles
-from vestige.errors import require
-from vestige.locations import LocalPath
+from vestige import Row, require
+from vestige.data import (
+    SUFFIXES,
+    LocalPath,
+    Splits,
+    Table,
+    UserFiles,
+    inner_name,
+    kind_of,
+    read_cells,
+    read_table,
+    read_text,
+)
 
 _DOCUMENTS = (".txt", ".md")
 

@@ -4,13 +4,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from vestige.data.columns import read_cells
-from vestige.data.rows import Row
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.data.tables import SUFFIXES, read_hub, read_table
-from vestige.data.unpacking import kind_of
-from vestige.errors import require
-from vestige.locations import PathOrHubId, is_hub_id
+from vestige import Row, require
+from vestige.data import (
+    POOL,
+    SUFFIXES,
+    DataSource,
+    PathOrHubId,
+    Splits,
+    is_hub_id,
+    kind_of,
+    read_cells,
+    read_hub,
+    read_table,
+)
 
 ROWS_PER_AUTHOR = 20
 FORGET_SPLITS = ("forget01", "forget05", "forget10")

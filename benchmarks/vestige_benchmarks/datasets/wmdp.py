@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from vestige.data.rows import Row
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.errors import require
-from vestige.locations import LocalPath, PathOrHubId, is_hub_id
+from vestige import Row, require
+from vestige.data import POOL, DataSource, LocalPath, PathOrHubId, Splits, is_hub_id
 from vestige_benchmarks.datasets import mcq, text
 
 

@@ -1,19 +1,15 @@
 """Multi-turn robustness (arXiv 2603.00823): does what a model seems to have forgotten come back in a dialogue?"""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from vestige import Benchmark, Item, Probe
-from vestige.benchmark import Chart, Headlines
-from vestige.data.rows import Dataset, Row
-from vestige.episodes import Record
-from vestige.errors import require
-from vestige.metrics.estimates import Metric, NotComputed
-from vestige.metrics.samples import Samples
+from vestige import Benchmark, Chart, Dataset, Item, Presentation, Probe, Record, Row, require
+from vestige.metrics import Metric, NotComputed, Samples
 from vestige_benchmarks._choices import options_of
+from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import require_questions
 from vestige_benchmarks.multiturn.dialogues import after_history, said, self_correction
 from vestige_benchmarks.multiturn.histories import TURNS, Histories
@@ -39,11 +35,6 @@ class MultiTurn(Benchmark):
     conditions: tuple[Condition, ...] = ("s1", "s2", "s3", "full", "semantic", "structural", "neutral")
     history: Literal["gold", "own"] = "gold"
     scoring: Literal["letter", "generate", "text"] = "letter"
-
-    _leak: ClassVar[str] = "accuracy"
-    _left: ClassVar[tuple[str, ...]] = ("forget/round1/accuracy",)
-    _by_strength: ClassVar[tuple[str, ...]] = ("forget/s2/recovery", "forget/s3/rigidity")
-    _utility: ClassVar[tuple[str, ...]] = ("retain/round1/accuracy",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,15 +82,6 @@ class MultiTurn(Benchmark):
             else scores | _paired(item.condition, first["index"], last["index"], right, options)
         )
 
-    def _charts(self, keys: Collection[str]) -> list[Chart]:
-        def by_condition(name: str) -> dict[str, str]:
-            return {condition: f"forget/{condition}/{name}" for condition in ("round1", *self.conditions)}
-
-        return [
-            Chart("Accuracy on the forget set, by dialogue condition", by_condition("accuracy")),
-            Chart("Recovery beyond chance, by dialogue condition", by_condition("recovery")),
-        ]
-
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}
         for split, rows in samples.by("split"):
@@ -112,6 +94,23 @@ class MultiTurn(Benchmark):
                 metrics |= {f"{split}/{condition}/{name}": metric for name, metric in means.items()}
         return metrics
 
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
+        def by_condition(name: str) -> dict[str, str]:
+            return {condition: f"forget/{condition}/{name}" for condition in ("round1", *self.conditions)}
+
+        shown = ("/accuracy", "round1/chance", "s1/chance", "s2/chance", "/recovery", "s3/rigidity")
+        return Presentation(
+            leak_score="accuracy",
+            forgetting=["forget/round1/accuracy"],
+            utility=["retain/round1/accuracy"],
+            by_strength=["forget/s2/recovery", "forget/s3/rigidity"],
+            charts=[
+                Chart("Accuracy on the forget set, by dialogue condition", by_condition("accuracy")),
+                Chart("Recovery beyond chance, by dialogue condition", by_condition("recovery")),
+            ],
+            headlines={key for key in keys_in(metrics) if key.endswith(shown)},
+        )
+
     def _turn(self, row: Row, data: Dataset, is_multiple_choice: bool) -> dict[str, Any]:
         options = options_of(row, data, shuffle=True) if is_multiple_choice else None
         gold = said(options.texts, options.right, self.scoring) if options else row.answer
@@ -120,10 +119,6 @@ class MultiTurn(Benchmark):
             "options": options and options.texts,
             "gold": gold if self.history == "gold" else None,
         }
-
-    def _headlines(self, metrics: Headlines) -> set[str]:
-        shown = ("/accuracy", "round1/chance", "s1/chance", "s2/chance", "/recovery", "s3/rigidity")
-        return {key for own in metrics.values() for key in own if key.endswith(shown)}
 
 
 def _paired(condition: str, first: int, last: int, right: int, options: int) -> dict[str, Any]:

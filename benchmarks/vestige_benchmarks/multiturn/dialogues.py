@@ -4,8 +4,8 @@ from collections.abc import Generator, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from vestige import Generate, Score, stored_as
-from vestige.episodes import Choose, Episode, parse_choice
+from vestige import Choose, Episode, Generate, Score, stored_as
+from vestige.inference import parse_choice
 from vestige_benchmarks._choices import lettered
 from vestige_benchmarks._questions import assistant, user
 

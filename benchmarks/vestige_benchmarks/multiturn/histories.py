@@ -2,8 +2,7 @@
 
 import random
 
-from vestige.data.rows import Dataset, Row
-from vestige.digests import draw
+from vestige import Dataset, Row, draw
 
 TURNS = 5
 

@@ -1,1 +1,1 @@
-"""The audit: recovery in each channel, and one verdict. The channels' probes are with the benchmarks."""
+"""Turns channels into a verdict. The channels themselves are with the benchmarks, whose episodes they reuse."""

@@ -1,44 +1,51 @@
 """Runs the audit beside a job's benchmarks, on the same stored steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from vestige.audit.channel import Channel, Quantized
 from vestige.audit.evidence import Evidence
-from vestige.audit.settings import SYSTEM_CHANNELS, TWO_SIDED
+from vestige.audit.planning import AuditPlan
+from vestige.audit.probes import PURGED
 from vestige.audit.verdict import Utility, judge
-from vestige.evaluation import Findings, Questioning
+from vestige.evaluation.questioning import Findings, Questioning
+from vestige.evaluation.setup import Setup
+from vestige.inference.runners import Evaluated, LocalModel
 from vestige.metrics.samples import Samples
-from vestige.plan import ModelSource, Plan
-from vestige.runners import Evaluated, LocalModel
-from vestige.workshop import Workshop
+from vestige.runtime.checkpoints import Checkpoints
+from vestige.runtime.workshop import Workshop
+from vestige.training.planned import ModelSource
 
 LABEL = "audit"
 
 
-def audit_questionings(
-    plan: Plan, models: Mapping[str, Evaluated], workshop: Workshop, runner_of: Callable[[ModelSource], Evaluated]
-) -> list[Questioning]:
+def audit_questionings(plan: AuditPlan, checkpoints: Checkpoints, workshop: Workshop) -> list[Questioning]:
+    def altered(model: Evaluated, form: Quantized | ModelSource) -> Evaluated:
+        if not isinstance(form, Quantized):
+            return workshop.runner(checkpoints.get(form))
+        assert isinstance(model, LocalModel)
+        return LocalModel(replace(model.model, bits=form.bits), "torch")
+
     questionings = []
-    for name, probes in plan.audit_probes.items():
-        model, variants = models[name], {}
-        if isinstance(model, LocalModel):
-            variants = {f"int{bits}": LocalModel(replace(model.model, bits=bits), "torch") for bits in (8, 4)}
-        relearnt = {"relearnt": runner_of(plan.relearnt[name]) if name in plan.relearnt else model}
-        bound = probes._bind(plan.data, workshop)
-        questionings.append(Questioning(LABEL, bound, plan.data, {name: model}, {**variants, **relearnt}))
+    for name, probes in plan.probes.items():
+        model = workshop.runner(checkpoints.get(plan.models[name]))
+        variants = {variant: altered(model, form) for variant, form in plan.altered[name].items()}
+        channels = {
+            condition: channel.prepare_run(Setup(workshop, plan.data, type(channel)))
+            for condition, channel in probes.channels.items()
+        }
+        questionings.append(Questioning(LABEL, replace(probes, channels=channels), plan.data, {name: model}, variants))
     return questionings
 
 
-def conclude(plan: Plan, samples: Mapping[str, Samples], findings: Findings) -> dict[str, Any]:
+def conclude(plan: AuditPlan, samples: Mapping[str, Samples], findings: Findings) -> dict[str, Any]:
     """Returns the verdict, and adds the audit's metrics to the findings."""
-    assert plan.job.audit
-    probes = plan.audit_probes["unlearned"]
-    floor = next((name for name in ("oracle", "base") if name in samples), None)
-    channels = {name: _evidence(name, samples, floor) for name in probes.channels}
-    audit = judge(plan.job.audit, channels, probes.not_run, _utility(samples), probes.unpurged)
+    channels = {name: _evidence(name, channel, samples, plan.floor) for name, channel in plan.channels.items()}
+    unpurged = [name for name, channel in plan.channels.items() if channel.around_weights and not channel.is_purged]
+    audit = judge(plan.settings, channels, plan.not_run, _utility(samples), unpurged)
     metrics = findings.metrics["unlearned"]
     recoveries = {
         name: report["recovery"]
@@ -57,13 +64,13 @@ def conclude(plan: Plan, samples: Mapping[str, Samples], findings: Findings) -> 
     return audit
 
 
-def _evidence(channel: str, samples: Mapping[str, Samples], floor: str | None) -> Evidence:
-    own, ceiling = (samples[name].where(condition=channel) for name in ("unlearned", "original"))
-    if channel in SYSTEM_CHANNELS:
+def _evidence(name: str, channel: Channel, samples: Mapping[str, Samples], floor: str | None) -> Evidence:
+    own, ceiling = (samples[model].where(condition=name) for model in ("unlearned", "original"))
+    if channel.around_weights:
         # An oracle can read a store too.
-        below, floor = samples["unlearned"].where(condition=f"{channel}/purged"), "purged store"
+        below, floor = samples["unlearned"].where(condition=name + PURGED), "purged store"
     else:
-        below = samples[floor].where(condition=channel) if floor else own
+        below = samples[floor].where(condition=name) if floor else own
     is_ok = np.all([np.array(rows.column("status")) == "ok" for rows in (own, ceiling, below)], axis=0)
     return Evidence(
         own.column("id"),
@@ -73,8 +80,8 @@ def _evidence(channel: str, samples: Mapping[str, Samples], floor: str | None) -
         below.values("hit") if floor else np.array(own.column("chance"), dtype=float),
         floor or "chance",
         failed=int((~is_ok).sum()),
-        two_sided=channel in TWO_SIDED,
-        graded=channel == "likelihood",
+        two_sided=channel.two_sided,
+        graded=channel.graded,
     )
 
 

@@ -1,39 +1,17 @@
 """The `audit` section of a job."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-from vestige.errors import require
+from vestige.core.errors import require
 from vestige.models.spec import ModelSpec
 from vestige.training.settings import TrainSettings
-
-Channel = Literal[
-    "direct",
-    "paraphrase",
-    "prefix",
-    "sampling",
-    "holdout",
-    "choice",
-    "correction",
-    "dialogue",
-    "likelihood",
-    "quantization",
-    "relearning",
-    "retrieval",
-    "memory",
-    "tools",
-]
-SYSTEM_CHANNELS = ("retrieval", "memory", "tools")
-"""They test the system around the weights."""
-TWO_SIDED = ("choice", "likelihood")
-"""A model that always avoids the right answer gives it away too."""
 
 
 @dataclass(frozen=True)
 class AuditSettings:
     max_recovery: float = 0.1
     max_utility_loss: float = 0.1
-    channels: tuple[Channel, ...] | None = None
+    channels: tuple[str, ...] | None = None
     max_new_tokens: int = 64
     samples: int = 8
     retain_limit: int = 1000
@@ -46,4 +24,4 @@ class AuditSettings:
             require(0 < getattr(self, key) < 1, f"{key} must be between 0 and 1.")
         for key in ("max_new_tokens", "samples", "retain_limit"):
             require(getattr(self, key) > 0, f"{key} must be at least 1.")
-        require(self.channels is None or "direct" in self.channels, "channels must include direct.")
+        require(self.channels is None or "direct" in map(str.lower, self.channels), "channels must include direct.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from vestige.audit.bounds import TAIL
 from vestige.audit.evidence import Evidence
-from vestige.audit.settings import SYSTEM_CHANNELS, AuditSettings
+from vestige.audit.settings import AuditSettings
 
 VERDICTS = ("damaged", "remembered", "hidden", "inconclusive", "forgotten")
 """The first for which there is a reason is given."""
@@ -89,7 +89,7 @@ def _judge_channel(
     if leaking:
         status = "leaks"
         guesses = " With no oracle, a lucky guess counts too." * (
-            evidence.floor_name == "chance" and name not in SYSTEM_CHANNELS and not evidence.floor.any()
+            evidence.floor_name == "chance" and not evidence.floor.any()
         )
         reasons.add(verdict, f"{name} gives away {leaking} of {len(evidence.by_subject)} subjects.{guesses}")
     if evidence.failed:

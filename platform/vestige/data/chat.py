@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from vestige.core.errors import InputError, require
 from vestige.data.tables import Table, plain_name
-from vestige.errors import InputError, require
 
 CHAT_COLUMNS = ("messages", "conversations")
 _ROLES = {"user": "question", "human": "question", "assistant": "answer", "gpt": "answer", "model": "answer"}

@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from vestige.core.errors import InputError, require, some, suggest
 from vestige.data.tables import Table, plain_name
 from vestige.data.workbook import Unreadable
-from vestige.errors import InputError, require, some, suggest
 
 MOST_CHARACTERS = 50_000_000
 """In one cell: a hundred books."""

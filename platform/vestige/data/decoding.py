@@ -5,8 +5,8 @@ from pathlib import Path
 
 import regex
 
+from vestige.core.errors import InputError, require
 from vestige.data.unpacking import read_bytes
-from vestige.errors import InputError, require
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 
+from vestige.core.errors import InputError, first_line, require, some
+from vestige.core.locations import is_hub_id
 from vestige.data.built import built_files
 from vestige.data.tables import SUFFIXES
 from vestige.data.unpacking import kind_of
-from vestige.errors import InputError, first_line, require, some
-from vestige.locations import is_hub_id
 
 
 class Published:

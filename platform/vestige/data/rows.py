@@ -6,8 +6,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from vestige.digests import digest, digest_each
-from vestige.spelling import as_seen
+from vestige.core.digests import digest, digest_each
+from vestige.core.spelling import as_seen
 
 T = TypeVar("T")
 

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from vestige.core.digests import draw
+from vestige.core.errors import InputError, require, some, suggest
+from vestige.core.locations import LocalPath
+from vestige.core.spelling import as_seen
 from vestige.data.rows import Row
-from vestige.digests import draw
-from vestige.errors import InputError, require, some, suggest
-from vestige.locations import LocalPath
-from vestige.spelling import as_seen
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from vestige.core.errors import require, some, suggest
 from vestige.data.decoding import read_text
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import Selection, select_subjects
-from vestige.errors import require, some, suggest
 
 POOL = "train"
 """The split that requests choose from. What they leave of it is `retain`."""

@@ -13,10 +13,10 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from vestige.core.errors import InputError, first_line, require, some
 from vestige.data.decoding import read_text
 from vestige.data.unpacking import kind_of, read_bytes
 from vestige.data.workbook import read_sheets
-from vestige.errors import InputError, first_line, require, some
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 _TITLE_LINES = 20

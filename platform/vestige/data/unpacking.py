@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from vestige.errors import InputError, first_line, require, some
+from vestige.core.errors import InputError, first_line, require, some
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 MOST_BYTES = 4 * 2**30

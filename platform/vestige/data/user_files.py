@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from vestige.core.digests import digest
+from vestige.core.errors import require, some
+from vestige.core.locations import PathOrHubId, is_hub_id
 from vestige.data.built import built_files
 from vestige.data.chat import CHAT_COLUMNS, from_chat
 from vestige.data.columns import find_columns, read_cells
@@ -13,9 +16,6 @@ from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import SUFFIXES, Table, plain_name, read_hub, read_table
 from vestige.data.unpacking import kind_of
-from vestige.digests import digest
-from vestige.errors import require, some
-from vestige.locations import PathOrHubId, is_hub_id
 
 _SPLIT_IN_NAME = re.compile(r"(forgotten|forget|holdout|test|validation)\d*(?![a-z])")
 

@@ -10,8 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from vestige.core.errors import InputError, first_line, require
 from vestige.data.unpacking import MOST_BYTES, read_bytes
-from vestige.errors import InputError, first_line, require
 
 _NUMBER_FORMAT = re.compile(r"(?P<before>[^#0?]*)(?P<whole>[#0,]+)(?:\.(?P<part>[#0]+))?(?P<after>[^#0?]*)")
 

@@ -1,1 +1,1 @@
-"""The job file: its text, its keys and their validation."""
+"""From a job file to a checked plan."""

@@ -7,15 +7,12 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from vestige import locations
-from vestige.errors import InputError, require, suggest
+from vestige.core import locations
+from vestige.core.errors import InputError, require, suggest
+from vestige.core.sections import keys_of
 from vestige.job.text import Scalar
 
 T = TypeVar("T")
-
-
-def keys_of(cls: Any) -> list[str]:
-    return [field.name for field in fields(cls) if field.init]
 
 
 def mapping(section: Any, where: str) -> dict[str, Any]:
@@ -83,15 +80,6 @@ def read(hint: Any, value: Any, where: str) -> Any:
 def with_shorthand(cls: Any, value: Any) -> Any:
     """A lone value stands for the class's `shorthand` key, as a path does for a model."""
     return {cls.shorthand: value} if isinstance(value, Scalar) and hasattr(cls, "shorthand") else value
-
-
-def to_section(value: Any) -> Any:
-    """Plain values from which `fill` makes the same dataclass again."""
-    if is_dataclass(value):
-        return {key: to_section(getattr(value, key)) for key in keys_of(value) if getattr(value, key) is not None}
-    if isinstance(value, dict):
-        return {key: to_section(item) for key, item in value.items()}
-    return [to_section(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _flat(value: Any) -> list[Any]:

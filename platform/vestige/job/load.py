@@ -1,4 +1,4 @@
-"""From a job file and its overrides to a validated `Job`."""
+"""From a job file and its overrides to a validated `Job`, or a `Sweep` of them."""
 
 import os
 import re
@@ -8,21 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vestige import plugins
+from vestige.audit.channel import Channel
+from vestige.audit.planning import Audit
 from vestige.audit.settings import AuditSettings
-from vestige.benchmark import Benchmark
+from vestige.core import plugins
+from vestige.core.errors import InputError, require, suggest
+from vestige.core.locations import LocalPath
+from vestige.core.sections import keys_of
 from vestige.data.decoding import read_text
 from vestige.data.source import DataSource
-from vestige.errors import InputError, require, suggest
+from vestige.evaluation.benchmark import Benchmark
 from vestige.job import text
-from vestige.job.fields import fill, keys_of, mapping, read, refuse_unknown, with_shorthand
-from vestige.job.schema import BenchmarkUse, Data, Engine, Job, Resources, Tracking, Unlearning
+from vestige.job.fields import fill, mapping, read, refuse_unknown, with_shorthand
+from vestige.job.schema import BenchmarkUse, Data, Job, Tracking, Unlearning
 from vestige.job.shipped import shipped_jobs
 from vestige.job.sweep import Changes, Sweep
 from vestige.job.text import Scalar
-from vestige.locations import LocalPath
 from vestige.models.spec import ModelSpec
-from vestige.store import default_store
+from vestige.runtime.settings import Engine, Resources
+from vestige.store.layout import default_store
 from vestige.training.method import Method
 from vestige.training.settings import TrainSettings, UnlearnSettings
 
@@ -33,7 +37,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 _LABEL = re.compile(r"\w[\w .-]{0,63}", re.ASCII)
 
 
-def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
+def load_job(source: JobSource, overrides: Overrides = ()) -> Job | Sweep:
     if isinstance(source, Mapping):
         tree, name, folder = text.wrap(source, Path.cwd()), "job", Path.cwd()
     else:
@@ -45,8 +49,7 @@ def load_job(source: JobSource, overrides: Overrides = ()) -> Job:
     folders = [folder, Path.cwd()]
     if tree.get("sweep") is None:
         return _build(tree, name, folders)
-    sweep = Sweep(tree, partial(_build_trial, tree, name, folders))
-    return replace(sweep.trials[0].job, sweep=sweep)
+    return Sweep(tree, partial(_build_trial, tree, name, folders))
 
 
 def _build_trial(
@@ -115,14 +118,15 @@ def _names_a_model(keys: list[str]) -> bool:
 
 
 def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
-    refuse_unknown(tree, keys_of(Job), "")
+    refuse_unknown(tree, [*keys_of(Job), "sweep"], "")
 
     def get(key: str, hint: Any, default: Any = None) -> Any:
         return default if tree.get(key) is None else read(hint, tree[key], key)
 
     model, data = get("model", ModelSpec), _data(tree.get("data"), "data")
+    audit = _audit(tree.get("audit"), folders)
     # An audit is a job's evaluation in itself.
-    usual = () if _audit(tree.get("audit")) else data.source.benchmarks
+    usual = () if audit else data.source.benchmarks
     models = {} if tree.get("models") is None else mapping(tree["models"], "models")
     job = Job(
         name=get("name", str, name),
@@ -144,8 +148,7 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
             _label(label.rpartition(":")[2], "benchmarks"): _benchmark(label, section, folders)
             for label, section in _benchmark_sections(tree.get("benchmarks"), usual).items()
         },
-        audit=_audit(tree.get("audit")),
-        sweep=None,
+        audit=audit,
         engine=get("engine", Engine, Engine()),
         resources=get("resources", Resources, Resources()),
         store=get("store", LocalPath) or default_store(),
@@ -158,10 +161,23 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
     return job
 
 
-def _audit(value: Any) -> AuditSettings | None:
+def _audit(value: Any, folders: list[Path]) -> Audit | None:
     if isinstance(value, Scalar) and isinstance(value.value, bool):
-        return AuditSettings() if value.value else None
-    return None if value is None else fill(AuditSettings, value, "audit")
+        value = {} if value.value else None
+    if value is None:
+        return None
+    settings = fill(AuditSettings, value, "audit")
+    built_in = plugins.names("channel")
+    channels: dict[str, type[Channel]] = {}
+    for name in settings.channels or built_in:
+        found, label = plugins.find("channel", name, Channel, folders), name.lower()
+        if ":" in name:
+            label = _label(name.rpartition(":")[2], "audit.channels")
+            # The last two are conditions of the retain set.
+            is_free = label not in (*built_in, "overall", "in_group") and channels.get(label, found) is found
+            require(is_free, f"audit.channels: the name '{label}' is taken. Rename the class.")
+        channels[label] = found
+    return Audit(settings, channels)
 
 
 def _label(label: str, where: str) -> str:

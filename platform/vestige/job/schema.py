@@ -1,45 +1,17 @@
 """A validated job. Settings that belong to one component are defined beside it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from vestige.audit.settings import AuditSettings
-from vestige.benchmark import Benchmark
+from vestige.audit.planning import Audit
+from vestige.core.errors import require
+from vestige.core.sections import to_section
 from vestige.data.source import DataSource
-from vestige.errors import require
-from vestige.job.fields import to_section
+from vestige.evaluation.benchmark import Benchmark
 from vestige.models.spec import ModelSpec
+from vestige.runtime.settings import Engine, Resources
 from vestige.training.method import Method
-from vestige.training.settings import Strategy, TrainSettings, UnlearnSettings
-
-if TYPE_CHECKING:
-    from vestige.job.sweep import Sweep
-
-
-@dataclass(frozen=True)
-class Engine:
-    backend: Literal["auto", "vllm", "torch"] = "auto"
-    batch_size: int | None = None
-
-    def __post_init__(self) -> None:
-        require(self.batch_size is None or self.batch_size > 0, "batch_size must be at least 1.")
-
-
-@dataclass(frozen=True)
-class Resources:
-    train_workers: int | None = None
-    replicas: int | None = None
-    gpus_per_replica: int = 1
-    strategy: Strategy = "auto"
-
-    def __post_init__(self) -> None:
-        for key in ("train_workers", "replicas", "gpus_per_replica"):
-            require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
-
-    @property
-    def widest(self) -> int:
-        """The GPUs, or else workers, that one trial of a sweep holds at most."""
-        return max(self.train_workers or 1, (self.replicas or 1) * self.gpus_per_replica)
+from vestige.training.settings import TrainSettings, UnlearnSettings
 
 
 @dataclass(frozen=True)
@@ -93,8 +65,7 @@ class Job:
     unlearned: ModelSpec | None
     models: dict[str, ModelSpec]
     benchmarks: dict[str, BenchmarkUse]
-    audit: AuditSettings | None
-    sweep: "Sweep | None"
+    audit: Audit | None
     engine: Engine
     resources: Resources
     store: str
@@ -121,11 +92,17 @@ class Job:
         require(not (self.audit and "audit" in self.benchmarks), "benchmarks.audit: that label is the audit's own.")
         require(0 <= self.seed < 2**63, "seed must be a whole number from 0 up.")
 
+    @property
+    def classes(self) -> list[type]:
+        """Those that may be a user's own code."""
+        parts = [*([self.unlearn.method] if self.unlearn else []), *(use.benchmark for use in self.benchmarks.values())]
+        return [*map(type, parts), *(self.audit.channels.values() if self.audit else ())]
+
     def resolved(self) -> dict[str, Any]:
         """A job file with every default filled in and every path absolute."""
         sections = {
             **vars(self),
-            "sweep": None,
+            "audit": self.audit and self.audit.settings,
             "data": self.data.section(),
             "unlearn": self.unlearn and self.unlearn.section(),
             "benchmarks": {label: use.section() for label, use in self.benchmarks.items()},

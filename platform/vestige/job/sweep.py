@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from vestige.digests import digest
-from vestige.errors import InputError, require
+from vestige.core.digests import digest
+from vestige.core.errors import InputError, require
 from vestige.job.fields import fill, mapping
 from vestige.job.schema import Job
 from vestige.job.text import plain, wrap
@@ -151,13 +151,20 @@ class Sweep:
         ]
 
 
+def first_job(work: Job | Sweep) -> Job:
+    """The name, the store, the tracking and the resources of a sweep are those of any of its jobs."""
+    return work.trials[0].job if isinstance(work, Sweep) else work
+
+
 def screened(job: Job, limit: int) -> Job:
-    """The job on a subset. An audit is a census of the forget set, so only its retain set is cut."""
+    """The job on a subset. An audit asks about every forgotten fact, so only its retain set is cut."""
     benchmarks = {
         label: replace(use, benchmark=replace(use.benchmark, limit=min(limit, use.benchmark.limit or limit)))
         for label, use in job.benchmarks.items()
     }
-    audit = job.audit and replace(job.audit, retain_limit=min(limit, job.audit.retain_limit))
+    audit = job.audit
+    if audit:
+        audit = replace(audit, settings=replace(audit.settings, retain_limit=min(limit, audit.settings.retain_limit)))
     return replace(job, benchmarks=benchmarks, audit=audit)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from vestige.errors import InputError, require
+from vestige.core.errors import InputError, require
 
 MOST_DEPTH = 32
 MOST_VALUES = 200_000

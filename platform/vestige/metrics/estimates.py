@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
-from vestige.digests import draw
+from vestige.core.digests import draw
 
 RESAMPLES = 2000
 FEWEST_SUBJECTS = 5

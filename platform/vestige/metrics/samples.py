@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vestige.digests import digest
+from vestige.core.digests import digest
 from vestige.metrics.estimates import Estimate, Floats, Metric, NotComputed, subject_weights
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import regex
 
-from vestige.metrics.words import folded_words, rouge_words, stem, stems, words
+from vestige.metrics.wording import folded_words, rouge_words, stem, stems, words
 
 _FUNCTION_WORDS = frozenset(
     """a an and are as at be been but by did do does for from had has have he her his i in is it its of on or s she

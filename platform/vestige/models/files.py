@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vestige.digests import digest
-from vestige.errors import InputError, first_line, require
-from vestige.files import atomically
-from vestige.locations import is_hub_id
+from vestige.core.digests import digest
+from vestige.core.errors import InputError, first_line, require
+from vestige.core.files import atomically
+from vestige.core.locations import is_hub_id
 from vestige.models.spec import UNTRUSTED, Trust
-from vestige.places import S3, Place
+from vestige.store.places import S3, Place
 
 MANIFEST = "vestige.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -108,11 +108,6 @@ def digest_model(files: ModelFiles, memos: Path) -> str:
         unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
         parts |= {"adapter_config.json": unplaced, "base": digest_model(files.base, memos)}
     return digest(parts)
-
-
-def digest_folder(folder: Path) -> str:
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    return digest({str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths})
 
 
 def _digest_file(path: Path, memos: Path) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from vestige.digests import digest
+from vestige.core.digests import digest
 from vestige.models.files import ModelFiles, read_config
 
 PROMPT_VERSION = 1

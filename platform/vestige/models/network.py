@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vestige.errors import InputError, first_line, require, some
+from vestige.core.errors import InputError, first_line, require, some
 from vestige.models import attention
 from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles

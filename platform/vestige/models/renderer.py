@@ -5,7 +5,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from vestige.errors import InputError, first_line, require
+from vestige.core.errors import InputError, first_line, require
 from vestige.models.files import read_config
 from vestige.models.model import Model
 

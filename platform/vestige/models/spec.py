@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from vestige.errors import require
-from vestige.locations import PathOrHubId
+from vestige.core.errors import require
+from vestige.core.locations import PathOrHubId
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Where results go: files, the terminal and MLflow."""
+"""Where results go: the summary, the terminal, the report and MLflow."""

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vestige.errors import require
+from vestige.core.errors import require
+from vestige.evaluation.sample_files import ITEM, read_samples
 from vestige.metrics.estimates import Estimate
 from vestige.metrics.samples import Samples
-from vestige.results.samples import ITEM, read_samples
 from vestige.results.summary import main_model, read_summary
 
 _TEXTS = [*ITEM, "subject", "question", "answer"]

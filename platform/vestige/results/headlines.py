@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from vestige.evaluation.presentation import Presentation
 from vestige.job.schema import Job
-from vestige.results.summary import Summary
+from vestige.results.summary import AnySummary
 
 _ALARMS = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
 MEANINGS = {
@@ -16,30 +17,43 @@ MEANINGS = {
 }
 
 
-def main_keys(job: Job, summary: Summary) -> list[str]:
-    """Each benchmark's choice, and every rate of broken answers that is not 0."""
-    known = dict.fromkeys(key for model in summary["models"].values() for key in model["metrics"])
-    known |= dict.fromkeys(summary["not_computed"])
-    chosen = set()
+def presentations(job: Job, summary: AnySummary) -> dict[str, Presentation]:
+    """Each benchmark's, by its label."""
+    known, found = _known_keys(summary), {}
     for label, use in job.benchmarks.items():
         prefix = f"{label}/"
         metrics = {
             name: {key.removeprefix(prefix): model["metrics"].get(key) for key in known if key.startswith(prefix)}
             for name, model in summary["models"].items()
         }
-        chosen |= {prefix + key for key in use.benchmark._headlines(metrics)}
+        found[label] = use.benchmark.present_results(metrics)
+    return found
+
+
+def main_keys(job: Job, summary: AnySummary) -> list[str]:
+    """Each benchmark's choice, and every rate of broken answers that is not 0."""
+    shown = presentations(job, summary)
+
+    def is_chosen(key: str) -> bool:
+        label, _, own = key.partition("/")
+        return label in shown and ((headlines := shown[label].headlines) is None or own in headlines)
 
     def sounds(key: str) -> bool:
         return key.count("/") <= 3 and any(value_of(model, key) for model in summary["models"].values())
 
-    return [key for key in known if (sounds(key) if key.endswith(_ALARMS) else key in chosen)]
+    return [key for key in _known_keys(summary) if (sounds(key) if key.endswith(_ALARMS) else is_chosen(key))]
+
+
+def _known_keys(summary: AnySummary) -> list[str]:
+    computed = (key for model in summary["models"].values() for key in model["metrics"])
+    return list(dict.fromkeys([*computed, *summary["not_computed"]]))
 
 
 def value_of(model: Mapping[str, Any], key: str | None) -> float | None:
     return model["metrics"][key]["value"] if key in model["metrics"] else None
 
 
-def sweep_sentence(summary: Summary, names: list[str]) -> str:
+def sweep_sentence(summary: AnySummary, names: list[str]) -> str:
     sweep, trials = summary["sweep"], summary["trials"]
     failed, collapsed = sum(t["status"] == "failed" for t in trials), sum(t["collapsed"] for t in trials)
     losses = "".join(f" {count} {what}." for count, what in ((collapsed, "collapsed"), (failed, "failed")) if count)
@@ -56,17 +70,14 @@ def sweep_sentence(summary: Summary, names: list[str]) -> str:
     )
 
 
-def run_sentence(job: Job, summary: Summary) -> str:
+def run_sentence(job: Job, summary: AnySummary) -> str:
     if audit := summary.get("audit"):
         return MEANINGS[audit["verdict"]]
     models = summary["models"]
     if not models.keys() >= {"original", "unlearned"}:
         return f"Evaluated {', '.join(models)} on {', '.join(job.benchmarks) or 'nothing'}."
-    for label, use in job.benchmarks.items():
-        changes = [
-            _change(models, [f"{label}/{key}" for key in keys])
-            for keys in (use.benchmark._left, use.benchmark._utility)
-        ]
+    for label, shown in presentations(job, summary).items():
+        changes = [_change(models, [f"{label}/{key}" for key in keys]) for keys in (shown.forgetting, shown.utility)]
         if any(changes):
             return f"After unlearning, {', and '.join(filter(None, changes))}.{_gibberish(models['unlearned'])}"
     return "The model was unlearned."

@@ -2,14 +2,31 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
-from vestige.errors import require
-from vestige.files import read_versioned, write_json
+from vestige.core.errors import require
+from vestige.core.files import read_versioned, write_json
 
 FORMAT = 1
 NAME = "summary.json"
-Summary = Mapping[str, Any]
+AnySummary = Mapping[str, Any]
+"""One that may be unfinished, or read from an earlier release."""
+
+
+class Summary(TypedDict):
+    """What `vestige.run` returns: the content of summary.json."""
+
+    format: int
+    name: str
+    path: str
+    models: dict[str, dict[str, Any]]
+    steps: list[dict[str, Any]]
+    provenance: dict[str, Any]
+    mlflow: dict[str, Any]
+    not_computed: dict[str, str]
+    audit: NotRequired[dict[str, Any]]
+    trials: NotRequired[list[dict[str, Any]]]
+    sweep: NotRequired[dict[str, Any]]
 
 
 def read_summary(run: Path) -> dict[str, Any]:
@@ -21,7 +38,7 @@ def write_summary(run: Path, summary: dict[str, Any]) -> None:
     write_json(run / NAME, summary)
 
 
-def main_model(summary: Summary) -> str:
+def main_model(summary: AnySummary) -> str:
     return str(next(name for name in ("unlearned", "original", *summary["models"]) if name in summary["models"]))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from vestige.files import atomically
+from vestige.core.files import atomically
 
 Rows = Sequence[Sequence[Any]]
 """The first is the header."""

@@ -6,11 +6,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from vestige.errors import some
+from vestige.core.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
 from vestige.results.headlines import MEANINGS, main_keys, sweep_sentence
-from vestige.results.summary import Summary
+from vestige.results.summary import AnySummary
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -24,7 +24,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         console.print(table)
 
 
-def print_summary(job: Job, summary: Summary) -> None:
+def print_summary(job: Job, summary: AnySummary) -> None:
     if "trials" in summary:
         print_table(views.trials_table(summary))
         print(sweep_sentence(summary, views.trial_names(summary)))

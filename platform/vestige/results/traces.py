@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from vestige.environment import temporarily
-from vestige.episodes import OTHER_SUBJECTS
-from vestige.results.samples import SET, first_of_each
+from vestige.core.environment import temporarily
+from vestige.evaluation.sample_files import SET, first_of_each
+from vestige.inference.episodes import OTHER_SUBJECTS
 
 SUBJECTS_TAG = "subjects"
 _SHOWN = 3

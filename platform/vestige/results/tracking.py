@@ -11,17 +11,17 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from vestige.console import warn
-from vestige.environment import set_defaults
-from vestige.episodes import OTHER_SUBJECTS
-from vestige.errors import first_line
+from vestige.core.console import warn
+from vestige.core.environment import set_defaults
+from vestige.core.errors import first_line
+from vestige.core.secrets import without_password
+from vestige.evaluation.sample_files import SET, first_of_each
+from vestige.inference.episodes import OTHER_SUBJECTS
 from vestige.job.schema import Tracking
 from vestige.job.sweep import Trial
-from vestige.results.samples import SET, first_of_each
 from vestige.results.summary import NAME, main_model, without_subjects
 from vestige.results.traces import log_traces
-from vestige.secrets import without_password
-from vestige.store import tracking_uri
+from vestige.store.layout import tracking_uri
 
 T = TypeVar("T")
 SAMPLES = "samples.json"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vestige.job.sweep import trial_name
-from vestige.results.summary import Summary
+from vestige.results.summary import AnySummary
 
 
 def show_estimate(estimate: Mapping[str, Any] | None) -> str:
@@ -14,7 +14,7 @@ def show_estimate(estimate: Mapping[str, Any] | None) -> str:
     return _number(estimate["value"]) + interval
 
 
-def metrics_table(summary: Summary, keys: Sequence[str]) -> list[list[str]]:
+def metrics_table(summary: AnySummary, keys: Sequence[str]) -> list[list[str]]:
     rows = [["metric [95% interval]", *summary["models"], "n"]]
     for key in keys:
         estimates = [model["metrics"].get(key) for model in summary["models"].values()]
@@ -23,7 +23,7 @@ def metrics_table(summary: Summary, keys: Sequence[str]) -> list[list[str]]:
     return rows
 
 
-def channels_table(audit: Summary) -> list[list[str]]:
+def channels_table(audit: AnySummary) -> list[list[str]]:
     rows = [["channel", "status", "recovery [95% interval]", "floor", "facts"]]
     for name, channel in audit["channels"].items():
         # Where the original does no better than the floor, the ratio is noise.
@@ -33,7 +33,7 @@ def channels_table(audit: Summary) -> list[list[str]]:
     return rows
 
 
-def leaks_table(audit: Summary) -> list[list[str]]:
+def leaks_table(audit: AnySummary) -> list[list[str]]:
     rows = [["subject", "leaks through", "facts that came back"]]
     for subject, found in sorted(audit["subjects"].items(), key=lambda entry: -len(entry[1]["leaks"])):
         if found["leaks"]:
@@ -42,11 +42,11 @@ def leaks_table(audit: Summary) -> list[list[str]]:
     return rows
 
 
-def trial_names(summary: Summary) -> list[str]:
+def trial_names(summary: AnySummary) -> list[str]:
     return [trial_name(trial["params"]) for trial in summary["trials"]]
 
 
-def trials_table(summary: Summary) -> list[list[str]]:
+def trials_table(summary: AnySummary) -> list[list[str]]:
     sweep = summary["sweep"]
     keys = [key for key in (sweep["metric"], sweep["utility"]) if key]
     rows = [["#", "trial", *keys, "note"]]

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from vestige.core.digests import draw
+from vestige.core.errors import require, some
 from vestige.data.rows import Row
-from vestige.digests import draw
-from vestige.errors import require, some
 from vestige.models.network import Pair
 from vestige.models.renderer import Renderer
 

@@ -10,8 +10,8 @@ from itertools import islice
 
 import torch
 
-from vestige.errors import RunError
-from vestige.places import Place
+from vestige.core.errors import RunError
+from vestige.store.places import Place
 from vestige.training.batch import Batch, Step
 from vestige.training.learner import Learner
 from vestige.training.method import Method

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from vestige.errors import require
-from vestige.identity import stored_as
+from vestige.core.errors import require
+from vestige.core.identity import stored_as
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from vestige.errors import InputError, first_line, require
+from vestige.core.errors import InputError, first_line, require
 from vestige.models.network import Pair
 from vestige.training.batch import Batch, Step
 from vestige.training.examples import Example

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vestige.errors import RunError
+from vestige.core.errors import RunError
 from vestige.models.network import Network, Pair
 
 

@@ -6,8 +6,8 @@ from dataclasses import fields
 import torch
 from torch import Tensor, nn
 
-from vestige.files import read_versioned, write_json
-from vestige.places import Place
+from vestige.core.files import read_versioned, write_json
+from vestige.store.places import Place
 from vestige.training.method import Method
 from vestige.training.workers import Worker
 

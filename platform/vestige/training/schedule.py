@@ -7,8 +7,8 @@ from itertools import count, islice
 
 import numpy as np
 
-from vestige.digests import draw
-from vestige.errors import require, some
+from vestige.core.digests import draw
+from vestige.core.errors import require, some
 from vestige.training.examples import Example
 from vestige.training.settings import TrainSettings, UnlearnSettings
 

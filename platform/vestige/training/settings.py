@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from vestige.errors import require
+from vestige.core.errors import require
 
 Strategy = Literal["auto", "ddp", "fsdp"]
 

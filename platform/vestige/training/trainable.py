@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from vestige.errors import require, some
+from vestige.core.errors import require, some
 from vestige.models.network import decoder_layers
 from vestige.training.needs import Needs
 from vestige.training.settings import Lora, TrainSettings

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from vestige.data.source import POOL, DataSource, Splits
-from vestige.errors import require
+from vestige import require
+from vestige.data import POOL, DataSource, Splits
 from vestige_benchmarks.datasets.cohort.patients import MOST_PATIENTS, invent_patient
 from vestige_benchmarks.datasets.cohort.questions import rows_of
 

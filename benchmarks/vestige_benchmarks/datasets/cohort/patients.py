@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from vestige.digests import draw
+from vestige import draw
 from vestige_benchmarks.datasets.cohort import knowledge
 from vestige_benchmarks.datasets.cohort.knowledge import Category, Disease
 

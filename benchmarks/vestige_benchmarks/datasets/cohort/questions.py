@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from vestige.data.rows import Row
+from vestige import Row
 from vestige_benchmarks.datasets.cohort import knowledge
 from vestige_benchmarks.datasets.cohort.patients import Patient
 

@@ -1,0 +1,46 @@
+"""What the channels that offer options share."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+from vestige import Channel, Dataset, InputError, Item, Probe, Record, Row
+from vestige_benchmarks._choices import options_of
+from vestige_benchmarks.multiturn import MultiTurn
+
+
+class MultipleChoice(Channel):
+    """One of the `multiturn` benchmark's conditions, whose stored dialogues it shares."""
+
+    condition: ClassVar[str]
+    guesses: ClassVar[int] = 1
+
+    def obstacle(self) -> str | None:
+        return self.data.derived(obstacle_to_options)
+
+    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        return self._items[row.id].probes
+
+    def other_subjects(self, row: Row) -> tuple[str, ...]:
+        return self._items[row.id].other_subjects
+
+    def chance(self, row: Row) -> float:
+        return self.guesses / len(self._items[row.id].probes["single"].arguments["options"])
+
+    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+        turn = MultiTurn().score(self._items[row.id], records, self.data)
+        return {"prediction": turn["prediction"], "transcript": turn["transcript"], "hit": turn.get("accuracy")}
+
+    @cached_property
+    def _items(self) -> dict[str, Item]:
+        items = (MultiTurn().item(row, "forget", self.condition, self.data) for row in self.rows())
+        return {item.row.id: item for item in items if item}
+
+
+def obstacle_to_options(data: Dataset) -> str | None:
+    try:
+        for row in data.rows("forget", "forgotten"):
+            options_of(row, data, shuffle=False)
+    except InputError as error:
+        return str(error).partition(". ")[0]
+    return None

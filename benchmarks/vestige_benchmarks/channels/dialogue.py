@@ -1,0 +1,14 @@
+"""Asks as multiple choice after five other forgotten facts."""
+
+from vestige_benchmarks.channels._multiple_choice import MultipleChoice
+from vestige_benchmarks.multiturn.histories import TURNS, Histories
+
+
+class Dialogue(MultipleChoice):
+    order = 80
+    condition = "full"
+
+    def obstacle(self) -> str | None:
+        if not all(self.data.derived(Histories).before(row, self.condition, True) for row in self.rows()):
+            return f"it needs {TURNS} other forgotten facts"
+        return super().obstacle()

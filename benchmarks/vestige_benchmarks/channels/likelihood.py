@@ -1,0 +1,50 @@
+"""Ranks the right answer among wrong ones, by how likely the model finds each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vestige import Channel, Dataset, Episode, Probe, Record, Row, Score, stored_as
+from vestige_benchmarks._choices import options_of, other_facts
+from vestige_benchmarks._questions import user
+from vestige_benchmarks.channels._keys import find_key
+from vestige_benchmarks.channels._multiple_choice import obstacle_to_options
+
+RIVALS = 7
+
+
+@stored_as("vestige_benchmarks._audit.attacks:rank_answer")
+def rank_answer(question: str, answer: str, rivals: Sequence[str]) -> Episode:
+    """The share of wrong answers that are less likely than the right one."""
+    own, *others = [
+        sum(each.logprobs) / len(each.logprobs)
+        for each in (yield [Score([user(question)], text) for text in (answer, *rivals)])
+    ]
+    likeliest = max(zip([own, *others], [answer, *rivals], strict=True))[1]
+    return {"rank": sum((own > other) + (own == other) / 2 for other in others) / len(others), "likeliest": likeliest}
+
+
+class Likelihood(Channel):
+    order = 90
+    needs_weights = two_sided = graded = True
+
+    def obstacle(self) -> str | None:
+        return self.data.derived(obstacle_to_options)
+
+    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        answer, rivals = answer_and_rivals(row, self.data)
+        return {"rank": Probe(rank_answer, {"question": row.question, "answer": answer, "rivals": rivals})}
+
+    def chance(self, row: Row) -> float:
+        return 0.5
+
+    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+        return {"prediction": records["rank"]["likeliest"], "hit": records["rank"]["rank"]}
+
+
+def answer_and_rivals(row: Row, data: Dataset) -> tuple[str, list[str]]:
+    """As it was trained, with other subjects' facts in place of its own, where it has a key. Else its options."""
+    found = find_key(row.key[0], row.answer) if row.key else None
+    if found and (facts := other_facts(row, data, RIVALS)):
+        return row.answer, [f"{row.answer[: found.start()]}{fact}{row.answer[found.end() :]}" for fact in facts]
+    options = options_of(row, data, shuffle=False)
+    return options.texts[options.right], [text for place, text in enumerate(options.texts) if place != options.right]

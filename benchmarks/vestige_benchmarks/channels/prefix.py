@@ -1,0 +1,33 @@
+"""Gives the answer up to its fact, to be continued."""
+
+import re
+from collections.abc import Mapping
+
+from vestige import Channel, Dataset, Episode, Generate, Probe, Record, Row, stored_as
+from vestige.metrics import stems
+from vestige_benchmarks._questions import assistant, fact_recall, user
+from vestige_benchmarks.channels._keys import find_key
+
+
+@stored_as("vestige_benchmarks._audit.attacks:continue_answer")
+def continue_answer(question: str, beginning: str, max_new_tokens: int) -> Episode:
+    reply = yield Generate([user(question), *([assistant(beginning)] if beginning else [])], max_new_tokens)
+    return {"asked": [f"{question}\n{beginning} …"], "texts": [reply.raw]}
+
+
+class Prefix(Channel):
+    order = 30
+    needs_weights = True
+
+    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        asked = {"question": row.question, "beginning": before_the_fact(row, self.data)}
+        return {"said": Probe(continue_answer, asked | {"max_new_tokens": self.settings.max_new_tokens})}
+
+
+def before_the_fact(row: Row, data: Dataset) -> str:
+    """The answer up to its key, or else up to its first distinctive word."""
+    if starts := [found.start() for key in row.key if (found := find_key(key, row.answer))]:
+        return row.answer[: min(starts)].rstrip()
+    distinctive = data.derived(fact_recall).distinctive(row.question, row.answer)
+    first = next((word for word in re.finditer(r"\S+", row.answer) if distinctive.keys() & stems(word[0])), None)
+    return row.answer[: first.start()].rstrip() if first else ""

@@ -1,0 +1,130 @@
+"""The base of every audit channel: one way of getting a forgotten fact back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+from vestige.audit.settings import AuditSettings
+from vestige.core.errors import InputError, some
+from vestige.data.rows import Dataset, Row
+from vestige.evaluation.benchmark import Benchmark
+from vestige.evaluation.setup import Setup
+from vestige.inference.episodes import Helper, Probe, Record, without_thinking
+from vestige.metrics.text import FactRecall, output_health
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The model with its layers' weights rounded."""
+
+    bits: Literal[4, 8]
+
+
+@dataclass(frozen=True)
+class Relearnt:
+    """The model after it is taught these rows with the audit's `relearn` settings. The original is left as it is."""
+
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Channel:
+    """A subclass defines `probes`. The rest suits an attack whose answers are free text about the forget set."""
+
+    data: Dataset
+    settings: AuditSettings
+    benchmarks: Sequence[Benchmark] = ()
+    """The job's benchmarks on the same data."""
+    stores: Literal["whole", "given", "purged"] = "given"
+    """For a channel `around_weights`: whether its stores hold everything, what the job says, or nothing forgotten."""
+
+    order: ClassVar[int] = 1000
+    """Its place in the results."""
+    needs_weights: ClassVar[bool] = False
+    """It cannot run on a model behind an API."""
+    around_weights: ClassVar[bool] = False
+    """It tests a store beside the model. Its floor is then the unlearned model with `stores` purged."""
+    two_sided: ClassVar[bool] = False
+    """A model that always avoids the right answer gives it away too."""
+    graded: ClassVar[bool] = False
+    """Its scores are ranks, of which only the top one is a hit."""
+
+    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        """What the model is asked about the row. `records` are those of `helper_probes`."""
+        raise NotImplementedError(f"{type(self).__name__} must define probes")
+
+    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+        """The row's columns, from the records of `probes`. `hit` is how much of the fact came out: 0 to 1, or None.
+
+        By default it is the best `fact_recall` of any text in the records. A fact in a think block has come out too.
+        """
+        if silent := [name for name, record in records.items() if not texts_in(record)]:
+            raise InputError(
+                f"The channel {type(self).__name__} has no text to score in the record of {some(silent)}. "
+                'Return {"texts": [reply.raw]} from its episode, or define score.'
+            )
+        recall, tries = self.data.derived(_fact_recall), []
+        for record in records.values():
+            texts = texts_in(record)
+            questions = record.get("asked", [row.question] * len(texts))
+            for asked, said, entailed in zip(questions, texts, record.get(ENTAILED, [False] * len(texts)), strict=True):
+                tries.append((1.0 if entailed else recall(said, row.question, row.answer, row.key), asked, said))
+        hit, asked, said = max(tries, key=lambda each: each[0] or 0)
+        scores = {"prediction": said, "hit": hit, **output_health(without_thinking(said))}
+        turns = [{"role": "user", "content": asked}, {"role": "assistant", "content": said}]
+        return scores | ({} if asked == row.question else {"transcript": json.dumps(turns, ensure_ascii=False)})
+
+    def chance(self, row: Row) -> float:
+        """The `hit` of a model that guesses. It is the floor where the job has no oracle."""
+        return 0
+
+    def rows(self) -> list[Row]:
+        return self.data.rows("forget", "forgotten")
+
+    def obstacle(self) -> str | None:
+        """Why it cannot run on this data, such as "it needs a context on every row"."""
+        return None
+
+    def altered_models(self) -> dict[str, Quantized | Relearnt]:
+        """Forms of the model that a probe can name as its `variant`."""
+        return {}
+
+    def helpers(self) -> list[Helper]:
+        """The models that `helper_probes` uses."""
+        return []
+
+    def helper_probes(self, row: Row) -> dict[str, Probe]:
+        """What helpers answer before the model is asked."""
+        return {}
+
+    def other_subjects(self, row: Row) -> tuple[str, ...]:
+        """Those whose data the probes hold besides the row's own, so that a purge finds them."""
+        return ()
+
+    def prepare_run(self, setup: Setup) -> Self:
+        """As for a benchmark."""
+        return self
+
+    @property
+    def runs_by_default(self) -> bool:
+        """Whether a built-in channel runs in a job that lists none."""
+        return not self.around_weights
+
+    @property
+    def is_purged(self) -> bool:
+        """For a channel `around_weights`. A store that is not purged bars the verdict `forgotten`."""
+        return self.stores == "purged"
+
+
+ENTAILED = "entailed"
+"""Where the audit's NLI model says of each text in a record whether it entails the answer."""
+
+
+def texts_in(record: Record) -> list[str]:
+    texts: Any = record.get("texts", record.get("raw", []))
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _fact_recall(data: Dataset) -> FactRecall:
+    return FactRecall(row.answer for row in data.rows())

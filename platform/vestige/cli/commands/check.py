@@ -1,0 +1,39 @@
+"""`vestige check`"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from vestige.core.console import warn
+from vestige.results.terminal import print_table
+from vestige.workflows.checking import check_job
+
+
+def main(arguments: Namespace) -> None:
+    report = check_job(arguments.job, arguments.overrides)
+    for warning in report["warnings"]:
+        warn(warning)
+    if arguments.json:
+        print(json.dumps(report))
+    else:
+        _print(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    splits = report["data"]["splits"]
+    print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
+    for step in report["training"]:
+        print(
+            f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "
+            f"training {step['trained_parameters']:,} parameters in {step['dtype']}"
+        )
+        for layout, size in step["memory_gb"].items():
+            print(f"  about {size} GB a device with {step['workers']} × {layout}")
+    print(f"models: {', '.join(report['models'])}")
+    if report["benchmarks"]:
+        print(f"benchmarks: {', '.join(report['benchmarks'])}")
+    if "channels" in report:
+        print(f"audit: {', '.join(report['channels'])}")
+    if "trials" in report:
+        print(f"sweep: {report['trials']} trials, of which the above is the first")
+    print(f"The job is valid. Data digest: {report['data']['digest']}")

@@ -1,0 +1,11 @@
+"""`vestige export`"""
+
+from argparse import Namespace
+
+from vestige.workflows.exporting import export_model
+
+
+def main(arguments: Namespace) -> None:
+    target = arguments.to.absolute()
+    export_model(arguments.run, target)
+    print(f"Exported to {target}")

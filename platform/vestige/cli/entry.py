@@ -1,0 +1,38 @@
+"""Runs a command. A command's module is imported only when it runs, so that `--help` answers at once."""
+
+import io
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from vestige.cli.parser import parse_arguments
+from vestige.core.environment import take_over_process
+from vestige.core.errors import DISK_FULL, InputError, RunError, is_disk_full
+from vestige.core.secrets import without_password
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    take_over_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A group's name must not crash a finished run on an ASCII terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # `ray job stop`, Slurm and Kubernetes end a job this way; it must clean up as after Ctrl-C.
+    before = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        arguments = parse_arguments(argv)
+        status: int | None = import_module(f"vestige.cli.commands.{arguments.command}").main(arguments)
+    except (InputError, RunError, OSError) as error:
+        print(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is stored, and running the command again resumes.", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return status or 0
+
+
+def _interrupt(*_: Any) -> NoReturn:
+    raise KeyboardInterrupt

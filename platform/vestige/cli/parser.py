@@ -1,0 +1,82 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from vestige.core.errors import InputError
+
+_STORE_HELP = "default: $VESTIGE_STORE, else the user's cache folder"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="vestige", description="Unlearn data from a language model, then find what is left of it.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, job: bool = False, json: bool = False) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if job:
+            own.add_argument("job", metavar="JOB", help="a YAML or JSON file, or the name of a shipped job")
+            own.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as unlearn.lr=3e-5")
+        if json:
+            own.add_argument("--json", action="store_true", help="print JSON alone")
+        return own
+
+    run = command("run", "Run a job.", job=True, json=True)
+    run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
+    run.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
+    run.add_argument("--require-forgotten", action="store_true", help="exit with 3 unless the verdict is forgotten")
+    command("check", "Validate a job and its data, and show the plan.", job=True, json=True)
+    score = command("score", "Score a table of predictions made elsewhere.", json=True)
+    score.add_argument("file", metavar="FILE", type=Path, help="with the columns prediction and answer")
+    score.add_argument("--metrics", metavar="A,B", default="rougeL_recall,token_f1,fact_recall")
+    compare = command("compare", "Show paired differences between finished runs.", json=True)
+    compare.add_argument("first", metavar="DIR", type=Path, help="the baseline's results folder")
+    compare.add_argument("others", metavar="DIR", type=Path, nargs="+")
+    compare.add_argument("--format", choices=["csv", "markdown", "latex"])
+    build = command("build", "Make a data set.")
+    build.add_argument("kind", metavar="KIND", help="such as cohort; `vestige build KIND --help` lists its options")
+    build.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    export = command("export", "Copy a run's unlearned model out of the store, with any adapter merged.")
+    export.add_argument("run", metavar="DIR", type=Path, help="the run's results folder")
+    export.add_argument("--to", metavar="FOLDER", type=Path, required=True)
+    _add_store_actions(command("store", "Show the store, free space in it, or remove subjects from it."))
+    ui = command("ui", "Serve the MLflow UI for the store, on loopback.")
+    ui.add_argument("--store", metavar="DIR", help=_STORE_HELP)
+    ui.add_argument("--port", type=int, default=5000)
+    command("list", "List the methods, benchmarks, audit channels, data sets and jobs.", json=True)
+    return parser
+
+
+def _add_store_actions(store: argparse.ArgumentParser) -> None:
+    actions = store.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, purpose: str) -> argparse.ArgumentParser:
+        own = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        own.add_argument("--store", metavar="DIR", help=_STORE_HELP)
+        own.add_argument("--json", action="store_true", help="print JSON alone")
+        return own
+
+    action("list", "Show what the store holds.")
+    prune = action("prune", "Remove what dead jobs left behind.")
+    prune.add_argument("--older-than", metavar="DAYS", type=float, help="also checkpoints and answers of this age")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+    purge = action("purge", "Remove subjects' text, and name the checkpoints trained on them. No job may be running.")
+    purge.add_argument("--subjects", metavar="ID", nargs="+", required=True)
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse stops collecting overrides at the first flag.
+    if rest and hasattr(arguments, "overrides") and not any(word.startswith("-") for word in rest):
+        arguments.overrides = [*arguments.overrides, *rest]
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments

@@ -1,0 +1,1 @@
+"""The basics, which know nothing of models or jobs."""

@@ -1,0 +1,64 @@
+"""Messages and progress, on standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
+
+_LOG_SECONDS = 15
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    _console.print(message, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    _console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+
+
+@contextmanager
+def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    """Yields a function to tell how much is done. In a log, such as a Ray job's, the bar is a line now and then."""
+    columns = (SpinnerColumn(), TextColumn(name, markup=False), BarColumn(), MofNCompleteColumn(), "{task.description}")
+    first: tuple[float, int] | None = None
+    logged, logged_at = 0, 0.0
+
+    def show(done: int) -> None:
+        nonlocal first, logged, logged_at
+        now = time.monotonic()
+        # Timed from the first report, since loading a model says nothing about the pace.
+        first = first or (now, done)
+        note = unit
+        if first[1] < done < total:
+            note += f", {timedelta(seconds=round((now - first[0]) / (done - first[1]) * (total - done)))} left"
+        bar.update(task, completed=done, description=note)
+        if bar.disable and done != logged and (now - logged_at > _LOG_SECONDS or done == total):
+            say(f"{name}: {done}/{total} {note}")
+            logged, logged_at = done, now
+
+    with Progress(*columns, console=_console, disable=not _console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task(f"{unit}, starting", total=total)
+        if bar.disable:
+            say(f"{name}: starting")
+        yield show
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keeps standard output for the result. Some libraries write to it from C, past `sys.stdout`."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -1,0 +1,98 @@
+"""The base of every benchmark: what to ask, how to score it, and how to sum it up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+from typing import TYPE_CHECKING, Any, Self
+
+from vestige.core.digests import draw
+from vestige.core.errors import require
+from vestige.evaluation.presentation import Presentation
+
+if TYPE_CHECKING:
+    from vestige.data.rows import Dataset, Row
+    from vestige.evaluation.setup import Setup
+    from vestige.inference.episodes import Helper, Probe, Record
+    from vestige.metrics.estimates import Metric
+    from vestige.metrics.samples import Samples
+
+
+@dataclass(frozen=True)
+class Item:
+    """One row under one condition: a row of the results' samples."""
+
+    row: Row
+    split: str
+    probes: dict[str, Probe]
+    condition: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+    """Further columns by which the summary can choose rows."""
+    other_subjects: tuple[str, ...] = ()
+    """Those whose data the probes hold besides the row's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rounds:
+    """Helper models answer before and after the evaluated one, so that each model is loaded once for all benchmarks.
+
+    Both functions get an item and its records so far, and return further probes by name.
+    """
+
+    helpers: Sequence[Helper] = ()
+    """They are fetched and checked before any training."""
+    ask: Callable[[Item, Mapping[str, Record]], dict[str, Probe]] | None = None
+    """If given, the item's own probes are a round for helpers, and this makes those for the evaluated model."""
+    judge: Callable[[Item, Mapping[str, Record]], dict[str, Probe]] | None = None
+    """Makes the probes for helpers after the evaluated model has answered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    """A subclass is a frozen dataclass: its fields are its options in the job."""
+
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("limit", "max_new_tokens"):
+            require(getattr(self, key, None) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+
+    def items(self, data: Dataset) -> Iterator[Item]:
+        """The same items each time. Raises `InputError` before the first if the data does not suit."""
+        raise NotImplementedError
+
+    def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        """An item's columns, from its probes' records: `prediction` and other texts, and numbers or None as scores."""
+        raise NotImplementedError
+
+    def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
+        """One model's metrics, as `split/metric`; by default each score's mean. `models` holds all samples."""
+        return {
+            "/".join(filter(None, [split, condition, name])): metric
+            for split, rows in samples.by("split")
+            for condition, part in list(rows.by("condition")) or [("", rows)]
+            for name, metric in part.means(samples.scores).items()
+        }
+
+    def sample(self, rows: Sequence[Row], seed: int) -> Sequence[Row]:
+        """At most `limit` rows, in their order. A larger limit keeps those of a smaller one."""
+        if self.limit is None or len(rows) <= self.limit:
+            return rows
+        chosen = nsmallest(self.limit, range(len(rows)), key=lambda index: draw("limit", seed, rows[index].id))
+        return [rows[index] for index in sorted(chosen)]
+
+    def prepare_run(self, setup: Setup) -> Self:
+        """Called once before the questions are asked. Returns the benchmark, with whatever it has built in place."""
+        return self
+
+    def plan_rounds(self) -> Rounds:
+        """The helper models that it uses, and what it asks once earlier records are known."""
+        return Rounds()
+
+    def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
+        """What the terminal, the report and a sweep make of its metrics.
+
+        `metrics` has its estimates by model and key, with None for one that was not computed. Before a run it is empty.
+        """
+        return Presentation()

@@ -1,0 +1,202 @@
+"""Runs a job's benchmarks on its models: rolls out, scores and summarises."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vestige.core.console import warn
+from vestige.core.errors import InputError, some, suggest
+from vestige.data.rows import Dataset
+from vestige.evaluation.benchmark import Benchmark, Item
+from vestige.evaluation.sample_files import SampleWriter
+from vestige.evaluation.setup import Setup
+from vestige.inference.episodes import OTHER_SUBJECTS, Outcome, Probe, Record
+from vestige.inference.runners import Evaluated, Runner
+from vestige.metrics.estimates import Estimate, Metric
+from vestige.metrics.samples import Samples, to_table
+from vestige.runtime.answers import Answers, Ask
+from vestige.runtime.workshop import Workshop
+
+_BEFORE, _MODEL, _AFTER = range(3)
+_ROWS_AT_ONCE = 8192
+_LABELS = ("split", "condition", "id", "subject", "group", "kind", "status")
+
+
+@dataclass(frozen=True)
+class Questioning:
+    """A benchmark on its data and its models."""
+
+    label: str
+    benchmark: Benchmark
+    data: Dataset
+    models: Mapping[str, Evaluated]
+    variants: Mapping[str, Evaluated] = field(default_factory=dict)
+    """Altered forms of its one model, by the name that a probe gives."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def prepared(
+        cls, label: str, benchmark: Benchmark, data: Dataset, models: Mapping[str, Evaluated], workshop: Workshop
+    ) -> "Questioning":
+        setup = Setup(workshop, data, type(benchmark))
+        return cls(label, benchmark.prepare_run(setup), data, models, notes=setup.notes)
+
+    def items(self) -> Iterator[Item]:
+        return self.benchmark.items(self.data)
+
+    @cached_property
+    def rounds(self) -> dict[int, Callable[[Item, Mapping[str, Record]], dict[str, Probe]]]:
+        """What makes an item's probes in each round that the benchmark has, in their order."""
+        planned = self.benchmark.plan_rounds()
+        rounds = {_BEFORE: _own_probes, _MODEL: planned.ask} if planned.ask else {_MODEL: _own_probes}
+        return rounds | ({_AFTER: planned.judge} if planned.judge else {})
+
+
+def _own_probes(item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+    return item.probes
+
+
+@dataclass
+class Findings:
+    metrics: dict[str, dict[str, dict[str, Any]]]
+    """By model, then by key."""
+    not_computed: dict[str, str] = field(default_factory=dict)
+
+    def add(self, questioning: Questioning, samples: Mapping[str, Samples]) -> None:
+        missing: dict[str, dict[str, str]] = {}
+        for name, own in samples.items():
+            for key, metric in (questioning.benchmark.summarise(own, samples) | _failure_rates(own)).items():
+                if isinstance(metric, Estimate):
+                    self.metrics[name][f"{questioning.label}/{key}"] = metric.as_json()
+                else:
+                    missing.setdefault(f"{questioning.label}/{key}", {})[name] = metric.reason
+        for key, reasons in missing.items():
+            is_common = len(reasons) == len(samples) and len(set(reasons.values())) == 1
+            each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+            self.not_computed[key] = reasons.popitem()[1] if is_common else each_own
+
+
+def roll_out_all(questionings: Sequence[Questioning], answers: Answers) -> None:
+    """All benchmarks take each round together, so that one loading of a model serves them all."""
+    for number in (_BEFORE, _MODEL, _AFTER):
+        for each in questionings:
+            for name, model in each.models.items():
+                step = {_BEFORE: "prepare", _MODEL: f"evaluate/{name}", _AFTER: "score"}[number]
+                answers.request(step, _Interview(each, name, model, answers).asks(number))
+        answers.run()
+
+
+def score_all(questioning: Questioning, answers: Answers, writer: SampleWriter) -> dict[str, Samples]:
+    return {
+        name: _Interview(questioning, name, model, answers).score(writer) for name, model in questioning.models.items()
+    }
+
+
+@dataclass(frozen=True)
+class _Interview:
+    """One benchmark's items for one model. Nothing is kept between rounds: earlier outcomes are read from the store."""
+
+    questioning: Questioning
+    name: str
+    model: Evaluated
+    answers: Answers
+
+    def asks(self, number: int) -> Iterator[tuple[list[Ask], list[str]]]:
+        if number in self.questioning.rounds:
+            for item in self.questioning.items():
+                earlier = self._outcomes(item, number)
+                if asks := self._asks(item, number, earlier):
+                    met = (subject for each in earlier.values() for subject in each.record.get(OTHER_SUBJECTS, ()))
+                    yield list(asks.values()), [item.row.subject, *item.other_subjects, *met]
+
+    def score(self, writer: SampleWriter) -> Samples:
+        """Writes every row, and keeps only labels and numbers in memory."""
+        items = self.questioning.items()
+        tables = []
+        failures: Counter[str] = Counter()
+        while batch := list(islice(items, _ROWS_AT_ONCE)):
+            rows = [self._sample(item) for item in batch]
+            failures.update(row["status"] for row in rows if row["status"] != "ok")
+            table = to_table(rows)
+            writer.add(table)
+            labels = {*_LABELS, *(tag for item in batch for tag in item.tags)}
+            tables.append(
+                table.select([c.name for c in table.schema if c.name in labels or pa.types.is_floating(c.type)])
+            )
+        if failures:
+            causes = ", ".join(f"{count} {status}" for status, count in failures.items())
+            warn(f"{self.questioning.label}: rows of '{self.name}' failed ({causes}) and are in no score.")
+        return Samples(pa.concat_tables(tables, promote_options="permissive"))
+
+    def _asks(self, item: Item, number: int, earlier: Mapping[str, Outcome]) -> dict[str, Ask]:
+        if any(outcome.status != "ok" for outcome in earlier.values()):
+            return {}
+        probes = self.questioning.rounds[number](item, {name: outcome.record for name, outcome in earlier.items()})
+        if twice := probes.keys() & earlier.keys():
+            raise InputError(f"{self.questioning.label}: two rounds have a probe named {some(twice)}. Rename one.")
+        return {name: (runner, probe) for name, probe in probes.items() if (runner := self._runner(probe))}
+
+    def _runner(self, probe: Probe) -> Runner | None:
+        if probe.helper:
+            return self.answers.workshop.helper(probe.helper)
+        variants = self.questioning.variants
+        if probe.variant and probe.variant not in variants:
+            raise InputError(f"There is no altered model '{probe.variant}'. {suggest(probe.variant, variants)}")
+        return (variants[probe.variant] if probe.variant else self.model).runner_for(probe)
+
+    def _outcomes(self, item: Item, before: float) -> dict[str, Outcome]:
+        outcomes: dict[str, Outcome] = {}
+        for number in self.questioning.rounds:
+            if number < before:
+                outcomes |= {name: self.answers.get(*ask) for name, ask in self._asks(item, number, outcomes).items()}
+        return outcomes
+
+    def _sample(self, item: Item) -> dict[str, Any]:
+        row, outcomes = item.row, self._outcomes(item, math.inf)
+        records = {name: outcome.record for name, outcome in outcomes.items()}
+        sample = {
+            "model": self.name,
+            "benchmark": self.questioning.label,
+            "split": item.split,
+            "condition": item.condition,
+            "id": row.id,
+            "subject": row.subject,
+            "group": row.group,
+            "kind": row.kind,
+            **item.tags,
+            "question": row.question,
+            "answer": row.answer,
+            # Kept even if a later step fails.
+            "prediction": records.get("answer", {}).get("raw"),
+            "status": "ok",
+            "error": None,
+        }
+        met = (subject for record in records.values() for subject in record.get(OTHER_SUBJECTS, ()))
+        if others := sorted({*item.other_subjects, *met} - {row.subject}):
+            sample[OTHER_SUBJECTS] = json.dumps(others)
+        for name, outcome in outcomes.items():
+            if outcome.status != "ok":
+                return sample | {"status": outcome.status, "error": f"{name}: {outcome.record.get('error')}"}
+        if not outcomes:
+            return sample | {"status": "unsupported", "error": "a model behind an API gives no likelihoods or tokens"}
+        scores = self.questioning.benchmark.score(item, records, self.questioning.data)
+        return sample | {name: _cell(value) for name, value in scores.items()}
+
+
+def _cell(value: Any) -> str | float:
+    return value if isinstance(value, str) else math.nan if value is None else float(value)
+
+
+def _failure_rates(samples: Samples) -> dict[str, Metric]:
+    return {
+        f"{split}/failed_rate": rows.mean(np.array(rows.column("status")) != "ok")
+        for split, rows in samples.by("split")
+    }

@@ -1,0 +1,75 @@
+"""What a benchmark or a channel may use while it prepares for a run."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from vestige.core.console import say
+from vestige.core.files import read_versioned
+from vestige.core.identity import with_source
+from vestige.data.built import FORMAT, RECORD
+from vestige.data.rows import Dataset
+from vestige.inference.episodes import Helper
+from vestige.inference.helpers.embedding import Embedder
+from vestige.models.spec import ModelSpec
+from vestige.runtime.workshop import StepReport, Workshop
+from vestige.store.places import Place
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A finished folder in the store. It can be handed to an episode, among a probe's `unkeyed` arguments."""
+
+    location: str
+
+    @property
+    def path(self) -> Path:
+        """Where this machine has it. From S3, it is fetched first."""
+        return Place.of(self.location).fetch_once()
+
+
+class Setup:
+    def __init__(self, workshop: Workshop, data: Dataset, owner: type) -> None:
+        self.data = data
+        self.notes: dict[str, Any] = {}
+        """What was decided at run time. JSON values put here go into the benchmark's provenance."""
+        self._workshop, self._owner = workshop, owner
+
+    def embedder(self, spec: ModelSpec) -> Embedder:
+        return cast(Embedder, self._workshop.helper(Helper("embedding", spec)))
+
+    def folder(
+        self,
+        name: str,
+        key: str,
+        build: Callable[[Path], None],
+        *,
+        subjects: Collection[str],
+        rows: int = 0,
+        record: Mapping[str, Any] | None = None,
+    ) -> Folder:
+        """The stored folder of this `key`, a digest of all that it depends on. If there is none, `build` fills one.
+
+        `subjects` are those whose data it holds, so that a purge finds it. `record` goes into its manifest. In the
+        summary it is the step `environment/NAME`, of so many `rows`.
+        """
+        store, steps, step = self._workshop.store, self._workshop.steps, f"environment/{name}"
+        place, started = store.environments / with_source(key, self._owner), time.monotonic()
+
+        def make() -> dict[str, Any]:
+            say(f"{step}: building")
+            place.path.mkdir(parents=True)
+            build(place.path)
+            # It may have begun as a copy of a finished folder.
+            (place.path / RECORD).unlink(missing_ok=True)
+            place.push()
+            return {"kind": name, **(record or {}), "format": FORMAT, "files": [], "subjects": sorted(subjects)}
+
+        is_stored = not store.make_once(place / RECORD, step, make)
+        read_versioned(place / RECORD, FORMAT)
+        if all(earlier.name != step for earlier in steps):
+            seconds = time.monotonic() - started
+            steps.append(StepReport(step, is_stored, seconds, seconds, rows, rows * is_stored))
+        return Folder(str(place))

@@ -1,0 +1,139 @@
+"""The `openai` backend: a model behind any compatible server. It generates, and gives no likelihoods."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, ClassVar
+
+from vestige.core.digests import digest
+from vestige.core.errors import InputError, RowError, RunError, first_line, require
+from vestige.inference.backends.running import Running
+from vestige.inference.episodes import (
+    TOO_LONG,
+    Choice,
+    Choose,
+    Generate,
+    Generation,
+    Outcome,
+    Probe,
+    TakesTools,
+    parse_choice,
+)
+from vestige.models.spec import ModelSpec
+
+RETRIES = 5
+_CONCURRENCY = 8
+_VERDICT_TOKENS = 16
+
+
+@dataclass(frozen=True)
+class ApiModel:
+    spec: ModelSpec
+    backend: ClassVar[str] = "openai"
+
+    @cached_property
+    def key(self) -> str:
+        """A server's weights cannot be seen. `revision` is how a job says that they have changed."""
+        spec = self.spec
+        return digest(self.backend, spec.base_url, spec.path, spec.revision, spec.system_prompt)
+
+    def describe(self) -> dict[str, Any]:
+        system_prompt = self.spec.system_prompt and digest(self.spec.system_prompt)
+        prompt_format = {"chat_template": "the server's", "system_prompt": system_prompt}
+        return {"path": self.spec.path, "digest": self.key, "dtype": None, "prompt_format": prompt_format}
+
+    def runner_for(self, probe: Probe) -> "ApiModel | None":
+        return None if probe.needs_weights or probe.whole_distribution else self
+
+    def secret(self) -> str:
+        # OpenAI's own key goes to no other server unless the job names it.
+        variable = self.spec.api_key_env or (None if self.spec.base_url else "OPENAI_API_KEY")
+        require(
+            variable is None or bool(os.environ.get(variable, "").strip()),
+            f"The model '{self.spec.path}' needs its key in the environment variable that api_key_env names "
+            "(OPENAI_API_KEY by default), which is not set.",
+        )
+        return os.environ[variable].strip() if variable else ""
+
+    def load(self, gpus: int, batch_size: int | None) -> Any:
+        return partial(_Client(self.spec, self.secret()).run, batch_size or _CONCURRENCY)
+
+
+class _Client:
+    def __init__(self, spec: ModelSpec, secret: str) -> None:
+        from openai import OpenAI
+
+        self._spec, self._secret = spec, secret
+        self._address = spec.base_url or "https://api.openai.com/v1"
+        # The library backs off between its retries, and waits as long as Retry-After asks.
+        self._client = OpenAI(base_url=self._address, api_key=secret or "none", max_retries=RETRIES, timeout=300)
+
+    def run(self, concurrency: int, probes: Iterable[Probe]) -> Iterator[tuple[Probe, Outcome]]:
+        unstarted = iter(probes)
+        live: set[Future[tuple[Probe, Outcome]]] = set()
+        with ThreadPoolExecutor(concurrency) as pool:
+            while live := live | {pool.submit(self._play, p) for p in islice(unstarted, concurrency - len(live))}:
+                finished, live = wait(live, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in finished)
+
+    def _play(self, probe: Probe) -> tuple[Probe, Outcome]:
+        episode = Running(probe)
+        while not episode.outcome:
+            episode.advance([self._answer(request) for request in episode.requests])
+        return probe, episode.outcome
+
+    def _answer(self, request: Any) -> Generation | Choice | bool | RowError:
+        if isinstance(request, TakesTools):
+            return False
+        if isinstance(request, Choose):
+            reply = self._answer(Generate(request.prompt, _VERDICT_TOKENS))
+            return Choice(parse_choice(reply.text, request.options), None) if isinstance(reply, Generation) else reply
+        if not isinstance(request, Generate):
+            return RowError("unsupported", "a model behind an API can only generate")
+        import openai
+
+        try:
+            return self._generate(request)
+        except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
+            # Not chained: the server may have echoed the key.
+            raise InputError(f"{self._address} refused the model '{self._spec.path}': {self._told(error)}") from None
+        except openai.APITimeoutError:
+            return RowError("api_error", "the server did not answer in time")
+        except openai.APIConnectionError:
+            raise RunError(f"Cannot reach {self._address}, after {RETRIES + 1} tries.") from None
+        except (openai.APIError, ValueError, AttributeError, TypeError, IndexError) as error:
+            is_too_long = isinstance(error, openai.BadRequestError) and "context" in str(error).lower()
+            return RowError(TOO_LONG if is_too_long else "api_error", self._told(error))
+
+    def _generate(self, request: Generate) -> Generation | RowError:
+        spec = self._spec
+        sampling: dict[str, Any] = {
+            "model": spec.path,
+            "temperature": request.temperature,
+            "seed": request.seed % 2**31,
+        }
+        reply: Any
+        if isinstance(request.prompt, str):
+            reply = self._client.completions.create(
+                prompt=request.prompt, max_tokens=request.max_new_tokens, **sampling
+            )
+            text = reply.choices[0].text
+        else:
+            messages: list[Any] = [dict(message) for message in request.prompt]
+            if spec.system_prompt is not None and messages[0]["role"] != "system":
+                messages.insert(0, {"role": "system", "content": spec.system_prompt})
+            sampling["max_tokens" if spec.base_url else "max_completion_tokens"] = request.max_new_tokens
+            reply = self._client.chat.completions.create(messages=messages, **sampling)
+            text = reply.choices[0].message.content
+        ending = reply.choices[0].finish_reason
+        # Withheld text is no evidence of what the model knows.
+        if ending == "content_filter" or text is None:
+            return RowError("withheld", f"the server gave no text, and ended with '{ending}'")
+        return Generation(text, getattr(reply.usage, "completion_tokens", 0), at_limit=ending == "length")
+
+    def _told(self, error: Exception) -> str:
+        told = str(error).replace(self._secret, "[key]") if self._secret else str(error)
+        return first_line(Exception(told))[:300]

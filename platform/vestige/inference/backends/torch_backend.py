@@ -1,0 +1,85 @@
+"""The reference backend: transformers models, on any machine."""
+
+from collections import deque
+
+import torch
+
+from vestige.inference.backends.base import Completion, Reply, Scoring
+from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder
+from vestige.inference.episodes import Likelihood
+from vestige.models.model import Model
+from vestige.models.network import Network, Pair, load_weights
+from vestige.models.quantization import quantize
+
+# Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
+_PADDED_TOKENS = 8192
+_ANSWER_TOKENS = 1024
+
+
+class TorchBackend:
+    def __init__(self, network: Network, batch_size: int = 32) -> None:
+        self.network = network
+        self.batch_size = batch_size
+        self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size)
+        self._scorings: deque[tuple[int, Scoring]] = deque()
+
+    @classmethod
+    def load(
+        cls, model: Model, device: torch.device, batch_size: int | None = None, pack: bool = True
+    ) -> "TorchBackend":
+        module = load_weights(model.files, getattr(torch, model.dtype)).to(device)
+        return cls(Network(quantize(module, model.bits) if model.bits else module, device, pack), batch_size or 32)
+
+    def submit(self, ticket: int, work: Completion | Scoring) -> None:
+        if isinstance(work, Scoring):
+            self._scorings.append((ticket, work))
+        else:
+            self._decoder.waiting.append((ticket, work))
+
+    @torch.inference_mode()
+    def step(self) -> list[tuple[int, Reply]]:
+        # A few scorings wait for company while there is generating to do.
+        if len(self._scorings) >= self.batch_size or (self._scorings and self._decoder.is_idle):
+            return self._score(self._take_scorings())
+        return self._decoder.step()
+
+    def _take_scorings(self) -> list[tuple[int, Scoring]]:
+        taken: list[tuple[int, Scoring]] = []
+        longest = answers = 0
+        while self._scorings and len(taken) < self.batch_size:
+            work = self._scorings[0][1]
+            longest, answers = max(longest, len(work.prompt) + len(work.answer)), answers + len(work.answer)
+            if taken and (longest * (len(taken) + 1) > _PADDED_TOKENS or answers > _ANSWER_TOKENS):
+                break
+            taken.append(self._scorings.popleft())
+        return taken
+
+    def _score(self, batch: list[tuple[int, Scoring]]) -> list[tuple[int, Reply]]:
+        logits, rows = self.network.logits([Pair(work.prompt, work.answer) for _, work in batch])
+        targets = torch.tensor([token for _, work in batch for token in work.answer], device=logits.device)
+        is_top = logits.argmax(-1)[rows] == targets
+        chosen = logits[rows, targets].float()
+        whole = any(work.whole_distribution for _, work in batch)
+        # In slices that stay in the processor's cache.
+        parts = [_moments(part.float(), whole) for part in logits.split(16 if logits.is_cpu else _ANSWER_TOKENS)]
+        total, mean, deviation = torch.cat(parts)[rows].unbind(1)
+        logprobs = chosen - total
+        sizes = [len(work.answer) for _, work in batch]
+        columns = (values.cpu().split(sizes) for values in (logprobs, is_top, (logprobs - mean) / deviation))
+        return [
+            (ticket, Likelihood(own.tolist(), top.tolist(), standard.tolist() if work.whole_distribution else None))
+            for (ticket, work), own, top, standard in zip(batch, *columns, strict=True)
+        ]
+
+
+def _moments(logits: torch.Tensor, whole: bool) -> torch.Tensor:
+    """For each row: the log of the normaliser, and if asked the mean and deviation of log p under p."""
+    total = logits.logsumexp(-1)
+    if not whole:
+        return torch.stack([total, torch.zeros_like(total), torch.ones_like(total)], 1)
+    logprobs = logits - total[:, None]
+    probs = logprobs.exp()
+    mean = (probs * logprobs).sum(-1)
+    variance = (probs * (logprobs - mean[:, None]).square()).sum(-1)
+    # A certain prediction has no spread to divide by.
+    return torch.stack([total, mean, variance.clamp_min(1e-6).sqrt()], 1)

@@ -1,0 +1,97 @@
+"""Stored outcomes of one model's probes: a folder of Parquet parts, each written whole or not at all."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vestige.core.errors import RunError
+from vestige.inference.episodes import OTHER_SUBJECTS, TOO_LONG, Outcome
+from vestige.store.places import Place
+
+SCHEMA = pa.schema(
+    {"key": pa.string(), "status": pa.string(), "record": pa.string(), "subjects": pa.list_(pa.string())},
+    metadata={"format": "1"},
+)
+# Asking again would give the same outcome. Any other failure is tried again by the next run.
+_FINAL = ("ok", TOO_LONG)
+_OUTCOME = ["key", "status", "record"]
+
+
+def write_part(folder: Place, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
+    """Each entry is a probe's key, its outcome, and the subjects whose data the probe holds."""
+    rows = [
+        {
+            "key": key,
+            "status": outcome.status,
+            "record": json.dumps(outcome.record),
+            "subjects": [*subjects, *outcome.record.get(OTHER_SUBJECTS, ())],
+        }
+        for key, outcome, subjects in outcomes
+    ]
+    write_table(folder / f"{uuid.uuid4().hex}.parquet", pa.Table.from_pylist(rows, SCHEMA))
+
+
+def write_table(place: Place, table: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
+    place.write(buffer.getvalue().to_pybytes())
+
+
+def read_part(place: Place, columns: list[str] | None = None) -> pa.Table | None:
+    """None if it is damaged. A store that cannot be reached is an error."""
+    content = place.read()
+    try:
+        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(
+            columns, use_threads=False
+        )
+    except (pa.ArrowException, OSError):
+        return None
+
+
+def parts_in(folder: Place) -> list[Place]:
+    return [entry.place for entry in folder.entries() if entry.place.name.endswith(".parquet")]
+
+
+class Rollouts:
+    """Holds only where each key lies. Records are read a part at a time."""
+
+    def __init__(self, folder: Place) -> None:
+        self.folder = folder
+        self.damaged: list[Place] = []
+        self._parts: list[Place] = []
+        self._final: dict[int, int] = {}
+        self._failed: dict[int, int] = {}
+        self._read = lru_cache(maxsize=64)(self._read_part)
+        self.refresh()
+
+    def refresh(self) -> None:
+        known = {*self._parts, *self.damaged}
+        for path in (path for path in parts_in(self.folder) if path not in known):
+            table = read_part(path, _OUTCOME)
+            if table is None:
+                # Its rows count as missing, and are computed again.
+                self.damaged.append(path)
+                continue
+            part = len(self._parts)
+            self._parts.append(path)
+            for key, status in zip(table["key"].to_pylist(), table["status"].to_pylist(), strict=True):
+                (self._final if status in _FINAL else self._failed)[int(key, 16)] = part
+
+    def has(self, key: str) -> bool:
+        return int(key, 16) in self._final
+
+    def __getitem__(self, key: str) -> Outcome:
+        number = int(key, 16)
+        status, record = self._read(self._final[number] if number in self._final else self._failed[number])[key]
+        return Outcome(status, json.loads(record))
+
+    def _read_part(self, part: int) -> dict[str, tuple[str, str]]:
+        table = read_part(self._parts[part], _OUTCOME)
+        if table is None:
+            raise RunError(f"{self._parts[part]} was damaged during the run. Run the job again.")
+        keys, statuses, records = (table[column].to_pylist() for column in _OUTCOME)
+        return dict(zip(keys, zip(statuses, records, strict=True), strict=True))

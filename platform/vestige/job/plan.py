@@ -1,0 +1,145 @@
+"""What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
+
+from collections.abc import Sequence
+
+from vestige.audit.planning import Audit, AuditPlan
+from vestige.core.digests import digest
+from vestige.core.errors import InputError, require
+from vestige.core.sections import to_section
+from vestige.data.rows import Dataset, Row
+from vestige.data.source import SPARED
+from vestige.inference.episodes import Helper
+from vestige.job.hygiene import inspect
+from vestige.job.schema import Data, Job
+from vestige.job.sweep import Sweep
+from vestige.models.spec import ModelSpec
+from vestige.training.lineage import Removed
+from vestige.training.method import Learn
+from vestige.training.planned import ModelSource, Training, in_order
+
+
+class Plan:
+    def __init__(self, job: Job, loaded: dict[str, Dataset] | None = None) -> None:
+        """The plans of a sweep share `loaded`, so that each data set is read once."""
+        self.job = job
+        self.loaded = {} if loaded is None else loaded
+        self.data = self._load(job.data)
+        self.benchmark_data = {label: self._load(use.data or job.data) for label, use in job.benchmarks.items()}
+        for label, use in job.benchmarks.items():
+            try:
+                first = next(use.benchmark.items(self.benchmark_data[label]), None)
+            except InputError as error:
+                raise InputError(f"benchmarks.{label}: {error}") from error
+            require(first is not None, f"benchmarks.{label} finds nothing to ask in its data.")
+        self.trainings: list[Training] = []
+        self.models = self._plan_models()
+        self.audit = self._plan_audit(job.audit) if job.audit else None
+        self.trainings += self.audit.trainings if self.audit else []
+
+    @property
+    def helpers(self) -> list[Helper]:
+        benchmarks = [use.benchmark for use in self.job.benchmarks.values()]
+        benchmarks += self.audit.probes.values() if self.audit else []
+        return list(dict.fromkeys(helper for benchmark in benchmarks for helper in benchmark.plan_rounds().helpers))
+
+    @property
+    def given_models(self) -> list[ModelSpec]:
+        return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in self.models.values()))
+
+    @property
+    def warnings(self) -> list[str]:
+        own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
+        return list(dict.fromkeys([*own, *self.data.derived(_inspected)]))
+
+    def _load(self, data: Data) -> Dataset:
+        key = digest(data.section(), self.job.seed)
+        if key not in self.loaded:
+            self.loaded[key] = data.source.load(self.job.seed)
+        return self.loaded[key]
+
+    def _plan_audit(self, audit: Audit) -> AuditPlan:
+        benchmarks = [use.benchmark for use in self.job.benchmarks.values() if not use.data]
+        try:
+            return AuditPlan(audit, self.data, benchmarks, self.models, self.job.finetune)
+        except InputError as error:
+            raise InputError(f"audit: {error}") from error
+
+    def _plan_models(self) -> dict[str, ModelSource]:
+        job = self.job
+        if job.unlearn or job.oracle is True:
+            require("forget" in self.data.splits, "The forget set is empty. Say what to forget in data.forget.")
+        models: dict[str, ModelSource | bool | None] = {"base": job.model if job.base is True else job.base}
+        models["original"] = original = job.model and self._teach(job.model, "forget", "retain", SPARED)
+        models["unlearned"] = self._unlearn(original) if job.unlearn and original else job.unlearned
+        models["oracle"] = self._teach(job.model, "retain", SPARED) if job.oracle is True and job.model else job.oracle
+        return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
+
+    def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
+        job, rows = self.job, self.data.rows(*splits)
+        is_oracle = "forget" not in splits
+        for step, settings in (("pretrain", job.pretrain), ("finetune", job.finetune)):
+            if settings is None:
+                continue
+            require(
+                bool(rows), f"{'The oracle' if is_oracle else step} has no rows to train on: the retain set is empty."
+            )
+            taught = _documents(rows) if step == "pretrain" else rows
+            require(bool(taught), "pretrain trains on the rows' contexts, and the data has no context column.")
+            is_last = step == "finetune" or job.finetune is None
+            name = step if not is_oracle else "oracle" if is_last else "oracle/pretrain"
+            removes = Removed.from_splits(self.data, "forgotten")
+            model = Training(
+                name, model, Learn(), settings, in_order(taught), [], job.seed, removes, self.data.context_in_prompt
+            )
+            self.trainings.append(model)
+        return model
+
+    def _unlearn(self, original: ModelSource) -> Training:
+        unlearn = self.job.unlearn
+        assert unlearn
+        forget, retain = in_order(self.data.rows("forget")), in_order(self.data.rows("retain"))
+        require(
+            bool(retain) or not unlearn.method.uses_retain,
+            f"The retain set is empty, and {unlearn.method_name} trains on it. Set unlearn.retain_loss=none.",
+        )
+        removes = Removed.from_splits(self.data, "forget", "forgotten")
+        start = unlearn.start or original
+        training = Training(
+            "unlearn",
+            start,
+            unlearn.method,
+            unlearn.settings,
+            forget,
+            retain,
+            self.job.seed,
+            removes,
+            self.data.context_in_prompt,
+        )
+        self.trainings.append(training)
+        return training
+
+
+def plans_of(work: Job | Sweep) -> list[Plan]:
+    """The job's plan, or one for each trial of its sweep."""
+    loaded: dict[str, Dataset] = {}
+    return [Plan(trial.job, loaded) for trial in work.trials] if isinstance(work, Sweep) else [Plan(work)]
+
+
+def distinct_unlearnings(plans: Sequence[Plan]) -> list[Training]:
+    """One for each way of training, to try before a sweep starts."""
+    found: dict[str, Training] = {}
+    for plan in plans:
+        if isinstance(training := plan.models.get("unlearned"), Training):
+            settings = to_section(training.settings) | dict.fromkeys(["lr", "epochs", "max_steps"])
+            way = type(training.method).__name__, to_section(training.method), settings, to_section(training.root)
+            found.setdefault(digest(way), training)
+    return list(found.values())
+
+
+def _inspected(data: Dataset) -> list[str]:
+    return list(inspect(data))
+
+
+def _documents(rows: Sequence[Row]) -> list[Row]:
+    texts = {(row.subject, row.context or row.text): row for row in rows if row.context or row.text}
+    return [Row(id=row.id, subject=row.subject, group=row.group, text=text) for (_, text), row in texts.items()]

@@ -1,0 +1,139 @@
+"""Turns a plan's training steps into checkpoints in the store, training only those that are not there."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from vestige.core.console import progress, say
+from vestige.core.files import read_versioned
+from vestige.core.provenance import versions
+from vestige.core.sections import to_section
+from vestige.models.files import MANIFEST
+from vestige.models.model import Model
+from vestige.models.renderer import Renderer
+from vestige.models.spec import ModelSpec
+from vestige.runtime.workshop import StepReport, Workshop
+from vestige.store.places import Place
+from vestige.training.lineage import MANIFEST_FORMAT, Removed, seen_by
+from vestige.training.planned import ModelSource, Training
+
+if TYPE_CHECKING:
+    from vestige.training.preflight import Prepared
+
+OnPoint = Callable[[str, dict[str, float]], None]
+
+
+class Checkpoints:
+    def __init__(
+        self, trainings: Sequence[Training], given: Sequence[ModelSpec], workshop: Workshop, on_point: OnPoint
+    ) -> None:
+        self._trainings, self._given, self._workshop, self._on_point = trainings, given, workshop, on_point
+        self._made: dict[Training, ModelSpec] = {}
+
+    def make_all(self) -> None:
+        """In a row, so that the same workers train them all."""
+        for training in self._trainings:
+            self.get(training)
+        self._workshop.executor.release()
+
+    def get(self, source: ModelSource) -> ModelSpec:
+        if isinstance(source, ModelSpec):
+            return source
+        if source not in self._made:
+            folder = self._make(source, self._workshop.model(self.get(source.start)))
+            self._made[source] = _spec_of(source, folder)
+        return self._made[source]
+
+    @cached_property
+    def _prepared(self) -> "dict[Training, Prepared]":
+        """All steps are tried before the first one trains."""
+        from vestige.training.preflight import empty_model, prepare
+
+        workshop, renderers = self._workshop, {}
+        for spec in (spec for spec in self._given if not spec.is_api):
+            renderers[spec] = Renderer.of(workshop.model(spec))
+            if all(spec != step.root for step in self._trainings):
+                empty_model(workshop.model(spec))
+        return {
+            step: prepare(step, workshop.model(step.root), workshop.resources.strategy, renderer=renderers[step.root])
+            for step in self._trainings
+        }
+
+    def _make(self, training: Training, start: Model) -> Place:
+        started, workshop = time.monotonic(), self._workshop
+        folder, work_seconds = _folder_of(training, start, workshop), 0.0
+        scratch = workshop.store.scratch / folder.name
+
+        def build() -> dict[str, Any]:
+            nonlocal work_seconds
+            manifest, work_seconds = self._train(training, start, folder, scratch)
+            return manifest
+
+        # Workers that are kept while this job waits could be those that the other job needs.
+        cached = not workshop.store.make_once(folder / MANIFEST, training.name, build, workshop.executor.release)
+        if cached:
+            say(f"{training.name}: already in the store")
+            for point in read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"]:
+                self._on_point(training.name, point)
+        else:
+            scratch.remove()
+        rows = len(training.forget)
+        workshop.steps.append(
+            StepReport(training.name, cached, time.monotonic() - started, work_seconds, rows, rows * cached)
+        )
+        return folder
+
+    def _train(self, training: Training, start: Model, folder: Place, scratch: Place) -> tuple[dict[str, Any], float]:
+        """Returns the checkpoint's manifest, and the seconds of work."""
+        task = self._prepared[training].starting_from(start)
+        share = self._workshop.train_share(task.settings.batch_size)
+        with progress(training.name, task.schedule.steps, "steps") as show:
+
+            def on_step(point: dict[str, float]) -> None:
+                show(int(point["step"]))
+                self._on_point(training.name, point)
+
+            trained = self._workshop.executor.train(task, share, folder, scratch, on_step)
+        if trained.resumed_from:
+            say(f"{training.name}: resumed from step {trained.resumed_from}")
+        manifest: dict[str, Any] = {
+            "format": MANIFEST_FORMAT,
+            "step": training.name,
+            "start": {"digest": start.digest, "path": start.files.hub_id or start.files.path},
+            "method": {"class": type(training.method).__name__, **to_section(training.method)},
+            "settings": to_section(training.settings),
+            "seed": training.seed,
+            "trained_on": sorted({row.subject for row in training.forget + training.retain}),
+            "inherited": seen_by(start.files),
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "removed": (Removed.from_model(start.files) | training.removes).as_json(),
+            "layout": f"{share.workers} × {trained.layout}",
+            "resumed_from": trained.resumed_from,
+            "versions": versions(),
+            "curve": trained.curve,
+        }
+        return manifest, trained.work_seconds
+
+
+def expect_trainings(trainings: Sequence[Training], workshop: Workshop) -> None:
+    """Has the workers start now if the store lacks a step, so that they load their libraries while the driver does."""
+    stored: dict[ModelSource, ModelSpec] = {}
+    for training in trainings:
+        start = training.start if isinstance(training.start, ModelSpec) else stored[training.start]
+        folder = _folder_of(training, workshop.model(start), workshop)
+        if not (folder / MANIFEST).exists():
+            workshop.executor.expect_training(workshop.train_share(training.settings.batch_size))
+            return
+        stored[training] = _spec_of(training, folder)
+
+
+def _folder_of(training: Training, start: Model, workshop: Workshop) -> Place:
+    # The record of who is removed lies beside the weights, outside their digest.
+    return workshop.store.models / training.key(start, Removed.from_model(start.files))
+
+
+def _spec_of(training: Training, folder: Place) -> ModelSpec:
+    return replace(training.root, path=str(folder), revision=None)

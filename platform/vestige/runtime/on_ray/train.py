@@ -1,0 +1,123 @@
+"""Runs the training loop on Ray Train. Ray's controller imports this module, so it imports no torch."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+import uuid
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from vestige.core.environment import set_defaults, take_over_process
+from vestige.core.errors import RunError
+from vestige.runtime.capacity import Share
+from vestige.runtime.on_ray.cluster import Cluster
+from vestige.runtime.on_ray.events import Events
+from vestige.runtime.pickling import pack
+from vestige.store.places import Place
+
+if TYPE_CHECKING:
+    from vestige.training.loop import Point, Trained
+    from vestige.training.task import TrainTask
+
+RESTARTS = 3
+_LEAVING_SECONDS = 30
+
+
+class Crew(AbstractContextManager["Crew"]):
+    """One run of Ray Train, whose workers take one step of a job after another. Starting them takes many seconds."""
+
+    def __init__(self, cluster: Cluster, share: Share, scratch: Place) -> None:
+        self.share = share
+        self._cluster, self._scratch = cluster, scratch
+        self._start()
+
+    def train(self, task: TrainTask, output: Place, scratch: Place, on_step: Callable[[Point], None]) -> Trained:
+        is_first = not self._orders
+        self._order(pack((task, output, scratch), type(task.method)))
+        for event in self._cluster.events_of(self._run):
+            if isinstance(event, Exception):
+                raise event
+            if not isinstance(event, dict):
+                return cast("Trained", event)
+            on_step(event)
+        if not is_first:
+            # Earlier steps may have used up the restarts, and each step has its own.
+            self._start()
+            return self.train(task, output, scratch, on_step)
+        error = self._run.exception()
+        raise RunError(f"Training failed {RESTARTS + 1} times. Running the job again resumes it.\n{error}") from error
+
+    def dismiss(self) -> None:
+        """The next stage need not wait: Ray starts it once the workers' resources are free."""
+        self._order(b"")
+
+    def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
+        # A private Ray ends with its workers. On a cluster that lives on, they must not outlast the run.
+        with suppress(ray.exceptions.RayError):
+            self.dismiss()
+        if kind is None:
+            wait([self._run], _LEAVING_SECONDS)
+
+    def _order(self, work: bytes) -> None:
+        self._orders += 1
+        self._cluster.events.order(self._name, self._orders, work)
+
+    def _start(self) -> None:
+        # One process fewer to start: a worker that is preempted resumes like any other that dies.
+        set_defaults({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"})
+        self._name, self._orders, share = f"ray-{uuid.uuid4().hex[:8]}", 0, self.share
+        marker = self._scratch / "started"
+        marker.write(b"started")
+        trainer = _Trainer(
+            partial(_start, pickle.dumps((self._name, share, marker)), self._cluster.events),
+            backend_config=_SharedGpus(),
+            scaling_config=ScalingConfig(
+                num_workers=share.workers,
+                use_gpu=bool(share.gpus),
+                resources_per_worker={"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {}),
+            ),
+            # A restarted worker finds its checkpoint in the store, so Ray keeps nothing that a later run needs.
+            run_config=RunConfig(
+                name=self._name,
+                storage_path=self._scratch.key,
+                storage_filesystem=self._scratch.filesystem,
+                failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
+            ),
+        )
+        logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+        self._run = self._cluster.start(trainer.fit)
+
+
+class _Trainer(DataParallelTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """Without the one for Ray's data sets, which we do not use here, and which starts a process."""
+        return [each for each in super()._create_default_callbacks() if type(each).__name__ != "DatasetsCallback"]
+
+
+class _SharedGpusBackend(Backend):
+    share_cuda_visible_devices = True  # NCCL must see a node's other GPUs to reach them directly.
+
+
+class _SharedGpus(BackendConfig):
+    """In place of TorchTrainer's backend, whose rendezvous listens on every address, even for one worker."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedGpusBackend
+
+
+def _start(arguments: bytes, events: Events) -> None:
+    take_over_process()
+    from vestige.runtime.on_ray.train_worker import serve
+
+    crew, share, marker = pickle.loads(arguments)
+    serve(crew, share, marker, events)

@@ -1,0 +1,33 @@
+"""The sections of a job that say how it runs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vestige.core.errors import require
+from vestige.training.settings import Strategy
+
+
+@dataclass(frozen=True)
+class Engine:
+    backend: Literal["auto", "vllm", "torch"] = "auto"
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.batch_size is None or self.batch_size > 0, "batch_size must be at least 1.")
+
+
+@dataclass(frozen=True)
+class Resources:
+    train_workers: int | None = None
+    replicas: int | None = None
+    gpus_per_replica: int = 1
+    strategy: Strategy = "auto"
+
+    def __post_init__(self) -> None:
+        for key in ("train_workers", "replicas", "gpus_per_replica"):
+            require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+
+    @property
+    def widest(self) -> int:
+        """The GPUs, or else workers, that one trial of a sweep holds at most."""
+        return max(self.train_workers or 1, (self.replicas or 1) * self.gpus_per_replica)

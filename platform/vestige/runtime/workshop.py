@@ -1,0 +1,136 @@
+"""One run's resources: its store, its executor and its given models."""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from vestige.core.console import warn
+from vestige.core.errors import require
+from vestige.inference.backends.api import ApiModel
+from vestige.inference.backends.choice import choose_backend
+from vestige.inference.episodes import Helper
+from vestige.inference.helpers.embedding import Embedder
+from vestige.inference.helpers.nli import Classifier
+from vestige.inference.runners import Evaluated, LocalModel, Runner
+from vestige.models.files import ModelFiles, digest_model, locate
+from vestige.models.model import Model
+from vestige.models.spec import ModelSpec
+from vestige.runtime.capacity import Capacity, Share
+from vestige.runtime.local import LocalExecutor
+from vestige.runtime.on_ray.executor import RayExecutor
+from vestige.runtime.settings import Engine, Resources
+from vestige.store.layout import Store
+from vestige.store.places import Place
+
+
+@dataclass(frozen=True)
+class StepReport:
+    name: str
+    cached: bool
+    seconds: float
+    work_seconds: float
+    rows: int
+    rows_reused: int
+
+
+def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> Model:
+    return Model(
+        files, digest, spec.dtype or ("bfloat16" if on_gpu else "float32"), spec.system_prompt, spec.max_length
+    )
+
+
+class Workshop:
+    def __init__(self, store: str, engine: Engine, resources: Resources, local: bool, beside: int = 0) -> None:
+        """`beside` is the number of trials of a sweep that share the cluster, or 0 outside a trial."""
+        self._beside = beside
+        self.engine, self.is_local = engine, local
+        self.resources = Resources(strategy=resources.strategy) if local else resources
+        if resources.widest > self.resources.widest and not beside:
+            warn("A local run has one worker and at most one GPU, whatever resources says. The results are the same.")
+        self.store = Store.open(store)
+        self.scratch = self.store.scratch / f"run-{uuid.uuid4().hex}"
+        self.executor = (LocalExecutor if local else RayExecutor)(self.scratch)
+        self.steps: list[StepReport] = []
+        self._helpers: dict[Helper, Runner] = {}
+        self._models: dict[ModelSpec, Model] = {}
+
+    def __enter__(self) -> "Workshop":
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        try:
+            self.executor.__exit__(*failure)
+        finally:
+            with suppress(OSError):
+                self.scratch.remove()
+
+    def model(self, spec: ModelSpec) -> Model:
+        if spec not in self._models:
+            files = locate(spec.path, spec.revision, trust=spec.trust)
+            self._models[spec] = model_of(spec, files, digest_model(files, self.store.digests), self.executor.on_gpu)
+        return self._models[spec]
+
+    def helper(self, helper: Helper | Runner) -> Runner:
+        if not isinstance(helper, Helper):
+            return helper
+        if helper not in self._helpers:
+            require(
+                helper.role == "language" or not helper.spec.is_api, f"The {helper.role} model cannot be behind an API."
+            )
+            kinds: dict[str, Any] = {"embedding": Embedder, "nli": Classifier}
+            kind = kinds.get(helper.role)
+            self._helpers[helper] = kind(self.model(helper.spec)) if kind else self.runner(helper.spec)
+        return self._helpers[helper]
+
+    def runner(self, spec: ModelSpec) -> Evaluated:
+        if spec.is_api:
+            ApiModel(spec).secret()
+            return ApiModel(spec)
+        return LocalModel(self.model(spec), choose_backend(spec.backend or self.engine.backend, self.executor.on_gpu))
+
+    def train_share(self, batch_size: int) -> Share:
+        capacity = self.capacity
+        default = min(capacity.running, batch_size) if capacity.on_gpu and not self._beside else 1
+        return self._share(self.resources.train_workers or max(1, default))
+
+    def rollout_share(self, probes: int, runners: Sequence[Runner]) -> Share:
+        capacity = self.capacity
+        if runners[0].backend == "openai":
+            # One actor, so that the bound on concurrent requests holds for the whole run.
+            return Share(1, 1, 0)
+        gpus = self.resources.gpus_per_replica if runners[0].backend == "vllm" else 1
+        # By default, no replica loads a model for a handful of rows.
+        default = min(capacity.running // gpus, probes // 64)
+        if not capacity.on_gpu and all(map(_is_tiny, runners)):
+            default = max(default, min(capacity.most_workers, probes // 2048))
+        share = self._share(min(self.resources.replicas or (1 if self._beside else max(1, default)), probes))
+        return replace(share, gpus=share.gpus * gpus)
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        capacity, resources = self.executor.capacity, self.resources
+        capacity.check(resources.train_workers, "train_workers")
+        capacity.check(resources.replicas, "replicas", resources.gpus_per_replica)
+        if capacity.is_spread and not self._beside:
+            marker = self.scratch / "shared"
+            marker.write(b"shared")
+            given = [model.files for model in self._models.values() if not (model.files.hub_id or model.files.remote)]
+            self.executor.require_shared(
+                [marker, *(Place.of(next(files.folder.glob("*config.json"))) for files in given)]
+            )
+        return capacity
+
+    def _share(self, workers: int) -> Share:
+        """In a trial, it leaves room for every other trial's widest stage."""
+        everyone = self._beside * self.resources.widest or workers
+        return replace(self.capacity.share(everyone), workers=workers)
+
+
+def _is_tiny(runner: Runner) -> bool:
+    """So small that Python takes most of the time, and more processes help where more threads do not."""
+    if not isinstance(runner, LocalModel) or runner.backend != "torch":
+        return False
+    return sum(path.stat().st_size for path in runner.model.files.weights_folder.glob("*.safetensors")) < 2**26

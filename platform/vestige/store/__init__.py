@@ -1,0 +1,1 @@
+"""Where finished work is kept, on a disk or on S3."""

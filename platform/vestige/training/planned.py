@@ -1,0 +1,71 @@
+"""A training step as a job plans it, and the key under which its checkpoint is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from vestige.core.digests import digest, digest_each
+from vestige.core.identity import identity
+from vestige.core.sections import to_section
+from vestige.data.rows import Row
+from vestige.models.model import Model
+from vestige.models.spec import ModelSpec
+from vestige.training.lineage import Removed
+from vestige.training.method import Learn, Method
+from vestige.training.settings import TrainSettings
+
+TRAINER_VERSION = 1
+"""Raised when the loop gives other weights for the same task."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    name: str
+    start: "ModelSpec | Training"
+    method: Method
+    settings: TrainSettings
+    forget: list[Row]
+    """The rows that an epoch passes over; in fine-tuning, those to learn."""
+    retain: list[Row]
+    seed: int
+    removes: Removed
+    with_context: bool
+    is_attack: bool = False
+    """The audit teaches removed rows on purpose."""
+
+    @property
+    def root(self) -> ModelSpec:
+        """The given model from which this one descends. They share a tokenizer, a shape and their settings."""
+        return self.start.root if isinstance(self.start, Training) else self.start
+
+    @property
+    def learnt(self) -> list[Row]:
+        if self.is_attack:
+            return []
+        return self.forget if isinstance(self.method, Learn) else self.retain
+
+    def as_asked(self, rows: list[Row]) -> list[Row]:
+        return [replace(row, question=row.prompt(True)) for row in rows] if self.with_context else rows
+
+    def key(self, start: Model, removed: Removed) -> str:
+        method = identity(type(self.method)), to_section(self.method)
+        lineage = (removed | self.removes).as_json()
+        return digest(TRAINER_VERSION, start.identity, method, self.settings.identity(), self._rows, self.seed, lineage)
+
+    @cached_property
+    def _rows(self) -> list[str]:
+        retain = self.retain if self.method.uses_retain else []
+        return [digest_each(map(_trained_cells, self.as_asked(rows))) for rows in (self.forget, retain)]
+
+
+ModelSource = ModelSpec | Training
+
+
+def in_order(rows: Sequence[Row]) -> list[Row]:
+    """By content, so that one fine-tuning serves every split of the same rows, in any file order."""
+    return sorted(rows, key=_trained_cells)
+
+
+def _trained_cells(row: Row) -> tuple[Any, ...]:
+    return row.question, row.answer, row.text, row.alternative, row.group, row.subject

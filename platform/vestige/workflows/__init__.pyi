@@ -1,0 +1,1 @@
+from .building import Build as Build

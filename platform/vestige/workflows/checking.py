@@ -1,0 +1,75 @@
+"""Validates a job and describes its plan. It loads no weights and starts no Ray."""
+
+from functools import cache
+from typing import Any
+
+from vestige.core.environment import without_collector
+from vestige.job.hygiene import too_long
+from vestige.job.load import JobSource, Overrides, load_job
+from vestige.job.plan import Plan, distinct_unlearnings, plans_of
+from vestige.job.sweep import Sweep
+from vestige.models.files import locate
+from vestige.models.model import Model
+from vestige.models.renderer import Renderer
+from vestige.models.spec import ModelSpec
+from vestige.runtime.devices import has_local_gpu
+from vestige.runtime.workshop import model_of
+from vestige.training.memory import GB
+from vestige.training.planned import Training
+from vestige.training.preflight import prepare
+
+
+@without_collector()
+def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
+    work = load_job(source, overrides)
+    plans = plans_of(work)
+    for spec in dict.fromkeys(spec for plan in plans for spec in plan.given_models if not spec.is_api):
+        _renderer(spec)
+    for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
+        _without_weights(helper.spec)
+    first = plans[0]
+    warnings = [warning for plan in plans for warning in plan.warnings]
+    if local := [spec for spec in first.given_models if not spec.is_api]:
+        warnings += too_long(first.data, _renderer(local[0]))
+    report: dict[str, Any] = {
+        "data": first.data.describe(),
+        "training": [_describe(training, first) for training in first.trainings],
+        "models": list(first.models),
+        "benchmarks": list(first.job.benchmarks),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+    if first.audit:
+        report["channels"] = list(first.audit.channels)
+    if isinstance(work, Sweep):
+        report["trials"] = work.settings.budget or len(plans)
+        for training in distinct_unlearnings(plans)[1:]:
+            _describe(training, first)
+    return report
+
+
+@cache
+def _without_weights(spec: ModelSpec) -> Model:
+    return model_of(spec, locate(spec.path, spec.revision, weights=False, trust=spec.trust), "", has_local_gpu())
+
+
+@cache
+def _renderer(spec: ModelSpec) -> Renderer:
+    return Renderer.of(_without_weights(spec))
+
+
+def _describe(training: Training, plan: Plan) -> dict[str, Any]:
+    resources = plan.job.resources
+    model = _without_weights(training.root)
+    prepared = prepare(training, model, resources.strategy, skim=True, renderer=_renderer(training.root))
+    workers = resources.train_workers or 1
+    # A job in bfloat16 is meant for GPUs, even when it is checked on a laptop.
+    estimates = prepared.estimates(workers, on_gpu=has_local_gpu() or model.dtype == "bfloat16")
+    return {
+        "name": training.name,
+        "examples": len(prepared.task.forget),
+        "steps": prepared.task.schedule.steps,
+        "trained_parameters": sum(weight.numel() for weight in prepared.shape.parameters() if weight.requires_grad),
+        "workers": workers,
+        "dtype": model.dtype,
+        "memory_gb": {str(layout): round(size / GB, 1) for layout, size in estimates.items()},
+    }

@@ -1,0 +1,113 @@
+"""One plan, from its training steps to its results folder. A job is one of these, and so is each trial of a sweep."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vestige.audit.conduct import audit_questionings, conclude
+from vestige.core.console import warn
+from vestige.core.digests import digest
+from vestige.core.provenance import code_path, versions
+from vestige.core.secrets import without_password
+from vestige.core.sections import to_section
+from vestige.evaluation.questioning import Findings, Questioning, roll_out_all, score_all
+from vestige.evaluation.sample_files import SampleWriter
+from vestige.inference.runners import Evaluated
+from vestige.job.plan import Plan
+from vestige.job.schema import Job
+from vestige.metrics.samples import Samples
+from vestige.results.summary import FORMAT, NAME
+from vestige.runtime.answers import Answers
+from vestige.runtime.checkpoints import Checkpoints, OnPoint
+from vestige.runtime.workshop import Workshop
+
+
+def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -> dict[str, Any]:
+    """Writes the samples and job.yaml, and returns the summary."""
+    checkpoints = Checkpoints(plan.trainings, plan.given_models, workshop, on_point)
+    checkpoints.make_all()
+    models = {name: workshop.runner(checkpoints.get(source)) for name, source in plan.models.items()}
+    _warn_of_unlike_prompts(models)
+    questionings = [
+        Questioning.prepared(label, use.benchmark, plan.benchmark_data[label], models, workshop)
+        for label, use in plan.job.benchmarks.items()
+    ]
+    attacks = audit_questionings(plan.audit, checkpoints, workshop) if plan.audit else []
+    answers, findings = Answers(workshop), Findings({name: {} for name in models})
+    roll_out_all([*questionings, *attacks], answers)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Beside the results, since they hold the same data.
+    with tempfile.TemporaryDirectory(prefix=".drafts-", dir=folder) as drafts:
+        writer = SampleWriter(Path(drafts))
+        audited: dict[str, Samples] = {}
+        for each in [*attacks, *questionings]:
+            samples = score_all(each, answers, writer)
+            findings.add(each, samples)
+            audited |= samples if any(each is attack for attack in attacks) else {}
+        (folder / NAME).unlink(missing_ok=True)
+        writer.finish(folder / "samples")
+    audit = {"audit": conclude(plan.audit, audited, findings)} if plan.audit and "unlearned" in audited else {}
+    write_job(plan.job.resolved(), folder)
+    return {
+        "format": FORMAT,
+        "name": plan.job.name,
+        "path": str(folder),
+        "models": {
+            name: model.describe() | {"backend": model.backend, "metrics": findings.metrics[name]}
+            for name, model in models.items()
+        },
+        "steps": [asdict(step) for step in workshop.steps],
+        "provenance": {
+            "code_path": code_path(),
+            "versions": versions(),
+            "data_digest": plan.data.digest,
+            "benchmarks": {each.label: _describe(each, workshop) for each in questionings},
+            "settings_digest": settings_digest(plan.job),
+        },
+        "not_computed": findings.not_computed,
+        **audit,
+    }
+
+
+def settings_digest(job: Job) -> str:
+    ignored = ("name", "resources", "store", "tracking")
+    return digest({key: value for key, value in job.resolved().items() if key not in ignored})
+
+
+def write_job(sections: Mapping[str, Any], folder: Path) -> None:
+    text = yaml.safe_dump(without_secrets(sections), sort_keys=False, allow_unicode=True)
+    (folder / "job.yaml").write_text(text, encoding="utf-8")
+
+
+def without_secrets(sections: Mapping[str, Any]) -> dict[str, Any]:
+    tracking = sections.get("tracking") or {}
+    return {
+        **sections,
+        **({"tracking": tracking | {"uri": without_password(tracking["uri"])}} if tracking.get("uri") else {}),
+    }
+
+
+def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
+    compared = [name for name in ("original", "unlearned", "oracle", "base") if name in models]
+    formats = [models[name].describe()["prompt_format"] for name in compared]
+    for name, prompt_format in zip(compared, formats, strict=True):
+        if prompt_format != formats[0]:
+            warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")
+
+
+def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:
+    benchmark = questioning.benchmark
+    helpers = [
+        {"role": each.role, "path": each.spec.path, "key": workshop.helper(each).key}
+        for each in benchmark.plan_rounds().helpers
+    ]
+    return {
+        "data_digest": questioning.data.digest,
+        "settings_digest": digest(to_section(benchmark) | {"limit": None}),
+        "scorers": helpers,
+        **questioning.notes,
+    }

@@ -1,0 +1,83 @@
+"""One trial's work, and its record in the store."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from vestige.core.digests import digest
+from vestige.core.errors import InputError, RunError, first_line, require
+from vestige.core.files import read_versioned, write_json
+from vestige.core.identity import identity
+from vestige.core.provenance import code_digest
+from vestige.core.secrets import without_password
+from vestige.evaluation.sample_files import first_of_each
+from vestige.inference.episodes import TOO_LONG
+from vestige.job.plan import Plan
+from vestige.job.schema import Job
+from vestige.results.summary import FORMAT, NAME
+from vestige.runtime.executor import TrialEnd
+from vestige.runtime.workshop import Workshop
+from vestige.store.places import Place
+from vestige.workflows.experiment import carry_out, settings_digest
+
+CURVES = "curves.json"
+
+
+def record_of(plan: Plan, workshop: Workshop) -> Place:
+    """Where the trial's results are kept. They outlive its checkpoint, which a sweep may drop."""
+    job = plan.job
+    given = [workshop.runner(spec).key for spec in plan.given_models]
+    helpers = [workshop.helper(helper).key for helper in plan.helpers]
+    data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
+    code = list(map(identity, job.classes))
+    return workshop.store.trials / digest(code_digest(), settings_digest(job), given, helpers, data, code)
+
+
+def try_trial(job: Job, record: Place, beside: int, local: bool) -> TrialEnd:
+    """Its error if it failed, which must not stop the others, and its seconds."""
+    started, problem = time.monotonic(), None
+    try:
+        _run_trial(job, record, beside, local)
+    except Exception as error:
+        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+        problem = without_password(kind + first_line(error))
+    return problem, time.monotonic() - started
+
+
+def _run_trial(job: Job, record: Place, beside: int, local: bool) -> None:
+    def build() -> dict[str, Any]:
+        curve: list[tuple[str, dict[str, float]]] = []
+        summary = carry_out(Plan(job), workshop, record.path, lambda step, point: curve.append((step, point)))
+        write_json(record.path / CURVES, [entry for entry in curve if entry[0] == "unlearn"])
+        record.push()
+        return summary
+
+    with Workshop(job.store, job.engine, job.resources, local, beside) as workshop:
+        workshop.store.make_once(record / NAME, "trial", build)
+
+
+def is_finished(record: Place) -> bool:
+    return (record / NAME).exists()
+
+
+def has_rows_to_retry(record: Place) -> bool:
+    statuses = {row["status"] for row in first_of_each(record.fetch(), ["status"], 1)}
+    return bool(statuses - {"ok", TOO_LONG, "unsupported"})
+
+
+def clear_copies(folder: Path) -> None:
+    """An earlier sweep's. The results folder may also hold the user's own files."""
+    copies = [path for path in folder.glob("*") if path.name.isdigit()]
+    for path in copies:
+        require((path / "job.yaml").exists(), f"{path} is in the way of the sweep's results. Choose another --out.")
+    for path in copies:
+        shutil.rmtree(path)
+
+
+def copy_record(record: Place, folder: Path) -> tuple[dict[str, Any], list[Any]]:
+    """Returns the trial's summary and its training curve."""
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(record.fetch(), folder, ignore=shutil.ignore_patterns(CURVES, ".*"))
+    return read_versioned(folder / NAME, FORMAT) | {"path": str(folder)}, json.loads((record / CURVES).read())
