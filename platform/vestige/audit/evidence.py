@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom, hypergeom
 
 from vestige.audit.bounds import TAIL, Ratio
 from vestige.metrics.estimates import Floats
@@ -64,6 +63,8 @@ class Evidence:
 
     def leaking(self, level: float) -> list[str]:
         """The subjects with more hits than the floor's rate of false ones explains, corrected for their number."""
+        from scipy.stats import binom, hypergeom
+
         hits = np.array([self._hits[places].sum() for places in self.by_subject.values()])
         sizes = np.array([len(places) for places in self.by_subject.values()])
         known = self.floor[~np.isnan(self.floor)]

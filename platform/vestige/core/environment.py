@@ -4,7 +4,8 @@ import atexit
 import gc
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -17,6 +18,8 @@ NO_TELEMETRY = {
 }
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
 """For work that stays on this machine, where torch and vLLM would listen on its outside address."""
+
+_OUR_THRESHOLD = 50_000
 
 QUIET = {
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
@@ -37,9 +40,16 @@ def take_over_process() -> None:
     """For a process that runs nothing but Vestige: the command, or a worker."""
     silence_dependencies()
     # At Python's default of 700, looking for garbage takes a fifth of the time to import torch and transformers.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OUR_THRESHOLD)
     # The last look, as Python exits, takes a second or more.
     atexit.register(gc.freeze)
+
+
+def collect_garbage() -> None:
+    """In a process of ours, what is left is not looked at again: the imported libraries take half a second."""
+    gc.collect()
+    if gc.get_threshold()[0] == _OUR_THRESHOLD:
+        gc.freeze()
 
 
 def set_defaults(variables: Mapping[str, str]) -> None:
@@ -74,3 +84,10 @@ def temporarily(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def import_ahead(*modules: str) -> None:
+    """For a process that waits, and will need them. Only time is lost if a later release has moved one."""
+    for module in modules:
+        with suppress(ImportError):
+            import_module(module)

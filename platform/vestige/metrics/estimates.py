@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
 
 from vestige.core.digests import draw
 
@@ -36,6 +35,8 @@ class Estimate:
         resampled = self.draws[1:][np.isfinite(self.draws[1:])]
         if self.subjects < FEWEST_SUBJECTS or not len(resampled):
             return {"value": self.value, "low": None, "high": None, "n": self.n}
+        from scipy.special import ndtr, stdtrit
+
         # Plain percentiles are too narrow for few subjects. These are Hesterberg's expanded ones (2015).
         tail = ndtr(np.sqrt(self.subjects / (self.subjects - 1)) * stdtrit(self.subjects - 1, 0.025))
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()

@@ -1,8 +1,9 @@
 """This machine's GPUs, and their memory."""
 
-import gc
 import sys
 from pathlib import Path
+
+from vestige.core.environment import collect_garbage
 
 # NVIDIA's driver, AMD's, and WSL's.
 _DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
@@ -19,6 +20,6 @@ def has_local_gpu() -> bool:
 
 def free_memory() -> None:
     """Between two models in one process."""
-    gc.collect()
+    collect_garbage()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()

@@ -1,6 +1,7 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
 import os
+import platform
 import re
 import socket
 import sys
@@ -26,6 +27,9 @@ _MOST_NODES = 4096
 
 
 class Cluster(ExitStack):
+    is_private = False
+    """This run started it, and ends it."""
+
     @cached_property
     def on_gpu(self) -> bool:
         """Known without starting a private Ray, so that a run with nothing to do starts none."""
@@ -94,7 +98,9 @@ class Cluster(ExitStack):
     def _connect(self) -> None:
         if not self._is_given():
             say("Starting a private Ray on this machine.")
-            self.enter_context(private_ray())
+            # CUDA does not survive a fork, and a library may start it as it is imported.
+            self.enter_context(private_ray(forks_workers=platform.libc_ver()[0] == "glibc" and not self.on_gpu))
+            self.is_private = True
         elif is_on_loopback_alone(os.environ.get("RAY_ADDRESS", "")):
             self.enter_context(on_loopback())
         import ray

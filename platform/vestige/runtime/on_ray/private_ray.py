@@ -6,12 +6,13 @@ import shutil
 import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from vestige.core.environment import temporarily
+from vestige.runtime.on_ray.fork_server import fork_server
 from vestige.runtime.on_ray.loopback import on_loopback
 from vestige.runtime.on_ray.quiet import init_quietly
 from vestige.store.places import cache_folder
@@ -20,6 +21,8 @@ from vestige.store.places import cache_folder
 _TOKEN = secrets.token_hex(32)
 # Ray warns once it has four times this many workers, which on a small machine its own helpers reach.
 _MANY_WORKERS = {"RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1))}
+# Ray would start a worker for each core, which none of our actors can use, as they have variables of their own.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 # A model's threads wait for each other, so on CPUs whatever Ray does beside them stalls them all. No one reads these.
 _NO_BOOKKEEPING = {
     "RAY_enable_metrics_collection": "0",
@@ -33,19 +36,20 @@ _NO_BOOKKEEPING = {
 
 
 @contextmanager
-def private_ray() -> Iterator[None]:
+def private_ray(forks_workers: bool = False) -> Iterator[None]:
     # Socket paths may be 107 bytes long, and Ray's own part takes most of that.
     short = len(tempfile.gettempdir()) <= 20
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
-    with temporarily(token | _MANY_WORKERS | _NO_BOOKKEEPING), on_loopback():
-        try:
-            with temporarily(_private_home(home)):
-                init_quietly(address="local", include_dashboard=False, _temp_dir=str(home))
-            yield
-        finally:
-            _shut_down()
-            shutil.rmtree(home, ignore_errors=True)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, home, ignore_errors=True)
+        stack.enter_context(temporarily(token | _MANY_WORKERS | _NO_SPARE_WORKERS | _NO_BOOKKEEPING))
+        stack.enter_context(on_loopback())
+        with temporarily(_private_home(home)):
+            runtime_env = {"py_executable": stack.enter_context(fork_server(home))} if forks_workers else None
+            stack.callback(_shut_down)
+            init_quietly(address="local", include_dashboard=False, _temp_dir=str(home), runtime_env=runtime_env)
+        yield
 
 
 def _shut_down() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from vestige.core.environment import take_over_process
+from vestige.core.environment import import_ahead, take_over_process
 from vestige.core.errors import RunError
 from vestige.runtime.capacity import Share
 from vestige.runtime.chunk_worker import ChunkWorker
@@ -17,6 +17,7 @@ from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.pickling import pack
 
+_FOR_SCORES_AND_REPORT = ("nltk.stem.porter", "matplotlib.backends.backend_svg", "matplotlib.figure")
 # glibc hands each large tensor's memory back to the kernel, and faulting it in again takes a fifth of a pass on CPUs.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
 
@@ -46,7 +47,12 @@ def roll_out(
     )
     errors: list[Exception] = []
     try:
-        cluster.watch(work.take_all, lambda event: on_done(event) if isinstance(event, Done) else errors.append(event))
+        started = cluster.start(work.take_all)
+        # The driver has nothing else to do while the actors start.
+        import_ahead(*_FOR_SCORES_AND_REPORT)
+        for event in cluster.events_of(started):
+            on_done(event) if isinstance(event, Done) else errors.append(event)
+        started.result()
     except ray.exceptions.RayError as error:
         raise RunError(f"Evaluation failed. Finished rows are stored, and a rerun resumes.\n{error}") from error
     if errors:

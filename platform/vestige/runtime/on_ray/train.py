@@ -74,6 +74,8 @@ class Crew(AbstractContextManager["Crew"]):
     def _start(self) -> None:
         # One process fewer to start: a worker that is preempted resumes like any other that dies.
         set_defaults({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"})
+        # The next stage waits until Ray Train has seen that the workers are done.
+        set_defaults({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"})
         self._name, self._orders, share = f"ray-{uuid.uuid4().hex[:8]}", 0, self.share
         marker = self._scratch / "started"
         marker.write(b"started")
@@ -93,14 +95,18 @@ class Crew(AbstractContextManager["Crew"]):
                 failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
             ),
         )
+        trainer.is_private = self._cluster.is_private
         logging.getLogger("ray.train").setLevel(logging.CRITICAL)
         self._run = self._cluster.start(trainer.fit)
 
 
 class _Trainer(DataParallelTrainer):
+    is_private = False
+
     def _create_default_callbacks(self) -> list[Any]:
-        """Without the one for Ray's data sets, which we do not use here, and which starts a process."""
-        return [each for each in super()._create_default_callbacks() if type(each).__name__ != "DatasetsCallback"]
+        """Each of these starts a process. We use no data set of Ray's here, and a private Ray leaves nothing behind."""
+        unused = {"DatasetsCallback", *(["PlacementGroupCleanerCallback"] if self.is_private else [])}
+        return [each for each in super()._create_default_callbacks() if type(each).__name__ not in unused]
 
 
 class _SharedGpusBackend(Backend):

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 
+from vestige.core.environment import import_ahead
 from vestige.runtime.capacity import Share
 from vestige.runtime.devices import free_memory
 from vestige.runtime.on_ray.events import Events
@@ -32,9 +33,7 @@ def serve(crew: str, share: Share, marker: Place, events: Events) -> None:
         torch.cuda.set_device(worker.device)
     if worker.count > 1:
         _join_process_group(worker, marker.parent)
-    # While the driver is still busy with the first task.
-    import transformers.modeling_utils  # noqa: F401
-
+    import_ahead("transformers.modeling_layers", "transformers.masking_utils")
     number, work = events.next_order(crew, 0)
     while work and events.attempt(partial(_train, work, worker, crew, events)):
         free_memory()
