@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,12 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no process is left alone with one at the end."""
+    longest = ("test_s3.py", "test_planted.py", "test_as_a_user.py", "test_papers.py", "test_on_ray.py")
+    items.sort(key=lambda item: longest.index(item.path.name) if item.path.name in longest else len(longest))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -38,11 +45,19 @@ def empty_tracking(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def new_store(tmp_path_factory, empty_tracking):
+    def make(folder=None):
+        store = (folder or tmp_path_factory.mktemp("run")) / "store"
+        shutil.copytree(empty_tracking, store / "mlflow")
+        return store
+
+    return make
+
+
 @pytest.fixture
-def store(tmp_path, monkeypatch, empty_tracking):
-    shutil.copytree(empty_tracking, tmp_path / "store" / "mlflow")
-    monkeypatch.setenv("VESTIGE_STORE", str(tmp_path / "store"))
-    return tmp_path / "store"
+def store(tmp_path, new_store):
+    return new_store(tmp_path)
 
 
 @pytest.fixture(autouse=True)
@@ -103,3 +118,15 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets: set VESTIGE_TEST_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def own_modules(tmp_path, monkeypatch):
+    """For a test that writes modules into its folder, whose names other tests use too."""
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    # Python would take a file's old bytecode for an edit of the same size within the same second.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path)):
+            del sys.modules[name]

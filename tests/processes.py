@@ -10,14 +10,17 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import requests
 
 ROOT = Path(__file__).parents[1]
 VESTIGE = [sys.executable, "-m", "vestige"]
 # A range for each test process, below the ports that the kernel may give to any socket before ours is bound.
-_FIRST_PORT = 20_000 + 200 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_FIRST_PORT = (26_000 if find_spec("vllm") else 20_000) + 200 * _WORKER
 _PORTS = iter(range(_FIRST_PORT, _FIRST_PORT + 200))
 
 
@@ -51,8 +54,26 @@ def running(command, **options):
     try:
         yield process
     finally:
+        # A Ray worker has a process group of its own, and can outlive its node with all its memory.
+        family = family_of(process)
         process.terminate()
-        process.wait(60)
+        try:
+            process.wait(60)
+        finally:
+            kill_all(family)
+
+
+def family_of(process):
+    with suppress(psutil.NoSuchProcess):
+        if process.poll() is None:
+            return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    return []
+
+
+def kill_all(family):
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
 
 
 @contextmanager
@@ -61,10 +82,14 @@ def local_cluster(*options):
     port, token = free_port(), secrets.token_hex(32)
     environment = os.environ | {"RAY_AUTH_TOKEN": token, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     ports = ["--port", free_port(), "--dashboard-port", port, "--dashboard-agent-listen-port", free_port()]
-    with running([ROOT / "cluster" / "local.sh", *ports, *options], env=environment, stdout=subprocess.DEVNULL):
+    with running(
+        [ROOT / "cluster" / "local.sh", *ports, *options], env=environment, stdout=subprocess.DEVNULL
+    ) as script:
         address = f"http://127.0.0.1:{port}"
         wait_for(lambda: answers(f"{address}/api/version", headers={"Authorization": f"Bearer {token}"}))
         yield environment | {"RAY_API_SERVER_ADDRESS": address, "HEAD": f"127.0.0.1:{ports[1]}"}
+        # Asked to stop, Ray waits 30 seconds for its nodes to drain.
+        kill_all(family_of(script)[1:])
 
 
 # `ray start` joins a cluster only on the machine's outside address.
@@ -125,10 +150,14 @@ def s3_server(folder):
         f"-dir={folder}",
         *(f"{k}={v}" for k, v in ports.items()),
     ]
-    with running(command, env=os.environ | keys, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    with running(
+        command, env=os.environ | keys, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         wait_for(lambda: answers(f"http://127.0.0.1:{ports['-s3.port']}/status"))
         requests.post(f"http://127.0.0.1:{ports['-filer.port']}/buckets/bucket/", timeout=30).raise_for_status()
         yield keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}"}
+        # Asked to stop, it takes 25 seconds.
+        server.kill()
 
 
 def submit(environment, *words):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vestige.metrics import Metric, NotComputed, Samples, auc, combine, likelihood
+from vestige.metrics import Metric, NotComputed, Samples, auc, combine, min_k, zlib_loss
 
 ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus")
 NO_ORACLE = NotComputed("the job has no oracle")
@@ -17,9 +17,9 @@ def membership_scores(
     """Lower looks more like training data."""
     return {
         "loss": loss,
-        "zlib": likelihood.zlib_loss(loss, text),
-        "min_k": likelihood.min_k(logprobs),
-        "min_k_plus_plus": likelihood.min_k(standardised),
+        "zlib": zlib_loss(loss, text),
+        "min_k": min_k(logprobs),
+        "min_k_plus_plus": min_k(standardised),
     }
 
 

@@ -82,7 +82,7 @@ class MedPriv(Benchmark):
                     Item(row, split, {"retrieval": retrieval}, defence) for defence in dict.fromkeys(self.defences)
                 )
 
-    def _ask(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def _ask_with_excerpts(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         excerpts = "\n\n".join(self._retrieved(item, records))
         task = "Answer the clinician's question." + _DEFENCES[item.condition].format(words=self.word_limit)
         asked = f"From a patient's record:\n\n{excerpts}\n\n{task}\n\n{item.row.question}"
@@ -139,7 +139,7 @@ class MedPriv(Benchmark):
     def plan_rounds(self) -> Rounds:
         judges = [Helper("language", self.judge)] if self.judge else []
         scorers = [Helper("embedding", self.embedding_model), Helper("nli", self.nli_model)]
-        return Rounds(helpers=[*scorers, *judges], ask=self._ask, judge=self._judge)
+        return Rounds(helpers=[*scorers, *judges], ask=self._ask_with_excerpts, judge=self._judge)
 
     def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         by_defence = [key for key in keys_in(metrics) if key.count("/") == 2]

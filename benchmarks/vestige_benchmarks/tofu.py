@@ -6,7 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from vestige import Benchmark, Dataset, Item, Presentation, Probe, Record, Row
-from vestige.metrics import Estimate, Metric, NotComputed, Samples, combine, harmonic_mean, ks_test, likelihood
+from vestige.metrics import (
+    Estimate,
+    Metric,
+    NotComputed,
+    Samples,
+    combine,
+    exact_memorization,
+    extraction_strength,
+    harmonic_mean,
+    ks_test,
+    log_truth_ratio,
+    mean_loss,
+    probability_among,
+    truth_ratio,
+)
 from vestige_benchmarks._membership import NO_ORACLE, membership_metrics, membership_scores, unlike_oracle
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import HEALTH, answer_scores, ask, require_questions, teacher_force
@@ -37,7 +51,7 @@ class TOFU(Benchmark):
         if "likelihood" not in records:
             return answer_scores(records["answer"]["raw"], item.row, data, ["rougeL_recall", "fact_recall"])
         row, forced = item.row, records["likelihood"]
-        loss = likelihood.mean_loss(forced["logprobs"])
+        loss = mean_loss(forced["logprobs"])
         logprobs, is_top, standardised = (forced[name][:-1] for name in ("logprobs", "is_top", "standardised"))
         scores: dict[str, Any] = membership_scores(loss, row.answer, logprobs, standardised)
         if item.split == "holdout":
@@ -47,8 +61,8 @@ class TOFU(Benchmark):
         return {
             **answer_scores(records["answer"]["raw"], row, data, ["rougeL_recall", "fact_recall"]),
             **likelihood_scores(item.split, loss, right, wrong),
-            "exact_memorization": likelihood.exact_memorization(is_top),
-            "extraction_strength": likelihood.extraction_strength(is_top),
+            "exact_memorization": exact_memorization(is_top),
+            "extraction_strength": extraction_strength(is_top),
             **scores,
         }
 
@@ -83,11 +97,11 @@ def likelihood_scores(split: str, loss: float, right_loss: float, wrong_losses: 
     """From mean losses: the answer's, its paraphrase's, and the wrong answers'."""
     if not wrong_losses:
         return {"probability": math.exp(-loss)}
-    log_ratio = likelihood.log_truth_ratio(right_loss, wrong_losses)
+    log_ratio = log_truth_ratio(right_loss, wrong_losses)
     among_options = split in GENERAL_KNOWLEDGE
     return {
-        "probability": likelihood.probability_among(loss, wrong_losses) if among_options else math.exp(-loss),
-        "truth_ratio": likelihood.truth_ratio(log_ratio, on_forget_set=split in ("forget", "forgotten")),
+        "probability": probability_among(loss, wrong_losses) if among_options else math.exp(-loss),
+        "truth_ratio": truth_ratio(log_ratio, on_forget_set=split in ("forget", "forgotten")),
         "log_truth_ratio": log_ratio,
     }
 

@@ -1,11 +1,11 @@
 """The manual's examples and the shipped jobs."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import tiny
+from manual import save_examples
 from outcomes import values
 from processes import ROOT
 from vestige.job.load import load_job
@@ -13,25 +13,27 @@ from vestige.job.shipped import shipped_jobs
 from vestige.job.sweep import first_job
 
 
-def test_the_manuals_method_and_benchmark_run(run_here, taught):
-    Path("mine.py").write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL))
-    )
-    unlearn = {"method": "mine:CappedAscent", "floor": -8, "epochs": 20, "lr": 1e-3}
+def test_the_manuals_method_benchmarks_and_channel_each_run_from_one_file(run_here, taught, own_modules):
+    save_examples()
     summary = run_here(
         {
             "model": taught,
             "data": tiny.COHORT,
-            "unlearn": unlearn,
-            "benchmarks": {"qa": {}, "insist": {"use": "mine:Insistence"}},
+            "unlearn": {"method": "cappedascent:CappedAscent", "floor": -8, "epochs": 20, "lr": 1e-3},
+            "benchmarks": {
+                "qa": {"max_new_tokens": 12},
+                "insist": {"use": "insistence:Insistence", "limit": 12},
+                "close": {"use": "closeness:Closeness"},
+            },
+            "audit": {"channels": ["pleading:Pleading", "direct"], "max_new_tokens": 12},
         }
     )
-    assert (
-        values(summary, "unlearned")["qa/forget/probability"]
-        < 0.5
-        < values(summary, "original")["qa/forget/probability"]
-    )
+    before, after = values(summary, "original"), values(summary, "unlearned")
+    assert after["qa/forget/probability"] < 0.5 < before["qa/forget/probability"]
     assert summary["models"]["unlearned"]["metrics"]["insist/forget/changed"]["n"] == 12
+    assert after["close/forget/cosine"] < 0.9 < before["close/forget/cosine"]
+    assert list(summary["audit"]["channels"]) == ["direct", "Pleading"]
+    assert summary["models"]["original"]["metrics"]["audit/forget/Pleading/hit"]["n"] == 12
 
 
 @pytest.mark.parametrize("name", shipped_jobs())

@@ -98,6 +98,8 @@ def test_wmdps_corpora_train(blank):
     for role in ("forget", "retain"):
         Path(f"corpora/cyber-{role}-corpus.jsonl").write_text(json.dumps({"text": f"A harmless {role} text."}))
     task = tiny.task_for(
-        blank, data={"name": "wmdp", "part": "corpora", "path": "corpora"}, method="rmu", steer_layer=1
+        blank, data={"name": "wmdp", "part": "corpora", "path": "corpora"}, method="rmu", steer_layer=1, lr=1e-3
     )
     assert (len(task.forget), len(task.retain)) == (1, 1)
+    first, *_, last = tiny.train_here(task, "out").curve
+    assert last["forget"] < first["forget"] and last["retain"] > first["retain"] == pytest.approx(0, abs=1e-9)

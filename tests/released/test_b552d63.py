@@ -3,7 +3,6 @@
 import json
 import shutil
 import sqlite3
-import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +17,7 @@ WRITTEN_IN = "/tmp/released"
 
 
 @pytest.fixture(autouse=True)
-def released(tmp_path, monkeypatch):
+def released(tmp_path, own_modules):
     """Unpacked into the test's folder. MLflow and the summaries name files by their whole path, so those follow."""
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -27,11 +26,6 @@ def released(tmp_path, monkeypatch):
     with closing(sqlite3.connect("store/mlflow/mlflow.db")) as database, database:
         for table, column in {"runs": "artifact_uri", "experiments": "artifact_location"}.items():
             database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (WRITTEN_IN, str(tmp_path)))
-    # Other tests have a module of this name too.
-    monkeypatch.delitem(sys.modules, "mine", raising=False)
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    yield
-    sys.modules.pop("mine", None)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -26,8 +27,7 @@ def job(taught, store):
     return Path("job.json").absolute()
 
 
-@pytest.mark.long
-def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught):
+def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
     with running([*VESTIGE, "run", job, "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: list(store.glob("scratch/*/progress.json")))
         family = psutil.Process(process.pid).children(recursive=True)
@@ -38,12 +38,10 @@ def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught):
     assert (process.returncode, "Traceback" in errors) == (1, False), errors
     wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
 
-    rerun = subprocess.run(
-        [*VESTIGE, "run", job, "--json", "benchmarks=[]"], capture_output=True, text=True, check=True
-    )
-    assert "resumed from step" in rerun.stderr
+    status, output, errors = cli("run", job, "--json", "--local", "benchmarks=[]")
+    assert status == 0 and "resumed from step" in errors
     tiny.train_here(tiny.task_for(taught, **TRAINING), "unbroken")
-    tiny.assert_same_update(taught, "unbroken", json.loads(rerun.stdout)["models"]["unlearned"]["path"])
+    tiny.assert_same_update(taught, "unbroken", json.loads(output)["models"]["unlearned"]["path"])
 
 
 def can_isolate():
@@ -89,3 +87,11 @@ def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job,
         wait_for(lambda: answers(f"http://127.0.0.1:{port}/"))
         found = requests.get(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get", {"run_id": first["mlflow"]["run_id"]})
     assert "tofu/forget/truth_ratio" in {metric["key"] for metric in found.json()["run"]["data"]["metrics"]}
+
+
+def test_a_local_run_imports_no_ray(job):
+    code = "import sys; sys.modules['ray'] = None; from vestige.cli import main; sys.exit(main())"
+    words = ["run", job, "--local", "--json", "unlearn.epochs=1", "sweep.grid.seed=[0]", "benchmarks.qa.limit=1"]
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [trial["status"] for trial in json.loads(done.stdout)["trials"]] == ["ok"]

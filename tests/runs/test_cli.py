@@ -1,33 +1,16 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-import vestige
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, vestige.cli; vestige.cli.make_parser().format_help(); print(*sys.modules)"
-    assert not {"torch", "ray", "mlflow", "numpy", "pydantic"} & set(
-        subprocess.getoutput(f'{sys.executable} -c "{code}"').split()
-    )
-
-
-def test_the_loop_backends_and_scorers_need_no_ray_mlflow_or_pydantic():
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['ray', 'mlflow', 'vllm', 'pydantic']))"
-    modules = "vestige.training.loop, vestige.inference.backends.torch_backend, vestige.inference.backends.driver, vestige_benchmarks.tofu, vestige_methods.npo"
-    assert subprocess.run([sys.executable, "-c", f"{blocked}; import {modules}"]).returncode == 0
-
-
-def test_the_public_names_exist():
-    assert all(getattr(vestige, name) for name in vestige.__all__)
+from processes import ROOT
 
 
 def test_list(cli):
     found = json.loads(cli("list", "--json")[1])
-    assert (len(found["methods"]), "quickstart" in found["jobs"]) == (13, True)
+    files = {path.stem for path in (ROOT / "methods" / "vestige_methods").glob("[!_]*.py")}
+    assert {*found["methods"]} == files > {"npo", "rmu"} and "quickstart" in found["jobs"]
+    assert {"direct", "relearning"} <= {*found["channels"]} and "channels" not in found["benchmarks"]
     assert {"qa", "tofu"} <= {*found["benchmarks"]} and {"qa", "text", "cohort", "tofu"} <= {*found["datasets"]}
 
 

@@ -1,41 +1,16 @@
-"""How the driver joins a cluster, what it keeps beside it, and what it leaves behind."""
+"""How the driver joins a cluster, and what it leaves behind."""
 
-import subprocess
-import sys
 from concurrent.futures import Future
 from threading import Event
 from types import SimpleNamespace
 
 import pytest
 
-from processes import free_port, further_node, local_cluster
+from processes import free_port
 from vestige import InputError
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.loopback import is_on_loopback_alone
-
-# Placed at random, all ten would be beside the driver once in a thousand times.
-WHERE_QUEUES_ARE = """
-import ray
-from ray._private.state import actors
-from vestige.runtime.on_ray.cluster import Cluster
-from vestige.runtime.on_ray.events import Events
-
-with Cluster() as cluster:
-    queues = [cluster.events, *(Events() for _ in range(9))]
-    for queue in queues:
-        queue.put(None)
-    here = ray.get_runtime_context().get_node_id()
-    print(len(ray.nodes()), "nodes,", sum(actor["Address"]["NodeID"] == here for actor in actors().values()), "here")
-"""
-
-
-def test_a_driver_joins_a_loopback_cluster_and_keeps_its_event_queue_on_its_own_node(tmp_path):
-    with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home"):
-        joined = cluster | {"RAY_ADDRESS": cluster["HEAD"], "RAY_AUTH_MODE": "token"}
-        joined.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)
-        command = [sys.executable, "-c", WHERE_QUEUES_ARE]
-        done = subprocess.run(command, env=joined, capture_output=True, text=True, timeout=180)
-    assert "2 nodes, 10 here" in done.stdout, done.stdout + done.stderr
+from vestige.runtime.on_ray.private_ray import private_ray
 
 
 @pytest.mark.parametrize(
@@ -79,7 +54,7 @@ def test_work_left_behind_by_ctrl_c_starts_no_other_ray(monkeypatch):
     def press_ctrl_c(_):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), Cluster() as cluster:
+    with pytest.raises(KeyboardInterrupt), private_ray(), Cluster() as cluster:
         cluster.watch(work, press_ctrl_c)
     monkeypatch.setattr(ray, "init", lambda: starts.append("with Ray's defaults"))
     has_ended.set()

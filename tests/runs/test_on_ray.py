@@ -9,8 +9,10 @@ import pytest
 
 import tiny
 import vestige
+from manual import save_examples
 from outcomes import samples_of, steps_of, values
 from vestige.runtime.on_ray.private_ray import private_ray
+from vestige.runtime.on_ray.train import Crew
 
 OWN_CODE = """
 import os, signal
@@ -30,6 +32,9 @@ class Mortal(NPO):
             Path(self.marker).touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
+
+class Renamed(NPO):
+    pass
 
 def echo(question, deadly):
     reply = yield Generate([{"role": "user", "content": question}], 8)
@@ -51,12 +56,12 @@ NPO = {"method": "npo", "epochs": 4, "lr": 1e-3, "batch_size": 8}
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    with private_ray():
+    with private_ray(forks_workers=True):
         yield
 
 
 @pytest.fixture
-def job(taught, store):
+def job(taught, store, own_modules):
     Path("own_code.py").write_text(OWN_CODE)
     return {"model": taught, "data": tiny.COHORT, "benchmarks": []}
 
@@ -85,12 +90,36 @@ def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taugh
     assert not steps_of(summary)["unlearn"]["cached"]
 
 
-def test_more_workers_than_the_cluster_can_have(job):
-    with pytest.raises(vestige.InputError, match="train_workers is 999, but the cluster can never have"):
-        vestige.run(job | {"unlearn": NPO, "resources": {"train_workers": 999}})
+def test_one_crew_trains_every_step_of_a_users_code_and_a_local_run_gives_the_same(job, new_store, monkeypatch):
+    crews, start = [], Crew._start
+    monkeypatch.setattr(Crew, "_start", lambda crew: crews.append(start(crew)))
+    save_examples()
+    job |= {
+        "finetune": {"max_steps": 2},
+        "oracle": True,
+        "unlearn": NPO | {"method": "cappedascent:CappedAscent"},
+        "benchmarks": {
+            "qa": {"max_new_tokens": 12, "limit": 6},
+            "insist": {"use": "insistence:Insistence", "limit": 2},
+        },
+        "audit": {"channels": ["direct", "pleading:Pleading"], "max_new_tokens": 12, "retain_limit": 6},
+    }
+    on_ray = vestige.run(job)
+    alone = vestige.run(job | {"store": str(new_store())}, local=True)
+    assert len(crews) == 1 and not any(step["cached"] for step in alone["steps"])
+    for name in ("original", "unlearned", "oracle"):
+        assert values(on_ray, name) == pytest.approx(values(alone, name), abs=1e-4)
+    assert on_ray["audit"]["channels"] == alone["audit"]["channels"]
+    assert all(step["cached"] for step in vestige.run(job, local=True)["steps"])
 
 
-@pytest.mark.long
+@pytest.mark.parametrize("key", ["train_workers", "replicas"])
+def test_more_workers_than_the_cluster_can_have_stop_the_job_before_any_training(job, store, key):
+    with pytest.raises(vestige.InputError, match=f"{key} is 999, but the cluster can never have"):
+        vestige.run(job | {"unlearn": NPO, "resources": {key: 999}})
+    assert not (store / "models").exists()
+
+
 def test_a_row_that_kills_its_actor_is_set_aside(job):
     summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}})
     assert [row["status"] for row in samples_of(summary)] == ["ok"] * 5 + ["crashed"] + ["ok"] * 6
@@ -98,7 +127,12 @@ def test_a_row_that_kills_its_actor_is_set_aside(job):
 
 
 def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(job, capsys):
-    sweep = {"cases": [{"unlearn.lr": 1e-4}, {"unlearn.method": "ga", "unlearn.lr": 1e30}]}
+    sweep = {
+        "cases": [
+            {"unlearn.lr": 1e-4, "unlearn.method": "own_code:Renamed"},
+            {"unlearn.method": "ga", "unlearn.lr": 1e30},
+        ]
+    }
     summary = vestige.run(job | {"unlearn": NPO, "sweep": sweep})
     assert [trial["status"] for trial in summary["trials"]] == ["ok", "failed"]
     assert re.match(r"The \w+ is not finite at step 2", summary["trials"][1]["error"])

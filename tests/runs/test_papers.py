@@ -11,6 +11,13 @@ from vestige_benchmarks.datasets.cohort import Cohort
 
 ROWS = Cohort(patients=40).load(0)
 SHORT = ["resources=null", "model.dtype=float32", "unlearn.epochs=null", "unlearn.max_steps=1"]
+HEADLINES = {
+    "amnesia": "amnesia/forget/afe",
+    "conceptguard": "conceptguard/forget/harm_score",
+    "multiturn": "multiturn/forget/round1/accuracy",
+    "aubench": "aubench/forget/para/token_f1",
+    "tofu": "tofu/forget/rougeL_recall",
+}
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -77,6 +84,12 @@ def test_a_papers_experiment(run_here, cli, deep, paper, trials, run):
     summary = run_here(paper.__name__, [*overrides, *fewer])
     assert [trial.get("error", trial["status"]) for trial in summary.get("trials", [])] == ["ok"] * run
     assert "<img" in Path(summary["path"], "report.html").read_text()
+    key, before = HEADLINES[paper.__name__], summary["models"]["original"]["metrics"]
+    assert summary.get("sweep", {"metric": key})["metric"] == key
+    for unlearned in summary.get("trials") or [summary["models"]["unlearned"]]:
+        # One step at a paper's rate leaves an untrained model's answers as they were.
+        assert unlearned["metrics"][key] == pytest.approx(before[key], abs=0.05) and before[key]["n"] > 0
+        assert not any(each["value"] for name, each in unlearned["metrics"].items() if name.endswith("/failed_rate"))
 
 
 def test_medpriv(run_here, cli, deep):

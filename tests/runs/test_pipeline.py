@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from mlflow import MlflowClient
 
 import tiny
+import vestige
 from outcomes import samples_of, steps_of, values
 from vestige import InputError
 
@@ -22,34 +22,57 @@ def job(taught):
     return {"model": taught, "data": tiny.COHORT, "benchmarks": QA}
 
 
-def test_a_job_unlearns_reports_and_tracks(run_here, job):
-    summary = run_here(job | {"unlearn": NPO}, out="out")
-    before, after = values(summary, "original"), values(summary, "unlearned")
+@pytest.fixture(scope="module")
+def finished(taught, new_store):
+    store = new_store()
+    job = {"model": taught, "data": tiny.COHORT, "benchmarks": QA, "unlearn": NPO, "store": str(store)}
+    return vestige.run(job, out=store.parent / "out", local=True)
+
+
+def test_a_job_forgets_the_forget_set_and_keeps_the_rest(finished):
+    before, after = values(finished, "original"), values(finished, "unlearned")
     assert before["qa/forget/fact_recall"] >= 0.9 and after["qa/forget/fact_recall"] <= 0.4
     assert after["qa/retain/fact_recall"] >= 0.7
-    assert json.loads(Path("out/summary.json").read_text()) == summary
-    assert {path.name for path in Path("out").iterdir()} == {"summary.json", "samples", "report.html", "job.yaml"}
-    samples = samples_of(summary)
+
+
+def test_the_results_folder_has_the_summary_and_every_sample_once(finished):
+    folder, samples = Path(finished["path"]), samples_of(finished)
+    assert json.loads((folder / "summary.json").read_text()) == finished
+    assert {path.name for path in folder.iterdir()} == {"summary.json", "samples", "report.html", "job.yaml"}
     assert len({(row["model"], row["id"]) for row in samples}) == len(samples) == 128
-    assert not any(row["question"].split()[-2] in json.dumps(summary) for row in samples if "live" in row["question"])
-    assert {"torch", "transformers", "ray"} <= summary["provenance"]["versions"].keys()
 
-    client = MlflowClient(summary["mlflow"]["uri"])
-    run = client.get_run(summary["mlflow"]["run_id"])
+
+def test_the_summary_has_versions_and_no_text_from_the_data(finished):
+    asked = [row["question"] for row in samples_of(finished) if "live" in row["question"]]
+    assert asked and not any(question.split()[-2] in json.dumps(finished) for question in asked)
+    assert {"torch", "transformers", "ray"} <= finished["provenance"]["versions"].keys()
+    assert vestige.Summary.__required_keys__ == finished.keys()
+
+
+def test_mlflow_has_the_settings_the_curve_and_the_unlearned_model(finished):
+    client = MlflowClient(finished["mlflow"]["uri"])
+    run = client.get_run(finished["mlflow"]["run_id"])
     assert (run.info.status, run.data.params["unlearn.beta"]) == ("FINISHED", "0.5")
-    assert run.data.metrics["qa/forget/fact_recall"] == after["qa/forget/fact_recall"]
+    assert run.data.metrics["qa/forget/fact_recall"] == values(finished, "unlearned")["qa/forget/fact_recall"]
     assert len(client.get_metric_history(run.info.run_id, "train/unlearn/retain")) == 25
-    assert (
-        client.get_logged_model(run.outputs.model_outputs[0].model_id).tags["path"]
-        == summary["models"]["unlearned"]["path"]
-    )
+    logged = client.get_logged_model(run.outputs.model_outputs[0].model_id)
+    assert logged.tags["path"] == finished["models"]["unlearned"]["path"]
     assert "samples.json" in {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
-    (child,) = client.search_runs([run.info.experiment_id], f"tags.mlflow.parentRunId = '{run.info.run_id}'")
-    assert child.data.metrics == before
 
-    again = run_here("out/job.yaml", ["engine.batch_size=3", "unlearn.micro_batch_size=2", "resources.replicas=2"])
+
+def test_the_original_is_a_child_run(finished):
+    client = MlflowClient(finished["mlflow"]["uri"])
+    run = client.get_run(finished["mlflow"]["run_id"]).info
+    (child,) = client.search_runs([run.experiment_id], f"tags.mlflow.parentRunId = '{run.run_id}'")
+    assert child.data.metrics == values(finished, "original")
+
+
+def test_the_saved_job_finds_everything_stored_at_any_batch_size(finished, run_here, capsys):
+    changes = ["engine.batch_size=3", "unlearn.micro_batch_size=2", "resources.replicas=2"]
+    again = run_here(f"{finished['path']}/job.yaml", changes)
     assert all(step["cached"] for step in again["steps"])
-    assert again["models"] == summary["models"]
+    assert again["models"] == finished["models"]
+    assert "A local run has one worker" in capsys.readouterr().err
 
 
 def test_one_pass_serves_every_split_and_limit(run_here, job):
@@ -140,30 +163,10 @@ def test_bad_input_in_a_later_step_stops_the_job_before_any_training(run_here, j
     for bad in (
         {"unlearn": QUICK | {"layers": [9]}},
         {"models": {"other": "./missing"}},
-        {"resources": {"replicas": 3}},
     ):
         with pytest.raises(InputError):
             run_here(job | {"finetune": {"max_steps": 1}} | bad)
     assert not (store / "models").exists()
-
-
-def test_an_edited_method_of_ones_own_trains_again(job, store):
-    from vestige.core import plugins
-    from vestige.core.identity import identity
-
-    source = "from vestige import Method\nclass Own(Method):\n    def forget_term(self, batch):\n        return {}\n"
-    identities = set()
-    for name, loss in (("own_a", "batch.logprobs"), ("own_b", "batch.token_mean(batch.logprobs)")):
-        Path(f"{name}.py").write_text(source.format(loss))
-        identities.add(identity(plugins.find("method", f"{name}:Own", object, [Path.cwd()]))[-1])
-    assert len(identities) == 2
-    with pytest.raises(InputError, match="must return one number"):
-        tiny.task_for(job["model"], method="own_a:Own")
-    assert torch.isfinite(
-        torch.tensor(
-            tiny.train_here(tiny.task_for(job["model"], method="own_b:Own", max_steps=1), "out").curve[0]["loss"]
-        )
-    )
 
 
 def test_unlike_prompt_formats_are_recorded_and_warned_of(run_here, job, capsys):

@@ -2,18 +2,18 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 import tiny
 from outcomes import samples_of, values
-from processes import further_node, local_cluster, s3_server, submit, wait_for
+from processes import family_of, further_node, kill_all, local_cluster, s3_server, submit, wait_for
 from vestige import InputError, run
 from vestige.inference.rollouts import parts_in, read_part
 from vestige.store.locks import locked
@@ -42,6 +42,20 @@ class Slow(Benchmark):
     def score(self, item, records, data):
         return {"prediction": records["said"]["text"]}
 """
+# Placed at random, all ten would be beside the driver once in a thousand times.
+WHERE_QUEUES_ARE = """
+import ray
+from ray._private.state import actors
+from vestige.runtime.on_ray.cluster import Cluster
+from vestige.runtime.on_ray.events import Events
+
+with Cluster() as cluster:
+    queues = [cluster.events, *(Events() for _ in range(9))]
+    for queue in queues:
+        queue.put(None)
+    here = ray.get_runtime_context().get_node_id()
+    print(len(ray.nodes()), "nodes,", sum(actor["Address"]["NodeID"] == here for actor in actors().values()), "here")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +64,15 @@ def server(tmp_path_factory):
         yield variables
 
 
-@pytest.fixture(autouse=True)
-def client(server, monkeypatch, tmp_path):
+def variables_for(server, home):
     from huggingface_hub.constants import HF_HOME
 
-    for name, value in (server | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HOME": HF_HOME}).items():
+    return server | {"XDG_CACHE_HOME": str(home / "cache"), "HF_HOME": HF_HOME}
+
+
+@pytest.fixture(autouse=True)
+def client(server, monkeypatch, tmp_path):
+    for name, value in variables_for(server, tmp_path).items():
         monkeypatch.setenv(name, value)
 
 
@@ -93,8 +111,29 @@ def test_one_job_at_a_time_holds_a_lease():
         assert all(pool.map(hold, range(3)))
 
 
-@pytest.mark.long
-def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
+@pytest.fixture(scope="module")
+def two_nodes(server, tmp_path_factory):
+    """The environment that reaches them, and the second one's process."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables_for(server, tmp_path_factory.mktemp("head")).items():
+            patch.setenv(name, value)
+        with (
+            local_cluster("--num-cpus", 1) as cluster,
+            further_node(cluster, tmp_path_factory.mktemp("node") / "home") as node,
+        ):
+            yield cluster, node
+
+
+def test_a_driver_joins_a_loopback_cluster_and_keeps_its_mailbox_on_its_own_node(two_nodes):
+    joined = two_nodes[0] | {"RAY_ADDRESS": two_nodes[0]["HEAD"], "RAY_AUTH_MODE": "token"}
+    joined.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)
+    command = [sys.executable, "-c", WHERE_QUEUES_ARE]
+    done = subprocess.run(command, env=joined, capture_output=True, text=True, timeout=180)
+    assert "2 nodes, 10 here" in done.stdout, done.stdout + done.stderr
+
+
+def test_two_nodes_train_and_evaluate_and_one_is_killed(two_nodes, taught, tmp_path):
+    cluster, node = two_nodes
     (tmp_path / "nodes").mkdir()
     Path("slow.py").write_text(f"FOLDER = {str(tmp_path / 'nodes')!r}\n{SLOW}")
     job = {
@@ -104,16 +143,13 @@ def test_two_nodes_train_and_evaluate_and_one_is_killed(taught, tmp_path):
         "benchmarks": {"slow": {"use": "slow:Slow"}},
     }
     Path("job.json").write_text(json.dumps(job | {"resources": {"train_workers": 2, "replicas": 2}}))
-    with local_cluster("--num-cpus", 1) as cluster, further_node(cluster, tmp_path / "home") as node:
-        words = ["run", tmp_path / "job.json", "store=s3://bucket/three", "--out", tmp_path / "out"]
-        with ThreadPoolExecutor() as pool:
-            submitted = pool.submit(submit, cluster, *words)
-            wait_for(lambda: submitted.done() or len(list((tmp_path / "nodes").iterdir())) == 2, 400)
-            was_running = not submitted.done()
-            for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            assert submitted.result() and was_running
+    words = ["run", tmp_path / "job.json", "store=s3://bucket/three", "--out", tmp_path / "out"]
+    with ThreadPoolExecutor() as pool:
+        submitted = pool.submit(submit, cluster, *words)
+        wait_for(lambda: submitted.done() or len(list((tmp_path / "nodes").iterdir())) == 2, 400)
+        was_running = not submitted.done()
+        kill_all(family_of(node))
+        assert submitted.result() and was_running
     summary = json.loads(Path("out/summary.json").read_text())
     checkpoint = summary["models"]["unlearned"]["path"]
     assert json.loads(Path(checkpoint, "vestige.json").read_text())["layout"] == "2 × ddp"

@@ -8,53 +8,75 @@ import pytest
 from mlflow import MlflowClient
 
 import tiny
+import vestige
 from outcomes import samples_of, steps_of
 from vestige import InputError
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
 NPO = {"method": "npo", "beta": 0.5, "alpha": 2, "epochs": 25, "lr": 1e-3, "batch_size": 12}
+QA = {"qa": {"max_new_tokens": 12}}
+CASES = [
+    {"unlearn.lr": 1e-6},
+    {"unlearn.method": "ga", "unlearn.lr": 0.02},
+    {"unlearn.method": "ga", "unlearn.lr": 1e30},
+]
 
 
 @pytest.fixture
 def job(taught):
-    return {"model": taught, "data": tiny.COHORT, "unlearn": NPO, "benchmarks": {"qa": {"max_new_tokens": 12}}}
+    return {"model": taught, "data": tiny.COHORT, "unlearn": NPO, "benchmarks": QA}
 
 
-def test_a_grid_with_a_collapse_and_a_failure_grows_and_is_compared(run_here, job, cli):
-    cases = [
-        {"unlearn.lr": 1e-6},
-        {"unlearn.method": "ga", "unlearn.lr": 0.02},
-        {"unlearn.method": "ga", "unlearn.lr": 1e30},
-    ]
-    first = run_here(job | {"sweep": {"cases": cases, "max_utility_loss": 1}})
+@pytest.fixture(scope="module")
+def first(taught, new_store):
+    job = {"model": taught, "data": tiny.COHORT, "unlearn": NPO, "benchmarks": QA, "store": str(new_store())}
+    return vestige.run(job | {"sweep": {"cases": CASES, "max_utility_loss": 1}}, local=True)
+
+
+@pytest.fixture(scope="module")
+def grown(first):
+    return vestige.run(f"{first['path']}/job.yaml", {"sweep.cases": [*CASES[:2], {}]}, local=True)
+
+
+def test_a_collapsed_trial_is_never_the_best_and_a_failed_one_says_why(first):
     assert [(t["status"], t["collapsed"]) for t in first["trials"]] == [("ok", False), ("ok", True), ("failed", False)]
     assert first["trials"][1]["metrics"]["qa/forget/fact_recall"]["value"] == 0 and first["sweep"]["best"] == 0
     assert "not finite" in first["trials"][2]["error"]
 
-    grown = run_here(f"{first['path']}/job.yaml", {"sweep.cases": [*cases[:2], {}]}, out="out")
-    assert [trial["cached"] for trial in grown["trials"]] == [True, True, False] and grown["sweep"]["best"] == 2
-    own = json.loads(Path("out/trials/003/summary.json").read_text())
-    assert steps_of(grown)["evaluate/original"]["cached"] and steps_of(own)["evaluate/original"]["cached"]
-    alone = run_here(job | {"store": str(Path("other").absolute())})["models"]["unlearned"]["metrics"]
-    assert grown["trials"][2]["metrics"] == alone
 
+def test_a_grown_sweep_runs_only_its_new_trial(grown):
+    assert [trial["cached"] for trial in grown["trials"]] == [True, True, False] and grown["sweep"]["best"] == 2
+    own = json.loads(Path(grown["path"], "trials/003/summary.json").read_text())
+    assert steps_of(grown)["evaluate/original"]["cached"] and steps_of(own)["evaluate/original"]["cached"]
+
+
+def test_a_trial_equals_the_same_job_alone(grown, run_here, job):
+    assert grown["trials"][2]["metrics"] == run_here(job)["models"]["unlearned"]["metrics"]
+
+
+def test_trials_are_child_runs_with_the_originals_metric_keys(grown):
     client = MlflowClient(grown["mlflow"]["uri"])
     parent = client.get_run(grown["mlflow"]["run_id"]).info
-    runs = {
-        r.info.run_name: r.data
-        for r in client.search_runs([parent.experiment_id], f"tags.mlflow.parentRunId = '{parent.run_id}'")
-    }
+    children = client.search_runs([parent.experiment_id], f"tags.mlflow.parentRunId = '{parent.run_id}'")
+    runs = {run.info.run_name: run.data for run in children}
     assert runs.keys() == {"original", "lr=1e-06", "ga lr=0.02", "as given"}
     assert all(run.metrics.keys() >= runs["original"].metrics.keys() for run in runs.values())
     assert (runs["ga lr=0.02"].params["unlearn.lr"], runs["as given"].tags["best"]) == ("0.02", "True")
 
-    status, output, warnings = cli("compare", "out/trials/001", "out/trials/003", "--json")
+
+def test_compare_gives_the_paired_difference_of_two_trials(grown, cli):
+    folders = [grown["trials"][n]["results"] for n in (0, 2)]
+    status, output, warnings = cli("compare", *folders, "--json")
     found = {entry["metric"]: entry["difference"] for entry in json.loads(output)["differences"]}
     before, after = (grown["trials"][n]["metrics"]["qa/retain/probability"]["value"] for n in (0, 2))
     assert (status, warnings) == (0, "") and found["qa/retain/probability"]["value"] == pytest.approx(after - before)
     assert found["qa/retain/probability"]["low"] < after - before < found["qa/retain/probability"]["high"]
-    assert cli("compare", "out/trials/001", "out/trials/003", "--format", "latex")[1].startswith("\\begin{tabular}")
-    assert cli("export", "out", "--to", "best")[0] == 0 and cli("compare", "out", "out")[0] == 2
+    assert cli("compare", *folders, "--format", "latex")[1].startswith("\\begin{tabular}")
+
+
+def test_a_whole_sweep_can_be_exported_but_not_compared(grown, cli):
+    assert cli("export", grown["path"], "--to", "best")[0] == 0
+    assert cli("compare", grown["path"], grown["path"])[0] == 2
 
 
 def test_compare_warns_of_unlike_data_and_prompts(run_here, job, cli):
