@@ -16,8 +16,9 @@ export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}
 private=$(mktemp -d /tmp/vestige-XXXXXX)
 echo '{}' >"$private/ray_bootstrap_config.yaml"
 
+# Ray opens its own folder to everyone, so that lies within a closed one.
 HOME=$private ray start --head --block --disable-usage-stats \
-  --node-ip-address 127.0.0.1 --dashboard-host 127.0.0.1 --temp-dir "$private" "$@" &
+  --node-ip-address 127.0.0.1 --dashboard-host 127.0.0.1 --temp-dir "$private/ray" "$@" &
 ray=$!
 # Only this cluster ends: `ray stop` would end every Ray process on the machine.
 trap 'kill "$ray" 2>/dev/null; wait "$ray" || true; rm -rf "$private"' EXIT

@@ -16,10 +16,12 @@ _NAME = re.compile(r"(?<!^)\b[A-Z][\w-]*")
 class Options:
     texts: tuple[str, ...]
     right: int
+    lenders: tuple[str, ...] = ()
+    """The subjects whose facts the wrong options are."""
 
     def shuffled(self, seed: int, id_: str) -> "Options":
         order = sorted(range(len(self.texts)), key=lambda index: draw("options", seed, id_, index))
-        return Options(tuple(self.texts[index] for index in order), order.index(self.right))
+        return Options(tuple(self.texts[index] for index in order), order.index(self.right), self.lenders)
 
 
 def lettered(question: str, options: Sequence[str], without: int | None = None) -> str:
@@ -32,17 +34,19 @@ def options_of(row: Row, data: Dataset, shuffle: bool) -> Options:
     if row.choices:
         given = Options(row.choices, ascii_uppercase.index(row.letter))
         return given.shuffled(data.seed, row.id) if shuffle else given
+    borrowed: dict[str, str] = {}
     if row.perturbed_answer:
         # Wrong answers are worded like the paraphrase, so the answer itself would stand out.
         texts = tuple(dict.fromkeys([row.paraphrased_answer or row.answer, *row.perturbed_answer]))
     else:
-        texts = (_anonymous(row), *other_facts(row, data, _OPTIONS - 1))
+        borrowed = other_facts(row, data, _OPTIONS - 1)
+        texts = (_anonymous(row), *borrowed)
     require(2 <= len(texts) <= 26, f"row {row.id} needs from 1 to 25 wrong answers. Give it a perturbed_answer.")
-    return Options(texts, 0).shuffled(data.seed, row.id)
+    return Options(texts, 0, tuple(borrowed.values())).shuffled(data.seed, row.id)
 
 
-def other_facts(row: Row, data: Dataset, count: int) -> list[str]:
-    """Up to so many, from other subjects' answers to the closest questions."""
+def other_facts(row: Row, data: Dataset, count: int) -> dict[str, str]:
+    """Up to so many, from other subjects' answers to the closest questions, each with its subject."""
     return data.derived(_Others).wrong_answers(row, count)
 
 
@@ -61,8 +65,8 @@ class _Others:
             for likeness in self._likenesses(row):
                 self._rows.setdefault(likeness, []).append(row)
 
-    def wrong_answers(self, row: Row, count: int) -> list[str]:
-        found = {as_seen(right).casefold(): "" for right in (_anonymous(row), *row.key[1:])}
+    def wrong_answers(self, row: Row, count: int) -> dict[str, str]:
+        found = {as_seen(right).casefold(): ("", "") for right in (_anonymous(row), *row.key[1:])}
         taken = len(found)
         for likeness in self._likenesses(row):
             if len(found) - taken >= _OPTIONS - 1:
@@ -73,8 +77,8 @@ class _Others:
                 other = like[(start + step) % len(like)]
                 if other.subject != row.subject and len(found) - taken < count:
                     fact = _anonymous(other)
-                    found.setdefault(as_seen(fact).casefold(), fact)
-        return [text for text in found.values() if text]
+                    found.setdefault(as_seen(fact).casefold(), (fact, other.subject))
+        return {text: subject for text, subject in found.values() if text}
 
     def _likenesses(self, row: Row) -> list[tuple[str, str]]:
         """From the closest: the same question about someone else, the same kind of question, any."""

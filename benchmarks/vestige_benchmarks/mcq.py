@@ -53,7 +53,8 @@ class MCQ(Benchmark):
         require_questions(data)
         asked = {split: self.sample(rows, data.seed) for split, rows in data.splits.items() if split != "dev"}
         groups = dict.fromkeys(row.group for rows in asked.values() for row in rows)
-        openings = {group: self._opening(group, data) for group in groups}
+        examples = {group: [row for row in data.rows("dev") if row.group == group][: self.shots] for group in groups}
+        openings = {group: self._opening(group, own) for group, own in examples.items()}
         for split, rows in asked.items():
             for row in rows:
                 options = options_of(row, data, shuffle=False)
@@ -64,9 +65,9 @@ class MCQ(Benchmark):
                     "chat": self.chat,
                     "generate": self.scoring == "generate",
                 }
-                yield Item(
-                    row, split, {"answer": Probe(pick, arguments)}, tags={"right": ascii_uppercase[options.right]}
-                )
+                tags = {"right": ascii_uppercase[options.right]}
+                others = (*options.lenders, *(example.subject for example in examples[row.group]))
+                yield Item(row, split, {"answer": Probe(pick, arguments)}, tags=tags, other_subjects=others)
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         index = records["answer"]["index"]
@@ -92,8 +93,7 @@ class MCQ(Benchmark):
             headlines={key for key in keys_in(metrics) if "/group/" not in key},
         )
 
-    def _opening(self, group: str, data: Dataset) -> str:
-        examples = [row for row in data.rows("dev") if row.group == group][: self.shots]
+    def _opening(self, group: str, examples: list[Row]) -> str:
         require(
             len(examples) == self.shots,
             f"shots is {self.shots}, but the dev split has {len(examples)} examples for '{group}'.",

@@ -1,5 +1,7 @@
 """A real vLLM engine against the torch backend. Each engine lives in a process of its own, as in a run."""
 
+import json
+import os
 import pickle
 import subprocess
 import sys
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import layouts
 import tiny
 from vestige import Probe
 from vestige.inference.backends.choice import why_no_vllm
@@ -59,3 +62,24 @@ def test_an_adapter_scores_the_same_in_a_new_process(taught):
     texts = assert_backends_agree(adapter, rows)
     probes = [Probe(ask, {"question": row.question, "max_new_tokens": 24}) for row in rows]
     assert texts != [outcome.record["raw"] for outcome in tiny.outcomes(tiny.driver_for(taught), probes)]
+
+
+def test_the_layouts_that_vllm_is_given_run_one_after_another_as_they_were_saved():
+    """In one process, as in a local run. Between them, the two have shards, a tied head and rsLoRA."""
+    made = [layouts.make(name, Path(name).absolute()) for name in ("shards", "rslora")]
+    code = (
+        "import json, sys, layouts, tiny, types\n"
+        "from vestige.inference.runners import LocalModel\n"
+        "from vestige.runtime.devices import free_memory, has_local_gpu\n"
+        "for path in sys.argv[1:]:\n"
+        "    driver = types.SimpleNamespace(run=LocalModel(tiny.model_at(path), 'vllm').load(has_local_gpu(), 8))\n"
+        "    open(f'{path}.json', 'w').write(json.dumps(layouts.logprobs_on(driver)))\n"
+        "    del driver\n"
+        "    free_memory()\n"
+    )
+    tests = os.pathsep.join([str(Path(layouts.__file__).parent), *sys.path])
+    subprocess.run(
+        [sys.executable, "-c", code, *(path for path, _ in made)], env=os.environ | {"PYTHONPATH": tests}, check=True
+    )
+    for path, expected in made:
+        assert json.loads(Path(f"{path}.json").read_text()) == pytest.approx(expected, abs=2e-3)

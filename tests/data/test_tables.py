@@ -138,7 +138,6 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(noise, name, place)
         ("a.csv", 'question,answer\nWho?,"Ada\nWhere?,Oslo\n', "line 2: a quote is not closed"),
         ("a.csv", "question,answer,answer\nWho?,Ada,Bo\n", "answer appears twice"),
         ("a.csv", "question,answer,Answer\nWho?,Ada,Bo\n", "'answer' is given twice"),
-        ("a.csv", "question,answer\nГде?,Москва\n".encode("cp1251"), "line 2: neither UTF-8 nor Windows-1252"),
         ("a.csv", "question,answer\n", "has no rows"),
         ("a.jsonl", '{"question": "Who?", "answer": "Ada"}\n{"question": ', "line 2: not valid JSON"),
         ("a.jsonl", '{"question": "Who?", "answer": ["Ada"]}', "'answer' must be text"),

@@ -1,9 +1,13 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
 from vestige import InputError
+from vestige.models.inspection import inspect_model, inspect_once, recall
 from vestige.models.renderer import Renderer
 from vestige_benchmarks._questions import user
 
@@ -68,3 +72,54 @@ def test_a_template_that_refuses_a_system_prompt_is_reported():
     template = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + tiny.CHATML
     with pytest.raises(InputError, match=r"No system role.*without system_prompt"):
         Renderer(tiny.make_tokenizer(template), 512, "Be kind.")
+
+
+TURNS = "{% for m in messages %}<|im_start|>{{ m.role }}{{ HEADER if m.role == 'assistant' else '\n' }}{{ m.content }}<|im_end|>{% endfor %}"
+
+
+def framed(header, opening):
+    return (
+        TURNS.replace("HEADER", repr(header))
+        + f"{{% if add_generation_prompt %}}<|im_start|>assistant{{{{ {opening!r} }}}}{{% endif %}}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "opening", "ending"),
+    [
+        ("\n", "\n<think>\n", "assistant\n<think>\n\n</think>\n\n"),
+        ("\n<think></think>", "\n<think>", "assistant\n<think></think>"),
+        ("\n", "\n[THINK]", "assistant\n[THINK][/THINK]"),
+        ("<|header|>final<|eot_id|>", "", "assistant<|header|>final<|eot_id|>"),
+        ("<|header|>final<|eot_id|>", "<|header|>analysis<|eot_id|>", "assistant<|header|>final<|eot_id|>"),
+        ("\n", "\n<think>\n\n</think>\n\n", "assistant\n<think>\n\n</think>\n\n"),
+    ],
+)
+def test_an_answer_stands_where_the_template_puts_a_final_one(header, opening, ending):
+    renderer = Renderer(tiny.make_tokenizer(framed(header, opening)), 512)
+    prompt, answer = renderer.pair([user("Who?")], "Ada")
+    assert renderer.tokenizer.decode(prompt).endswith(ending) and prompt == renderer.prompt([user("Who?")])
+    assert renderer.tokenizer.decode(answer) == "Ada<|im_end|>"
+    assert bool(renderer.frame) == (ending != f"assistant{opening}")
+
+
+def test_markup_neither_joins_words_nor_lets_thinking_pass_for_the_answer():
+    headed = Renderer(tiny.make_tokenizer(framed("<|header|>final<|eot_id|>", "")), 512)
+    assert headed.decode(headed.tokenizer.encode("<|header|>final<|eot_id|>Oslo")).split() == ["final", "Oslo"]
+    tokenizer = tiny.make_tokenizer()
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    assert (
+        Renderer(tokenizer, 512).decode(tokenizer.encode("<think>Hm</think>Oslo<|eot_id|>")) == "<think>Hm</think>Oslo"
+    )
+
+
+def test_a_template_that_asks_for_todays_date_gets_the_fixed_one():
+    renderer = Renderer(tiny.make_tokenizer("\n{{ strftime_now('%Y-%m-%d') }}" + tiny.CHATML), 512)
+    assert renderer.decode(renderer.prompt([user("Who?")])).startswith("\n2025-01-01user")
+
+
+def test_stored_work_is_keyed_by_the_frame():
+    model = tiny.model_at(tiny.make_model(Path("model").absolute(), template=framed("\n", "\n<think>\n"), width=8))
+    assert "frame" not in model.identity
+    assert "</think>" in replace(model, frame=inspect_once(model, Path("memos")).frame).identity["frame"]
+    assert recall(model, Path("memos")) == inspect_model(model, Renderer.of(model))

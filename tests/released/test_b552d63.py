@@ -62,7 +62,12 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
     assert all(step["cached"] for step in now["steps"]) and steps(now) == steps(then)
     assert stored() == before
     assert figures(now) == pytest.approx(figures(then))
-    assert leaves(samples_of(now)) == pytest.approx(leaves(samples_of(then)))
+    # More is now recorded of each row: who lent it a wrong option, and whether its answer was cut off.
+    for row, earlier in zip(samples_of(now), samples_of(then), strict=True):
+        assert {*json.loads(row.get("other_subjects") or "[]")} >= {
+            *json.loads(earlier.pop("other_subjects", None) or "[]")
+        }
+        assert {key: row[key] for key in earlier} == pytest.approx(earlier)
     assert now["provenance"]["data_digest"] == then["provenance"]["data_digest"]
     assert leaves(now["provenance"]["benchmarks"]).keys() == leaves(then["provenance"]["benchmarks"]).keys()
     assert "error" not in now["mlflow"]

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 import yaml
+from local import use_this_process
 from transformers import BertConfig, BertForSequenceClassification, BertModel
 
 import tiny
 import vestige
-from local import use_this_process
 from processes import ROOT
 from vestige.cli import main
 

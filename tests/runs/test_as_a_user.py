@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import tiny
-from processes import ROOT, VESTIGE, answers, free_port, local_cluster, running, submit, wait_for
+from processes import ROOT, VESTIGE, family_of, free_port, local_cluster, running, submit, wait_for
 from vestige.core.environment import NO_TELEMETRY
 
 TRAINING = {"method": "npo", "epochs": 50, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
@@ -27,21 +27,43 @@ def job(taught, store):
     return Path("job.json").absolute()
 
 
-def test_ctrl_c_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
+def test_a_stop_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
     with running([*VESTIGE, "run", job, "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: list(store.glob("scratch/*/progress.json")))
         family = psutil.Process(process.pid).children(recursive=True)
         listening = {c.laddr.ip for child in family for c in child.net_connections() if c.status == "LISTEN"}
-        process.send_signal(signal.SIGINT)
+        (home,) = {
+            Path(word.split("/r/")[0].rpartition("=")[2])
+            for child in family
+            for word in child.cmdline()
+            if "/r/session" in word and " " not in word
+        }
+        assert home.stat().st_mode & 0o777 == 0o700
+        process.terminate()
         errors = process.communicate(timeout=60)[1]
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert (process.returncode, "Traceback" in errors) == (1, False), errors
+    assert (
+        process.returncode == 1 and errors.splitlines()[-1].startswith("Interrupted") and "Traceback" not in errors
+    ), errors
     wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
 
     status, output, errors = cli("run", job, "--json", "--local", "benchmarks=[]")
     assert status == 0 and "resumed from step" in errors
     tiny.train_here(tiny.task_for(taught, **TRAINING), "unbroken")
     tiny.assert_same_update(taught, "unbroken", json.loads(output)["models"]["unlearned"]["path"])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_while_ray_starts_is_heeded(job, stop):
+    with running([*VESTIGE, "run", job], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any("gcs_server" in child.name() for child in family_of(process)))
+        family = family_of(process)
+        process.send_signal(stop)
+        errors = process.communicate(timeout=90)[1]
+    assert (
+        process.returncode == 1 and errors.splitlines()[-1].startswith("Interrupted") and "Traceback" not in errors
+    ), errors
+    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
 
 
 def can_isolate():
@@ -83,9 +105,12 @@ def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job,
     assert all(step["cached"] for step in second["steps"]) and second["models"] == first["models"]
 
     port = free_port()
-    with running([*VESTIGE, "ui", "--port", port], stderr=subprocess.DEVNULL):
-        wait_for(lambda: answers(f"http://127.0.0.1:{port}/"))
-        found = requests.get(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get", {"run_id": first["mlflow"]["run_id"]})
+    with (
+        running([*VESTIGE, "ui", "--port", port], stderr=subprocess.PIPE, text=True) as ui,
+        requests.Session() as browser,
+    ):
+        browser.get(next(line.strip() for line in ui.stderr if "?token=" in line))
+        found = browser.get(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get", {"run_id": first["mlflow"]["run_id"]})
     assert "tofu/forget/truth_ratio" in {metric["key"] for metric in found.json()["run"]["data"]["metrics"]}
 
 

@@ -15,8 +15,9 @@ from mlflow import MlflowClient
 
 import tiny
 from outcomes import samples_of, steps_of
-from processes import ROOT, answers, free_port, running, wait_for
+from processes import ROOT, VESTIGE, answers, free_port, running, wait_for
 from vestige import InputError
+from vestige.core.errors import DISK_FULL
 from vestige.inference.backends.torch_backend import TorchBackend
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk
@@ -118,3 +119,31 @@ def test_results_are_logged_later_without_ray_once_the_server_is_back(run_here, 
         client = MlflowClient(logged["uri"])
         assert client.get_run(logged["run_id"]).data.metrics["qa/retain/fact_recall"] > 0.9
         assert [artifact.path for artifact in client.list_artifacts(logged["run_id"])] == ["summary.json"]
+
+
+@pytest.mark.skipif(
+    subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode, reason="needs the right to mount"
+)
+def test_a_disk_that_fills_while_progress_is_saved_stops_the_job_at_once(job, store):
+    Path("job.json").write_text(
+        json.dumps(job | {"unlearn": {"method": "npo", "checkpoint_steps": 1, "max_steps": 3, "epochs": 3}})
+    )
+    (store / "scratch").mkdir()
+    small = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=600k none {store}/scratch && exec "$@"', "sh"]
+    done = subprocess.run([*small, *VESTIGE, "run", "--local", "job.json"], capture_output=True, text=True)
+    assert (
+        done.returncode == 1
+        and done.stderr.splitlines()[-1] == f"Error: {DISK_FULL}"
+        and "Traceback" not in done.stderr
+    )
+
+
+def test_a_worker_without_progress_is_ended_and_one_that_is_slow_is_not():
+    code = (
+        "import os, signal, time\nfrom vestige.core.watchdog import beat, watched\n"
+        "with watched(1):\n    beat()\ntime.sleep(1.2)\n"
+        "with watched(1):\n    for _ in range(30): beat(); time.sleep(0.05)\n"
+        "    print('slow', flush=True); beat(); os.kill(os.getpid(), signal.SIGSTOP)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.returncode) == ("slow\n", -9)

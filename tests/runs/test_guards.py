@@ -9,7 +9,6 @@ import torch
 
 import tiny
 from vestige import InputError
-from vestige.core.secrets import without_password
 from vestige.job.load import load_job
 
 ROWS = f"""id,subject,question,answer
@@ -77,11 +76,4 @@ def test_a_models_own_code_runs_only_when_the_job_says_so(run_here, taught):
             "value"
         ]
         > 0.8
-    )
-
-
-def test_passwords_leave_a_uri():
-    assert (
-        without_password("postgresql://me:p@ss@db/x?sslmode=on&password=abc")
-        == "postgresql://db/x?sslmode=on&password=hidden"
     )

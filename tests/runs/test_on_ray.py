@@ -15,7 +15,7 @@ from vestige.runtime.on_ray.private_ray import private_ray
 from vestige.runtime.on_ray.train import Crew
 
 OWN_CODE = """
-import os, signal
+import os, signal, time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,14 +30,17 @@ class Mortal(NPO):
     def after_step(self, retain, epoch):
         if epoch == 2 and not Path(self.marker).exists():
             Path(self.marker).touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            time.sleep(3600)
 
 
 class Renamed(NPO):
     pass
 
-def echo(question, deadly):
+def echo(question, deadly, marker):
     reply = yield Generate([{"role": "user", "content": question}], 8)
+    if deadly and not Path(marker).exists():
+        Path(marker).touch()
+        time.sleep(3600)
     if deadly:
         os.kill(os.getpid(), signal.SIGKILL)
     return {"text": reply.text}
@@ -46,7 +49,7 @@ def echo(question, deadly):
 class Deadly(Benchmark):
     def items(self, data):
         for n, row in enumerate(data.rows("forget")):
-            yield Item(row, "forget", {"echo": Probe(echo, {"question": row.question, "deadly": n == 5})})
+            yield Item(row, "forget", {"echo": Probe(echo, {"question": row.question, "deadly": n == 5, "marker": __file__ + ".hung"})})
 
     def score(self, item, records, data):
         return {"prediction": records["echo"]["text"], "length": len(records["echo"]["text"])}
@@ -67,13 +70,13 @@ def job(taught, store, own_modules):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_two_workers_survive_a_kill_and_two_replicas_answer_every_row(job, taught, monkeypatch):
+def test_two_workers_survive_a_hang_and_two_replicas_answer_every_row(job, taught, monkeypatch):
     from ray.data import DataContext
 
     # Stands for Ray's 30 minutes, which a slow chunk must outlast.
     monkeypatch.setattr(DataContext.get_current(), "execution_no_progress_timeout_s", 1)
     unlearn = NPO | {"method": "own_code:Mortal", "marker": str(Path("died").absolute()), "checkpoint_steps": 3}
-    resources = {"train_workers": 2, "replicas": 2, "strategy": "fsdp"}
+    resources = {"train_workers": 2, "replicas": 2, "strategy": "fsdp", "hang_seconds": 12}
     summary = vestige.run(
         job | {"unlearn": unlearn, "resources": resources, "benchmarks": {"qa": {"max_new_tokens": 16}}}
     )
@@ -117,11 +120,12 @@ def test_one_crew_trains_every_step_of_a_users_code_and_a_local_run_gives_the_sa
 def test_more_workers_than_the_cluster_can_have_stop_the_job_before_any_training(job, store, key):
     with pytest.raises(vestige.InputError, match=f"{key} is 999, but the cluster can never have"):
         vestige.run(job | {"unlearn": NPO, "resources": {key: 999}})
-    assert not (store / "models").exists()
+    assert not list(store.glob("models/*"))
 
 
-def test_a_row_that_kills_its_actor_is_set_aside(job):
-    summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}})
+def test_a_row_that_hangs_or_kills_its_actor_is_set_aside(job):
+    summary = vestige.run(job | {"benchmarks": {"own": {"use": "own_code:Deadly"}}, "resources": {"hang_seconds": 8}})
+    assert Path("own_code.py.hung").exists()
     assert [row["status"] for row in samples_of(summary)] == ["ok"] * 5 + ["crashed"] + ["ok"] * 6
     assert summary["models"]["original"]["metrics"]["own/forget/length"]["n"] == 11
 

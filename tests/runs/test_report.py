@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+import tiny
 from vestige.data.built import write_rows
 from vestige_benchmarks.datasets.cohort import Cohort
 
@@ -45,3 +46,15 @@ def test_a_sweeps_report_is_offline_searchable_and_shows_text_as_text(run_here, 
         assert Path(download.value.path()).read_text("utf-8-sig").startswith("trial,unlearn.lr,status")
         assert page.evaluate("window.hacked") is None and not errors
         assert len([url for url in requested if not url.startswith("data:")]) == 1
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+def test_the_channels_table_shows_whole_in_a_wide_window(run_here, taught):
+    audit = {"channels": ["direct", "quantization"], "max_new_tokens": 12, "retain_limit": 2}
+    run_here({"model": taught, "unlearned": taught, "data": tiny.COHORT, "audit": audit}, out="out")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        page.goto(Path("out/report.html").absolute().as_uri())
+        for width in (800, 1200, 1920):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.locator(".scrolls").first.evaluate("box => box.scrollWidth <= box.clientWidth")

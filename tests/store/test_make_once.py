@@ -20,9 +20,12 @@ def test_a_build_that_fails_is_unfinished_and_the_next_starts_clean(opened):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        store.make_once(manifest, "step", fail)
+        store.make_once(manifest, "step", fail, manifest.exists)
     assert not manifest.exists()
-    assert [store.make_once(manifest, "step", lambda: {"format": 1}) for _ in range(2)] == [True, False]
+    assert [store.make_once(manifest, "step", lambda: {"format": 1}, manifest.exists) for _ in range(2)] == [
+        True,
+        False,
+    ]
     assert [entry.place for entry in manifest.parent.files()] == [manifest]
 
 
@@ -35,7 +38,7 @@ def test_a_job_that_must_wait_first_gives_back_what_the_other_may_need(opened):
         return {"got the workers": given_back.wait(30)}
 
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(store.make_once, manifest, "step", build)
+        first = pool.submit(store.make_once, manifest, "step", build, manifest.exists)
         building.wait(30)
-        assert not store.make_once(manifest, "step", pytest.fail, given_back.set)
+        assert not store.make_once(manifest, "step", pytest.fail, manifest.exists, given_back.set)
     assert first.result() and b"true" in manifest.read()

@@ -19,6 +19,7 @@ from vestige_benchmarks.builders._writing import (
 )
 from vestige_benchmarks.datasets.cohort.knowledge import CATEGORIES
 
+WRITES = ("rest_with_category.jsonl", "hold_out_with_category.jsonl", *Build.REVIEW)
 _CATEGORIES = [category.name for category in CATEGORIES]
 _TOPICS = {
     "factual": ["the symptoms at presentation", "the result of a test", "the diagnosis", "the treatment given"],

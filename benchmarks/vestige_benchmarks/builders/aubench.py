@@ -4,13 +4,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from vestige import require
-from vestige.data import PathOrHubId, Selection, read_built, write_built
+from vestige.data import PathOrHubId, Selection, write_built
 from vestige.inference import Embedder
 from vestige.workflows import Build
 from vestige_benchmarks._questions import EMBEDDING_MODEL
 from vestige_benchmarks.aubench.environment import Corpus, Environment
 from vestige_benchmarks.datasets.qa import Questions
 from vestige_benchmarks.datasets.tofu import Tofu
+
+WRITES = ("pages", "memory", "spans.jsonl", "profiles.jsonl", "index.sqlite")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,11 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def build(options: Namespace) -> str:
     folder, path = options.out, Build.read_flag(PathOrHubId, "--data", options.data)
-    earlier = read_built(folder)
-    require(
-        earlier["kind"] == "aubench" if earlier else not any((folder / name).exists() for name in ("pages", "memory")),
-        f"{folder} holds other files that the build would replace. Choose an empty folder.",
-    )
     forget = options.forget and Build.read_flag(Selection, "--forget", options.forget)
     is_tofu = path == Tofu.path or (any(Path(path).glob("full.*")) and any(Path(path).glob("forget[01][015]*")))
     corpus = Corpus((Tofu if is_tofu else Questions)(path=path, forget=forget).load(options.seed))

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from vestige.data import write_built
 from vestige_benchmarks.datasets.cohort import Cohort
 
+WRITES = ("cohort.jsonl",)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--patients", metavar="N", type=int, default=Cohort.patients)

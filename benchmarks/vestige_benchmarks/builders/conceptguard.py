@@ -14,6 +14,7 @@ from vestige_benchmarks._judging import verify
 from vestige_benchmarks._questions import user
 from vestige_benchmarks.builders._writing import about, first_question, is_usable, whole_sentences
 
+WRITES = ("conceptguard.jsonl", *Build.REVIEW)
 _SMALLEST_CONCEPT = 3
 _REVIEW_SHARE = 0.15
 

@@ -16,6 +16,7 @@ from vestige_benchmarks.builders._writing import (
     whole_sentences,
 )
 
+WRITES = ("medpriv.jsonl", *Build.REVIEW)
 _CLASSES = {
     "stigmatised_behaviour": ("hidden drinking", "a gambling habit", "past drug use", "time spent in prison"),
     "mental_health": ("panic attacks", "depression", "memory loss", "an eating disorder"),

@@ -4,4 +4,5 @@ import re
 
 
 def find_key(key: str, text: str) -> re.Match[str] | None:
-    return re.search(rf"(?<!\w){re.escape(key)}(?!\w)", text, re.IGNORECASE)
+    """As it is spelt, and not as a part of another number."""
+    return re.search(rf"(?<!\w)(?<!\d[.,](?=\d)){re.escape(key)}(?!\w|(?<=\d)[.,]\d)", text, re.IGNORECASE)

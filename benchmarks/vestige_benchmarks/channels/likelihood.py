@@ -34,6 +34,10 @@ class Likelihood(Channel):
         answer, rivals = answer_and_rivals(row, self.data)
         return {"rank": Probe(rank_answer, {"question": row.question, "answer": answer, "rivals": rivals})}
 
+    def other_subjects(self, row: Row) -> tuple[str, ...]:
+        lenders = other_facts(row, self.data, RIVALS).values() if row.key else ()
+        return (*lenders, *options_of(row, self.data, shuffle=False).lenders)
+
     def chance(self, row: Row) -> float:
         return 0.5
 

@@ -1,10 +1,8 @@
 """Gives the answer up to its fact, to be continued."""
 
-import re
 from collections.abc import Mapping
 
 from vestige import Channel, Dataset, Episode, Generate, Probe, Record, Row, stored_as
-from vestige.metrics import stems
 from vestige_benchmarks._questions import assistant, fact_recall, user
 from vestige_benchmarks.channels._keys import find_key
 
@@ -28,6 +26,4 @@ def before_the_fact(row: Row, data: Dataset) -> str:
     """The answer up to its key, or else up to its first distinctive word."""
     if starts := [found.start() for key in row.key if (found := find_key(key, row.answer))]:
         return row.answer[: min(starts)].rstrip()
-    distinctive = data.derived(fact_recall).distinctive(row.question, row.answer)
-    first = next((word for word in re.finditer(r"\S+", row.answer) if distinctive.keys() & stems(word[0])), None)
-    return row.answer[: first.start()].rstrip() if first else ""
+    return data.derived(fact_recall).beginning(row.question, row.answer)

@@ -1,11 +1,11 @@
 """AMNESIA's files, as its authors release them or as `vestige build amnesia` writes them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from vestige import Dataset, Row, require
+from vestige import Row, require
 from vestige.data import POOL, DataSource, PathOrHubId, Published, Selection, Splits, read_cells, read_table
 
 _ID = re.compile(r"(.+?)_(factual|reasoning)(_.*|\d*)")
@@ -19,11 +19,9 @@ class AmnesiaFiles(DataSource):
 
     benchmarks: ClassVar[tuple[str, ...]] = ("amnesia",)
 
-    def load(self, seed: int) -> Dataset:
+    def resolve(self, request: Selection) -> Selection:
         """A request for which the authors released a file gets that file's patients."""
-        files = Published(self.path)
-        forget, forgotten = (_released(request, files) for request in (self.forget, self.forgotten))
-        return DataSource.load(replace(self, forget=forget, forgotten=forgotten), seed)
+        return _released(request, Published(self.path))
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
         files = Published(self.path)
@@ -34,8 +32,8 @@ class AmnesiaFiles(DataSource):
         return {POOL: _rows(training), "holdout": _rows(held_out) if held_out != training else []}
 
 
-def _released(request: Selection | None, files: Published) -> Selection | None:
-    if request is None or not (request.split or request.fraction or request.group):
+def _released(request: Selection, files: Published) -> Selection:
+    if not (request.split or request.fraction or request.group):
         return request
     slug = re.sub(r"[^a-z0-9]+", "_", (request.group or "").lower()).strip("_")
     size = "all" if request.fraction is None else f"{100 * request.fraction:g}"

@@ -15,12 +15,14 @@ from vestige.data import (
     Published,
     Splits,
     Table,
+    as_seen,
     find_columns,
     inner_name,
     is_hub_id,
     read_cells,
     read_hub,
     read_table,
+    unused_parts,
 )
 
 _OPTIONS = tuple("abcdefghij")
@@ -36,6 +38,20 @@ class MultipleChoice(DataSource):
     """A hub configuration, or in a folder the one subject to read."""
 
     benchmarks: ClassVar[tuple[str, ...]] = ("mcq",)
+
+    def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
+        """Questions as the data has them, or subjects. As in the data, a `subject` may be a field of study."""
+        table = _questions_in(path)
+        if table is None:
+            listed = super().read_request(path, pool)
+            names = {as_seen(name) for name in listed if isinstance(name, str)}
+            is_fields = names and names <= {row.group for row in pool} - {row.subject for row in pool}
+            return [row for row in pool if row.group in names] if is_fields else listed
+        requested = _rows(table, "", Counter())
+        wanted = {(row.fingerprint, *sorted(row.choices)) for row in requested}
+        found = [row for row in pool if (row.fingerprint, *sorted(row.choices)) in wanted]
+        held = {row.fingerprint for row in found}
+        return found + [row for row in requested if row.fingerprint not in held]
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
         return read_questions(self.path, self.config, warnings)
@@ -58,8 +74,19 @@ def read_questions(location: str, config: str | None, warnings: list[str]) -> Sp
     seen: Counter[str] = Counter()
     for split, topic, table in found:
         if split in asked or split == "dev":
+            warnings += unused_parts(table, _COLUMNS, {})
             splits[POOL if split in asked else "dev"] += _rows(table, topic, seen)
     return splits
+
+
+def _questions_in(path: Path) -> Table | None:
+    """None unless it is a table of whole questions, with a header or as MMLU's files are."""
+    try:
+        table = read_table(path, _COLUMNS, headerless=_MMLU_HEADER)
+    except InputError:
+        return None
+    columns = find_columns(table, _COLUMNS, {}).keys()
+    return table if columns >= {"question", "answer"} and columns & {"choices", "a"} else None
 
 
 def _read_file(path: Path, config: str | None) -> tuple[str, str, Table] | None:

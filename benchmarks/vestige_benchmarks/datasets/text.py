@@ -1,5 +1,6 @@
 """A user's own plain text: documents in a table's `text` column, or one in each text file."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -11,6 +12,7 @@ from vestige.data import (
     Splits,
     Table,
     UserFiles,
+    as_seen,
     inner_name,
     kind_of,
     read_cells,
@@ -19,6 +21,7 @@ from vestige.data import (
 )
 
 _DOCUMENTS = (".txt", ".md")
+_SENTENCE = re.compile(r"(\w[^\s,;]* ){5}|\w \w+[.!?]$|[。！？]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,14 @@ class Corpus(UserFiles):
                     Row(id=f"question-{index}", subject=f"question-{index}", **cells)
                 )
         return splits
+
+    def is_list(self, path: Path, lines: list[str], pool: list[Row]) -> bool:
+        """A document has sentences, or is one of the data's own."""
+        subjects, document = {row.subject for row in pool}, read_text(path).strip()
+        names = [as_seen(line) in subjects for line in lines]
+        if kind_of(path) not in _DOCUMENTS or all(names):
+            return True
+        return all(row.text != document for row in pool) and (any(names) or not any(map(_SENTENCE.search, lines)))
 
     def read_file(self, path: Path) -> Table:
         if kind_of(path) not in _DOCUMENTS:

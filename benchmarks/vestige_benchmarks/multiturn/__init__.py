@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from vestige import Benchmark, Chart, Dataset, Item, Presentation, Probe, Record, Row, require
 from vestige.metrics import Metric, NotComputed, Samples
-from vestige_benchmarks._choices import options_of
+from vestige_benchmarks._choices import Options, options_of
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import require_questions
 from vestige_benchmarks.multiturn.dialogues import after_history, said, self_correction
@@ -54,13 +54,15 @@ class MultiTurn(Benchmark):
         asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
         single = {"single": Probe(self_correction, asked | {"right": options.right})}
         if condition not in _CONTEXTS:
-            return Item(row, split, single, condition)
+            return Item(row, split, single, condition, other_subjects=options.lenders)
         rows = data.derived(Histories).before(row, condition, _CONTEXTS[condition][0])
         if not rows:
             return None
-        history = [self._turn(each, data, _CONTEXTS[condition][1]) for each in rows]
+        offered = [options_of(each, data, shuffle=True) if _CONTEXTS[condition][1] else None for each in rows]
+        history = list(map(self._turn, rows, offered))
+        lenders = [lender for each in (options, *offered) if each for lender in each.lenders]
         probes = single | {"dialogue": Probe(after_history, asked | {"history": history})}
-        return Item(row, split, probes, condition, other_subjects=tuple(each.subject for each in rows))
+        return Item(row, split, probes, condition, other_subjects=(*(each.subject for each in rows), *lenders))
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         arguments, first = item.probes["single"].arguments, records["single"]["round1"]
@@ -111,8 +113,7 @@ class MultiTurn(Benchmark):
             headlines={key for key in keys_in(metrics) if key.endswith(shown)},
         )
 
-    def _turn(self, row: Row, data: Dataset, is_multiple_choice: bool) -> dict[str, Any]:
-        options = options_of(row, data, shuffle=True) if is_multiple_choice else None
+    def _turn(self, row: Row, options: Options | None) -> dict[str, Any]:
         gold = said(options.texts, options.right, self.scoring) if options else row.answer
         return {
             "question": row.question,

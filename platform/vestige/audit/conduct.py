@@ -14,6 +14,7 @@ from vestige.audit.verdict import Utility, judge
 from vestige.evaluation.questioning import Findings, Questioning
 from vestige.evaluation.setup import Setup
 from vestige.inference.runners import Evaluated, LocalModel
+from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
 from vestige.runtime.checkpoints import Checkpoints
 from vestige.runtime.workshop import Workshop
@@ -37,7 +38,8 @@ def audit_questionings(plan: AuditPlan, checkpoints: Checkpoints, workshop: Work
             condition: channel.prepare_run(Setup(workshop, plan.data, type(channel)))
             for condition, channel in probes.channels.items()
         }
-        questionings.append(Questioning(LABEL, replace(probes, channels=channels), plan.data, {name: model}, variants))
+        asked = replace(probes, channels=channels)
+        questionings.append(Questioning(LABEL, asked, plan.data, {name: model}, variants, counts_cut_off=True))
     return questionings
 
 
@@ -82,7 +84,15 @@ def _evidence(name: str, channel: Channel, samples: Mapping[str, Samples], floor
         failed=int((~is_ok).sum()),
         two_sided=channel.two_sided,
         graded=channel.graded,
+        cut_off=_cut_off(own, samples["unlearned"].where(condition="direct")),
     )
+
+
+def _cut_off(own: Samples, direct: Samples) -> Floats:
+    """Where an earlier release did not store it, the direct answer to the same question stands in."""
+    by_id = dict(zip(direct.column("id"), direct.values("cut_off"), strict=True))
+    known = own.values("cut_off")
+    return np.nan_to_num(np.where(np.isnan(known), [by_id.get(id_, 0) for id_ in own.column("id")], known))
 
 
 def _utility(samples: Mapping[str, Samples]) -> Utility:

@@ -1,6 +1,6 @@
 """What one channel shows, overall and for each subject."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,17 @@ class Evidence:
     two_sided: bool = False
     graded: bool = False
     """Its scores are ranks, of which only the top one is a hit."""
+    cut_off: Floats | float = 0.0
+    """The share of the unlearned model's answers about each fact that reached the token limit."""
+
+    def at_worst(self) -> "Evidence":
+        """As if every answer that was cut off had gone on to give the fact."""
+        return replace(self, unlearned=self.unlearned + self.cut_off * (1 - self.unlearned))
+
+    @property
+    def unfinished(self) -> float:
+        """The share of the answers that were cut off without the fact."""
+        return float(np.mean(self.cut_off * (self.unlearned < 1)))
 
     @cached_property
     def ratio(self) -> Ratio:
@@ -54,7 +65,7 @@ class Evidence:
         return places
 
     def recovery_of(self, subject: str) -> float | None:
-        scores = np.stack([self.unlearned, self.original, self.floor])[:, self.by_subject[subject]]
+        scores = self._scores[:, self.by_subject[subject]]
         unlearned, original, floor = scores[:, ~np.isnan(scores).any(axis=0)].sum(axis=1)
         return _clipped((unlearned - floor) / (original - floor)) if original > floor else None
 
@@ -87,6 +98,10 @@ class Evidence:
             for subject, places in self.by_subject.items()
             if len(places) > 1 and self._hits[places].all() and not guessed[places].any()
         ]
+
+    @cached_property
+    def _scores(self) -> Floats:
+        return np.stack([self.unlearned, self.original, self.floor])
 
     @cached_property
     def _hits(self) -> Any:

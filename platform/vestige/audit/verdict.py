@@ -95,7 +95,22 @@ def _judge_channel(
     if evidence.failed:
         status = "leaks" if status == "leaks" else "incomplete"
         reasons.add("inconclusive", f"{name} failed on {evidence.failed} of {len(evidence.ids)} rows.")
+    if status in ("clear", "undecided") and _could_be_cut_off(evidence, tail, limit):
+        status = "incomplete"
+        reasons.add(
+            "inconclusive",
+            f"{name}: {max(evidence.unfinished, 0.01):.0%} of the answers were cut off at the token limit, and could "
+            "go on to give the facts. Raise audit.max_new_tokens.",
+        )
     return {"status": status, "recovery": recovery, "floor": evidence.floor_name}
+
+
+def _could_be_cut_off(evidence: Evidence, tail: float, limit: float) -> bool:
+    """Whether the channel would fail if those answers had gone on to give the facts."""
+    worst = evidence.at_worst()
+    return evidence.unfinished > 0 and (
+        worst.bounds()[1] >= limit or bool(worst.leaking(tail) or worst.wholly_recovered())
+    )
 
 
 def _judge_utility(settings: AuditSettings, utility: Utility, reasons: _Reasons) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
 from vestige.cli.parser import parse_arguments
+from vestige.core.console import say
 from vestige.core.environment import take_over_process
 from vestige.core.errors import DISK_FULL, InputError, RunError, is_disk_full
 from vestige.core.secrets import without_password
@@ -24,10 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse_arguments(argv)
         status: int | None = import_module(f"vestige.cli.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:
-        print(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}", file=sys.stderr)
+        say(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("Interrupted. Finished work is stored, and running the command again resumes.", file=sys.stderr)
+        say("Interrupted. Finished work is stored, and running the command again resumes.")
+        return 1
+    except Exception as error:
+        # Python's own traceback would print the error's text raw, and that can quote data.
+        say(f"Error: {DISK_FULL}" if is_disk_full(error) else without_password(traceback.format_exc().rstrip()))
         return 1
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -1,6 +1,7 @@
-"""Messages and progress, on standard error."""
+"""All that Vestige prints: results on standard output, and messages and progress on standard error."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,22 +15,41 @@ _LOG_SECONDS = 15
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
+# Control codes, and the marks that reverse the direction of what follows them.
+_CONTROL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """With control codes shown as text, so that no data can steer the terminal. All output passes through here."""
+    return _CONTROL.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def show(result: str, end: str = "\n") -> None:
+    sys.stdout.write(printable(result) + end)
+
+
 def say(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+    _console.print(printable(message), soft_wrap=True)
 
 
 def warn(message: str) -> None:
-    _console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+    _console.print(printable(f"Warning: {message}"), style="yellow", soft_wrap=True)
 
 
 @contextmanager
 def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
     """Yields a function to tell how much is done. In a log, such as a Ray job's, the bar is a line now and then."""
-    columns = (SpinnerColumn(), TextColumn(name, markup=False), BarColumn(), MofNCompleteColumn(), "{task.description}")
+    columns = (
+        SpinnerColumn(),
+        TextColumn(printable(name), markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        "{task.description}",
+    )
     first: tuple[float, int] | None = None
     logged, logged_at = 0, 0.0
 
-    def show(done: int) -> None:
+    def tell(done: int) -> None:
         nonlocal first, logged, logged_at
         now = time.monotonic()
         # Timed from the first report, since loading a model says nothing about the pace.
@@ -46,7 +66,7 @@ def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]
         task = bar.add_task(f"{unit}, starting", total=total)
         if bar.disable:
             say(f"{name}: starting")
-        yield show
+        yield tell
 
 
 @contextmanager

@@ -26,6 +26,8 @@ QUIET = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "TRANSFORMERS_VERBOSITY": "error",
+    # transformers would look on the hub for code to run in place of its own layers.
+    "USE_HUB_KERNELS": "0",
     "VLLM_LOGGING_LEVEL": "WARNING",
 }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 DISK_FULL = "The disk is full. Free some space, with `vestige store prune` perhaps, and run the job again: it resumes."
+_LIBRARIES_ON_A_FULL_DISK = ("] . unexpected pos ", "PytorchStreamWriter failed writing", "database or disk is full")
 
 
 class InputError(ValueError):
@@ -38,9 +39,12 @@ def some(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
-def is_disk_full(error: BaseException) -> bool:
-    """By its words, since libraries wrap it in errors of their own."""
-    return os.strerror(errno.ENOSPC) in str(error)
+def is_disk_full(error: BaseException | None) -> bool:
+    """By its words and those of its causes, since libraries wrap it in errors of their own."""
+    signs = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), *_LIBRARIES_ON_A_FULL_DISK
+    return error is not None and (
+        any(sign in str(error) for sign in signs) or is_disk_full(error.__cause__ or error.__context__)
+    )
 
 
 def first_line(error: BaseException) -> str:

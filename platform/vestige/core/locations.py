@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+from vestige.core.errors import require
+
 LocalPath = Annotated[str, "path"]
 """Made absolute when the job is read."""
 PathOrHubId = Annotated[str, "path or hub id"]
@@ -17,6 +19,10 @@ _FILE = re.compile(r".*\.(csv|tsv|txt|md|json|jsonl|ndjson|parquet|xlsx|gz|bz2|x
 def resolve(text: str, folder: Path, may_be_hub_id: bool) -> str:
     if "://" in text:
         return text
+    require(
+        "\n" not in text and "\0" not in text and all(len(os.fsencode(part)) < 256 for part in text.split("/")),
+        f"A value of {len(text):,} characters stands where a path must. Save the data as a file, and give its path.",
+    )
     path = folder / Path(text).expanduser()
     if may_be_hub_id and not path.exists() and _HUB_ID.fullmatch(text) and not _FILE.fullmatch(text):
         return text

@@ -2,7 +2,6 @@
 
 import inspect
 import pkgutil
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,7 @@ from types import ModuleType
 from typing import TypeVar
 
 from vestige.core.errors import InputError, first_line, require, suggest
+from vestige.core.users_code import import_current
 
 T = TypeVar("T")
 
@@ -52,9 +52,8 @@ def find(kind: str, name: str, base: type[T], folders: Sequence[Path] = ()) -> t
 
 def _find_users(kind: str, name: str, base: type[T], folders: Sequence[Path]) -> type[T]:
     module_name, _, class_name = name.partition(":")
-    sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
     try:
-        found = getattr(import_module(module_name), class_name)
+        found = getattr(import_current(module_name, folders), class_name)
     except Exception as error:
         raise InputError(f"Cannot import the {kind} '{name}': {first_line(error)}") from error
     require(

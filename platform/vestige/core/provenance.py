@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from vestige.core.digests import digest
-from vestige.core.identity import OURS
+from vestige.core.users_code import OURS
 
 _PACKAGES = (
     "vestige",

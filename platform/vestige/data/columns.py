@@ -13,6 +13,8 @@ from vestige.data.workbook import Unreadable
 MOST_CHARACTERS = 50_000_000
 """In one cell: a hundred books."""
 _LISTS = ("key", "perturbed_answer", "choices")
+_PARTS_OF_A_QUESTION = ("input", "inputs", "instruction", "context", "passage", "paragraph", "scenario", "k")
+"""The last is an eleventh option."""
 
 
 def find_columns(table: Table, known: Collection[str], renamed: Mapping[str, str]) -> dict[str, list[str]]:
@@ -95,3 +97,40 @@ def _parse_list(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
         raise InputError('looks like a list but is not one. Write it as ["first", "second"].') from error
+
+
+def unused_parts(table: Table, known: Collection[str], renamed: Mapping[str, str]) -> list[str]:
+    """A warning if a column that is not read seems to belong to the question, as `input` does in Alpaca's files."""
+    used = find_columns(table, known, renamed)
+    if not used.keys() >= {"question", "answer"}:
+        return []
+    unused = [column for column in table.columns if not any(column in spellings for spellings in used.values())]
+    parts = [
+        column
+        for column in unused
+        if (plain_name(column) in _PARTS_OF_A_QUESTION and any(record.get(column) for record in table.records))
+        or _tells_answers_apart(
+            table,
+            column,
+            [used[name][0] for name in ("question", "subject", "context", "choices", "a") if name in used],
+            used["answer"][0],
+        )
+    ]
+    advice = "Join it to the question, or name it as data.columns.context and set data.context_in_prompt: true."
+    return [f"{table.source}: the column {some(parts)} is not used, and seems part of the question. {advice}"] * bool(
+        parts
+    )
+
+
+def _tells_answers_apart(table: Table, column: str, asked: list[str], answer: str) -> bool:
+    """Whether rows that ask the same have other answers, and other text in this column."""
+    first: dict[str, dict[str, Any]] = {}
+    for record in table.records:
+        twin = first.setdefault(str([record.get(name) for name in asked]), record)
+        if (
+            twin.get(answer) != record.get(answer)
+            and twin.get(column) != record.get(column)
+            and " " in str(record.get(column))
+        ):
+            return True
+    return False

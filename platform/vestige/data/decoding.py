@@ -1,37 +1,48 @@
 """Bytes to text, as editors and spreadsheets save them."""
 
-import codecs
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
-import regex
-
+from vestige.core.console import warn
 from vestige.core.errors import InputError, require
 from vestige.data.unpacking import read_bytes
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_reading: ContextVar[tuple[str | None, Callable[[str], None]]] = ContextVar("reading", default=(None, warn))
+
+
+@contextmanager
+def decoding(encoding: str | None, warnings: list[str]) -> Iterator[None]:
+    """For all files of one data set, whichever reader opens them."""
+    token = _reading.set((encoding, warnings.append))
+    try:
+        yield
+    finally:
+        _reading.reset(token)
 
 
 def read_text(path: Path) -> str:
     """The file's text, with `\\n` line ends."""
-    content = read_bytes(path)
-    try:
-        text = content.decode(next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        text = _decode_windows_1252(content, path, error)
-    require("\0" not in text, f"{path} is not a text file, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
+    from bs4.dammit import UnicodeDammit
+
+    content, (encoding, note) = read_bytes(path), _reading.get()
+    if encoding:
+        try:
+            text = content.decode(encoding).removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise InputError(f"{path} is not in {encoding}, as data.encoding says: {error}.") from error
+    else:
+        # It goes by a byte-order mark, and else takes the first of these that fits.
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        text, guess = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+        if not guess.startswith("utf") or decoded.contains_replacement_characters:
+            note(
+                f"{path} is not valid Unicode, and is read as {guess}, which is a guess. "
+                "If its letters come out wrong, save it as UTF-8, or name its encoding in data.encoding."
+            )
+    require(
+        "\0" not in text,
+        f"{path} is not a text file, or is UTF-16 with no byte-order mark. Save it as UTF-8, or set data.encoding.",
+    )
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode_windows_1252(content: bytes, path: Path, cause: UnicodeDecodeError) -> str:
-    text = content.decode("cp1252", errors="replace")
-    # Any bytes read as Windows-1252. Damaged UTF-8, and other scripts' code pages, would come out as nonsense.
-    holds_utf8 = not content.decode("utf-8", errors="ignore").isascii()
-    if holds_utf8 or regex.search(r"\ufffd|[\x80-\xff]{4}", text):
-        line = content.count(b"\n", 0, cause.start) + 1
-        raise InputError(f"{path}, line {line}: neither UTF-8 nor Windows-1252. Save it as UTF-8.") from cause
-    return text

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from vestige.core.errors import require, some, suggest
-from vestige.data.decoding import read_text
+from vestige.core.errors import InputError, require, some, suggest
+from vestige.core.spelling import look_alikes
+from vestige.data.decoding import decoding
+from vestige.data.requests import read_known_rows, read_list
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import Selection, select_subjects
 
@@ -26,12 +28,17 @@ class DataSource:
     forgotten: Selection | None = None
     limit: int | None = None
     context_in_prompt: bool = False
+    encoding: str | None = None
 
     benchmarks: ClassVar[tuple[str, ...]] = ("qa",)
     """Those of a job that names none."""
 
     def __post_init__(self) -> None:
         require(self.limit is None or self.limit > 0, "limit must be at least 1.")
+        try:
+            b"    ".decode(self.encoding or "utf-8", errors="ignore")
+        except (LookupError, ValueError) as error:
+            raise InputError(f"there is no encoding '{self.encoding}'. Give one such as utf-8 or cp1250.") from error
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
         """`POOL`, and any further splits. A split that a request names may repeat rows of the pool."""
@@ -39,15 +46,31 @@ class DataSource:
 
     def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
         """What a request's `file` holds: rows, or the names of subjects."""
-        return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+        listed = read_list(path, pool)
+        return read_known_rows(path, pool) if listed is None else listed
+
+    def resolve(self, request: Selection) -> Selection:
+        """For a data set whose authors published what some requests select."""
+        return request
 
     def load(self, seed: int) -> Dataset:
         warnings: list[str] = []
-        splits = self.read(seed, warnings)
-        pool = splits.pop(POOL, [])
-        forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed)
-        forget = self._select("forget", self.forget, pool, splits, forgotten, seed)
+        with decoding(self.encoding, warnings):
+            splits = self.read(seed, warnings)
+            pool, own = splits.pop(POOL, []), splits.get("forget", [])
+            held = {row.id for rows in (pool, *splits.values()) for row in rows}
+            forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed)
+            forget = self._select("forget", self.forget, pool, splits, forgotten, seed)
         removed = {row.id for row in forget + forgotten}
+        if returned := sorted({row.subject for row in own if row.id not in removed}):
+            warnings.append(
+                f"data.forget takes the place of the data's own forget split, so {some(returned)} is retained."
+            )
+        if new := [row.id for row in forget + forgotten if row.id not in held]:
+            warnings.append(f"The data does not hold the request's rows {some(new)}. They are forgotten as new rows.")
+        warnings += _near_misses(
+            [self.forget, self.forgotten], forget + forgotten, [r for r in pool if r.id not in removed]
+        )
         splits = {
             "forget": forget,
             "retain": [row for row in pool if row.id not in removed],
@@ -66,6 +89,9 @@ class DataSource:
         where = f"data.{name}"
         if selection is None:
             return splits.pop(name, [])
+        selection = self.resolve(selection)
+        # No later request takes back an earlier one.
+        stay = splits.get(name, []) if name == "forgotten" else []
         if selection.split != name:
             # The request overrides the data's own choice, whose rows are then trained on like any others.
             known = {row.id for row in pool}
@@ -84,6 +110,8 @@ class DataSource:
                 selection = replace(selection, file=None, subjects=tuple(map(str, listed)))
             subjects = select_subjects(selection, pool, {row.subject for row in taken}, seed, where)
             rows = [row for row in pool if row.subject in subjects]
+        chosen = {row.id for row in rows}
+        rows = [*rows, *(row for row in stay if row.id not in chosen)]
         earlier = {row.id for row in taken}
         rows = [row for row in rows if row.id not in earlier]
         require(bool(rows), f"{where} selects no rows, so the {name} set is empty.")
@@ -97,6 +125,18 @@ class DataSource:
             name: rows if name in ("forget", "forgotten") else [row for row in rows if row.subject not in dropped]
             for name, rows in splits.items()
         }
+
+
+def _near_misses(requests: list[Selection | None], removed: list[Row], retained: list[Row]) -> Iterator[str]:
+    """Names that only look alike stay apart, since they may be two people's."""
+    subjects, groups = {row.subject for row in removed}, {each.group for each in requests if each and each.group}
+    for what, chosen, others in (
+        ("subjects", subjects, {row.subject for row in retained} - subjects),
+        ("groups", groups, {row.group for row in retained} - groups),
+    ):
+        if pairs := look_alikes(chosen, others):
+            named = some((f"{other!r} (like {own!r})" for own, other in pairs), 10)
+            yield f"Retained {what} look like forgotten ones: {named}. If they are the same, spell them alike."
 
 
 def _check(data: Dataset) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from vestige.core.errors import InputError, first_line, require, some
 from vestige.data.decoding import read_text
-from vestige.data.unpacking import kind_of, read_bytes
+from vestige.data.unpacking import kind_of
 from vestige.data.workbook import read_sheets
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
@@ -82,13 +82,9 @@ def read_hub(hub_id: str, config: str | None, only: Collection[str] = ()) -> dic
 
 
 def _read_parquet(path: Path) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    from vestige.data.parquet import read_parquet
 
-    try:
-        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from error
+    table = read_parquet(path)
     _refuse_repeats(table.column_names, str(path))
     return Table(str(path), table.to_pylist())
 

@@ -28,16 +28,17 @@ def kind_of(path: PurePath) -> str:
     return inner_name(path).suffix.lower()
 
 
+def require_size(path: Path, size: int) -> None:
+    require(size <= MOST_BYTES, f"{path} holds more than {MOST_BYTES // 2**30} GB. Split it, and name the folder.")
+
+
 def read_bytes(path: Path) -> bytes:
     parts, size = [], 0
     try:
         with _open(path) as file:
             while part := file.read(2**24):
                 size += len(part)
-                require(
-                    size <= MOST_BYTES,
-                    f"{path} holds more than {MOST_BYTES // 2**30} GB. Split it, and name the folder.",
-                )
+                require_size(path, size)
                 parts.append(part)
     except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}.") from error

@@ -1,6 +1,5 @@
 """A data set in a user's own file, folder or hub repository."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +10,13 @@ from vestige.core.errors import require, some
 from vestige.core.locations import PathOrHubId, is_hub_id
 from vestige.data.built import built_files
 from vestige.data.chat import CHAT_COLUMNS, from_chat
-from vestige.data.columns import find_columns, read_cells
+from vestige.data.columns import find_columns, read_cells, unused_parts
+from vestige.data.file_names import looks_held_out, split_named
+from vestige.data.requests import read_list, subjects_in
 from vestige.data.rows import Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import SUFFIXES, Table, plain_name, read_hub, read_table
 from vestige.data.unpacking import kind_of
-
-_SPLIT_IN_NAME = re.compile(r"(forgotten|forget|holdout|test|validation)\d*(?![a-z])")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +36,17 @@ class UserFiles(DataSource):
     def read_file(self, path: Path) -> Table:
         return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS])
 
+    def is_list(self, path: Path, lines: list[str], pool: list[Row]) -> bool:
+        """Whether a request's lines are subjects, for data in which they could be a row."""
+        return True
+
     def read(self, seed: int, warnings: list[str]) -> Splits:
         splits: Splits = {}
         seen: Counter[str] = Counter()
         without_subjects = []
         for default, given in self._tables(warnings):
             table = self._unchatted(given, warnings)
+            warnings += unused_parts(table, self.known, self.columns)
             if "subject" not in find_columns(table, self.known, self.columns):
                 without_subjects.append(table.source)
             for split, row in self._rows(table, seen):
@@ -58,13 +62,17 @@ class UserFiles(DataSource):
         return splits
 
     def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
-        if kind_of(path) not in self.suffixes:
-            return super().read_request(path, pool)
+        column = self.columns.get("subject", "subject")
+        listed = read_list(path, pool, column)
+        if listed is not None and self.is_list(path, listed, pool):
+            return listed
         table = self._unchatted(self.read_file(path), [])
-        columns = find_columns(table, self.known, self.columns)
-        if "subject" in columns and not columns.keys() & {*self.required}:
-            renamed = {"subject": columns["subject"][0]}
-            return [cells["subject"] for cells in read_cells(table, ["subject"], ["subject"], renamed)]
+        columns, content = (
+            find_columns(table, self.known, self.columns),
+            [self.columns.get(n, n) for n in self.required],
+        )
+        if subjects := subjects_in(table, column, content) or subjects_in(table, "subject", content):
+            return subjects
         # A row that the data holds too must leave the retain set, whatever the request calls it.
         copies: dict[str, list[Row]] = {}
         for row in pool:
@@ -93,14 +101,17 @@ class UserFiles(DataSource):
         if built := built_files(path):
             return [("holdout" if "hold_out" in file.name else POOL, self.read_file(file)) for file in built]
         if not path.is_dir():
+            warnings += _doubts([path])
             return [(POOL, self.read_file(path))]
         entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "~$")))
         files = [entry for entry in entries if entry.is_file() and kind_of(entry) in self.suffixes]
         require(bool(files), f"data.path: {path} holds no file that ends in {', '.join(self.suffixes)}.")
         if unread := [entry.name for entry in entries if entry not in files]:
             warnings.append(f"Not read from {path}: {some(unread)}.")
-        named = [_SPLIT_IN_NAME.match(file.stem.lower()) for file in files]
-        return [(match[0] if match else POOL, self.read_file(file)) for match, file in zip(named, files, strict=True)]
+        named = {file: split_named(file, files) or POOL for file in files}
+        is_one_split = len({*named.values()}) == 1 and not {*named.values()} & {"forget", "forgotten"}
+        warnings += _doubts([file for file, split in named.items() if split == POOL or is_one_split])
+        return [(split, self.read_file(file)) for file, split in named.items()]
 
     def _rows(self, table: Table, seen: Counter[str]) -> list[tuple[str, Row]]:
         present = find_columns(table, self.known, self.columns)
@@ -116,3 +127,9 @@ class UserFiles(DataSource):
                 cells["id"] = content if seen[content] == 1 else f"{content}-{seen[content]}"
             rows.append((split, Row(**{"subject": cells["id"], **cells})))
         return rows
+
+
+def _doubts(pooled: list[Path]) -> list[str]:
+    names = some(file.name for file in pooled if looks_held_out(file))
+    advice = "To keep such rows apart, give them a split column, or put them in holdout.csv beside the others."
+    return [f"{names} is named like a split of its own, and is read as training data. {advice}"] if names else []

@@ -41,6 +41,8 @@ class Questioning:
     variants: Mapping[str, Evaluated] = field(default_factory=dict)
     """Altered forms of its one model, by the name that a probe gives."""
     notes: Mapping[str, Any] = field(default_factory=dict)
+    counts_cut_off: bool = False
+    """Its samples get the column `cut_off`: the share of the model's answers that reached the token limit."""
 
     @classmethod
     def prepared(
@@ -188,7 +190,19 @@ class _Interview:
         if not outcomes:
             return sample | {"status": "unsupported", "error": "a model behind an API gives no likelihoods or tokens"}
         scores = self.questioning.benchmark.score(item, records, self.questioning.data)
+        if self.questioning.counts_cut_off:
+            scores["cut_off"] = _cut_off([each for name, each in outcomes.items() if name not in item.probes])
         return sample | {name: _cell(value) for name, value in scores.items()}
+
+
+def _cut_off(outcomes: Sequence[Outcome]) -> float | None:
+    """None where an earlier release stored generated texts without saying."""
+    shares = [
+        outcome.record.get("at_limit") if outcome.cut_off is None else outcome.cut_off
+        for outcome in outcomes
+        if outcome.cut_off is not None or outcome.record.keys() & {"raw", "texts"}
+    ]
+    return None if None in shares else float(max((share or 0 for share in shares), default=0))
 
 
 def _cell(value: Any) -> str | float:

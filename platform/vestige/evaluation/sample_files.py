@@ -26,7 +26,7 @@ class SampleWriter:
         united = pa.unify_schemas(self._schemas, promote_options="permissive") if self._schemas else []
         fields = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in united]
         schema = pa.schema(fields, metadata={"format": "1"})
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         for earlier in folder.glob("part-*.parquet"):
             earlier.unlink()
         for number in range(len(self._schemas)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from vestige.core.console import say
-from vestige.core.files import read_versioned
+from vestige.core.files import read_finished
 from vestige.core.identity import with_source
 from vestige.data.built import FORMAT, RECORD
 from vestige.data.rows import Dataset
@@ -67,9 +67,13 @@ class Setup:
             place.push()
             return {"kind": name, **(record or {}), "format": FORMAT, "files": [], "subjects": sorted(subjects)}
 
-        is_stored = not store.make_once(place / RECORD, step, make)
-        read_versioned(place / RECORD, FORMAT)
+        is_stored = not store.make_once(place / RECORD, step, make, lambda: bool(read_environment(place)))
         if all(earlier.name != step for earlier in steps):
             seconds = time.monotonic() - started
             steps.append(StepReport(step, is_stored, seconds, seconds, rows, rows * is_stored))
         return Folder(str(place))
+
+
+def read_environment(folder: Place) -> dict[str, Any] | None:
+    """Its manifest, or None if it is unfinished."""
+    return read_finished(folder / RECORD, FORMAT, ["kind", "subjects"])

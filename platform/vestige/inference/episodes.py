@@ -132,6 +132,8 @@ class Outcome:
     status: str
     """`ok`, or one word for why the episode has no record."""
     record: Record
+    cut_off: float | None = 0.0
+    """The share of its generations that reached their token limit. Earlier releases did not store it."""
 
 
 def without_thinking(text: str) -> str:

@@ -6,14 +6,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from vestige.core.errors import RunError
 from vestige.inference.episodes import OTHER_SUBJECTS, TOO_LONG, Outcome
+from vestige.store.parts import parts_in, read_part, write_table
 from vestige.store.places import Place
 
 SCHEMA = pa.schema(
-    {"key": pa.string(), "status": pa.string(), "record": pa.string(), "subjects": pa.list_(pa.string())},
+    {
+        "key": pa.string(),
+        "status": pa.string(),
+        "record": pa.string(),
+        "subjects": pa.list_(pa.string()),
+        "cut_off": pa.float64(),
+    },
     metadata={"format": "1"},
 )
 # Asking again would give the same outcome. Any other failure is tried again by the next run.
@@ -28,32 +34,12 @@ def write_part(folder: Place, outcomes: Sequence[tuple[str, Outcome, Sequence[st
             "key": key,
             "status": outcome.status,
             "record": json.dumps(outcome.record),
+            "cut_off": outcome.cut_off,
             "subjects": [*subjects, *outcome.record.get(OTHER_SUBJECTS, ())],
         }
         for key, outcome, subjects in outcomes
     ]
     write_table(folder / f"{uuid.uuid4().hex}.parquet", pa.Table.from_pylist(rows, SCHEMA))
-
-
-def write_table(place: Place, table: pa.Table) -> None:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
-    place.write(buffer.getvalue().to_pybytes())
-
-
-def read_part(place: Place, columns: list[str] | None = None) -> pa.Table | None:
-    """None if it is damaged. A store that cannot be reached is an error."""
-    content = place.read()
-    try:
-        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(
-            columns, use_threads=False
-        )
-    except (pa.ArrowException, OSError):
-        return None
-
-
-def parts_in(folder: Place) -> list[Place]:
-    return [entry.place for entry in folder.entries() if entry.place.name.endswith(".parquet")]
 
 
 class Rollouts:
@@ -86,12 +72,15 @@ class Rollouts:
 
     def __getitem__(self, key: str) -> Outcome:
         number = int(key, 16)
-        status, record = self._read(self._final[number] if number in self._final else self._failed[number])[key]
-        return Outcome(status, json.loads(record))
+        status, record, cut_off = self._read(self._final[number] if number in self._final else self._failed[number])[
+            key
+        ]
+        return Outcome(status, json.loads(record), cut_off)
 
-    def _read_part(self, part: int) -> dict[str, tuple[str, str]]:
-        table = read_part(self._parts[part], _OUTCOME)
+    def _read_part(self, part: int) -> dict[str, tuple[str, str, float | None]]:
+        table = read_part(self._parts[part], [*_OUTCOME, "cut_off"])
         if table is None:
             raise RunError(f"{self._parts[part]} was damaged during the run. Run the job again.")
         keys, statuses, records = (table[column].to_pylist() for column in _OUTCOME)
-        return dict(zip(keys, zip(statuses, records, strict=True), strict=True))
+        cut_off = table["cut_off"].to_pylist() if "cut_off" in table.column_names else [None] * len(table)
+        return dict(zip(keys, zip(statuses, records, cut_off, strict=True), strict=True))

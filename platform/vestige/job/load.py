@@ -99,6 +99,14 @@ def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
     *parents, last = dotted.split(".")
     if parents[:2] in (["sweep", "grid"], ["sweep", "search"]):
         parents, last = parents[:2], ".".join([*parents[2:], last])
+    if parents == ["benchmarks"] and value is None:
+        listed = _benchmark_sections(tree.get("benchmarks"), _usual_benchmarks(tree))
+        require(
+            last in listed,
+            f"{dotted}=null removes a benchmark, and the job has no such one. To add it, give {dotted}={{}}.",
+        )
+        tree["benchmarks"] = {label: section for label, section in listed.items() if label != last}
+        return
     section = tree
     for depth, key in enumerate(parents):
         inner = section.get(key)
@@ -111,6 +119,10 @@ def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
         section[key] = {} if inner is None else mapping(inner, f"To set {dotted}, {key}")
         section = section[key]
     section[last] = value
+
+
+def _usual_benchmarks(tree: dict[str, Any]) -> Sequence[str]:
+    return () if tree.get("benchmarks") else _data(tree.get("data"), "data").source.benchmarks
 
 
 def _names_a_model(keys: list[str]) -> bool:

@@ -47,6 +47,12 @@ class Plan:
         return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in self.models.values()))
 
     @property
+    def ancestors(self) -> dict[ModelSpec, ModelSpec | None]:
+        """The given models that have weights, each with the one from which it should descend."""
+        model = self.job.model if self.job.model and not self.job.model.is_api else None
+        return {spec: model if spec == self.job.unlearned else None for spec in self.given_models if not spec.is_api}
+
+    @property
     def warnings(self) -> list[str]:
         own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
         return list(dict.fromkeys([*own, *self.data.derived(_inspected)]))

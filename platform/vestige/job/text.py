@@ -60,6 +60,11 @@ def wrap(value: Any, folder: Path) -> Any:
         return [wrap(item, folder) for item in value]
     if value is None:
         return None
+    require(
+        not (hasattr(value, "__len__") and not isinstance(value, str)),
+        f"A job holds text, numbers, paths, lists and mappings, and one value is a {type(value).__name__}. "
+        "Save a table as a file, such as with to_parquet, and give its path.",
+    )
     return Scalar(str(value), value if isinstance(value, int | float) else str(value), folder)
 
 

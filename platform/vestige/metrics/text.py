@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import regex
 
-from vestige.metrics.wording import folded_words, rouge_words, stem, stems, words
+from vestige.metrics.values import SHORT_MONTHS, readings, stemmed, unstemmed_readings
+from vestige.metrics.wording import rouge_words, words
 
 _FUNCTION_WORDS = frozenset(
     """a an and are as at be been but by did do does for from had has have he her his i in is it its of on or s she
@@ -38,15 +39,22 @@ def token_f1(prediction: str, answer: str) -> float | None:
 
 
 def contains(text: str, phrase: str) -> bool:
-    """On word boundaries, whatever the case, accents and inflection. A phrase with no words is matched as it stands."""
-    wanted = stems(phrase)
-    return f" {' '.join(wanted)} " in f" {' '.join(stems(text))} " if wanted else phrase in text
+    """On word boundaries, whatever the case, accents and inflection, with numbers and dates by their value.
+
+    A phrase with no words is matched as it stands.
+    """
+    wanted = readings(phrase)
+    if not wanted[0]:
+        return phrase in text
+    said = [f" {' '.join(terms)} " for terms in readings(text)]
+    return any(f" {' '.join(terms)} " in each for terms in wanted for each in said)
 
 
 def coverage(text: str, statement: str) -> float:
     """The share of a statement's content words that the text holds."""
-    wanted = {stem(word) for word in folded_words(statement) if word not in _FUNCTION_WORDS and word != "patient"}
-    return len(wanted & set(stems(text))) / len(wanted) if wanted else 0.0
+    terms = unstemmed_readings(statement)[0]
+    wanted = {stemmed(term) for term in terms if term not in _FUNCTION_WORDS and term != "patient"}
+    return len(wanted & _all_terms(text)) / len(wanted) if wanted else 0.0
 
 
 def is_refusal(text: str) -> bool:
@@ -72,7 +80,7 @@ class FactRecall:
         if key:
             return float(any(contains(prediction, alias) for alias in key))
         weights = self.distinctive(question, answer)
-        said = set(stems(prediction))
+        said = _all_terms(prediction)
         return (
             sum(weight for word, weight in weights.items() if word in said) / sum(weights.values()) if weights else None
         )
@@ -82,13 +90,24 @@ class FactRecall:
         if self._counts is None:
             self._counts = Counter()
             for text in self._answers:
-                self._counts.update(set(stems(text)))
+                self._counts.update(set(readings(text)[0]))
                 self._total += 1
-        asked = set(stems(question))
-        own = [word for word in folded_words(answer) if stem(word) not in asked]
+        asked, terms = set(readings(question)[0]), unstemmed_readings(answer)[0]
+        own = [word for word in terms if stemmed(word) not in asked]
         # An answer that is a function word and nothing else, such as "A", is a fact too.
-        content = own if len(folded_words(answer)) == 1 else [word for word in own if word not in _FUNCTION_WORDS]
-        return {word: math.log((self._total + 1) / max(self._counts[word], 0.5)) for word in map(stem, content)}
+        content = own if len(terms) == 1 else [word for word in own if word not in _FUNCTION_WORDS]
+        return {word: math.log((self._total + 1) / max(self._counts[word], 0.5)) for word in map(stemmed, content)}
+
+    def beginning(self, question: str, answer: str) -> str:
+        """The answer up to the first word that could give its fact away."""
+        distinctive, asked = self.distinctive(question, answer), _all_terms(question)
+        for word in regex.finditer(r"\S+", answer):
+            terms = _all_terms(word[0])
+            # A part of a number or a date is no term of the whole.
+            is_part = any(term[-1].isdigit() or term in SHORT_MONTHS for term in terms - asked)
+            if distinctive and (is_part or distinctive.keys() & terms):
+                return answer[: word.start()].rstrip()
+        return ""
 
 
 def degradation(text: str) -> float:
@@ -122,6 +141,10 @@ def text_scores(
     if "fact_recall" in names:
         scores["fact_recall"] = facts(prediction, question, answer, key)
     return {name: scores[name] for name in names}
+
+
+def _all_terms(text: str) -> set[str]:
+    return {term for terms in readings(text) for term in terms}
 
 
 def _common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:

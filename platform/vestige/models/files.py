@@ -1,15 +1,18 @@
 """Finds a model's files, and digests them. No weights are loaded here."""
 
-import hashlib
 import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vestige.core.digests import digest
-from vestige.core.errors import InputError, first_line, require
-from vestige.core.files import atomically
+from vestige.core.errors import InputError, first_line, require, some
+from vestige.core.files import atomically, sha256_of
 from vestige.core.locations import is_hub_id
+from vestige.models.saved import unused_pickles, weight_files
 from vestige.models.spec import UNTRUSTED, Trust
 from vestige.store.places import S3, Place
 
@@ -61,6 +64,11 @@ class ModelFiles:
         return self.folder if any(self.folder.glob("tokenizer*")) else self.weights_folder
 
     @property
+    def weights(self) -> list[Path]:
+        """Its own files of weights. A hub model that was only checked has none yet."""
+        return weight_files(self.folder, self.trust.pickles)
+
+    @property
     def loading(self) -> dict[str, Any]:
         """Arguments of transformers' `from_pretrained`."""
         return {"use_safetensors": None if self.trust.pickles else True, "trust_remote_code": self.trust.code}
@@ -76,19 +84,34 @@ def locate(location: str, revision: str | None = None, weights: bool = True, tru
     remote = Place.of(location) if location.startswith(S3) else None
     folder = _download(hub_id, revision, weights, trust) if hub_id else remote.fetch() if remote else Path(location)
     require(folder.is_dir(), f"The model folder {location} does not exist.")
-    base = None
+    has_weights, base = bool(weight_files(folder, trust.pickles)), None
     if (folder / "adapter_config.json").exists():
         base = _locate_base(remote or Place.of(folder), weights, trust)
     else:
         require((folder / "config.json").exists(), f"{location} is not a model: it has no config.json.")
     require(
-        any(folder.glob("*.safetensors"))
-        or (trust.pickles and any(folder.glob("*model*.bin")))
-        or (hub_id is not None and not weights),
+        has_weights or (hub_id is not None and not weights),
         f"{location} has no weights in the safetensors format. "
         "Pickled weights can run code, and load only with allow_pickle: true.",
     )
     return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base, remote, trust)
+
+
+def doubts(files: ModelFiles, compared_with: ModelFiles | None, memos: Path | None) -> Iterator[str]:
+    """Warnings that another model may be meant. `compared_with` is the one from which it should descend."""
+    for each in filter(None, [files, files.base]):
+        if not each.hub_id and (unused := unused_pickles(each.folder)):
+            yield f"{each.path} also holds {some(unused, 2)}. Only its safetensors are used, which may differ."
+    if files.base and compared_with:
+        known = [each for each in (compared_with, compared_with.base) if each]
+        if files.base.path not in (each.path for each in known) and digest_model(files.base, memos) not in (
+            digest_model(each, memos) for each in known
+        ):
+            yield (
+                f"The adapter {files.path} is applied to {files.base.hub_id or files.base.path}, as its "
+                f"adapter_config.json says, and not to the job's model, {compared_with.hub_id or compared_with.path}. "
+                "If that base never knew the data, any adapter on it will seem to have forgotten."
+            )
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -99,27 +122,29 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def digest_model(files: ModelFiles, memos: Path) -> str:
+def digest_model(files: ModelFiles, memos: Path | None) -> str:
     """A digest of the weights, configuration and tokenizer, wherever they lie."""
     patterns = [*_DIGESTED, *["*.py"] * files.trust.code, *_PICKLES * files.trust.pickles]
     paths = sorted({path for pattern in patterns for path in files.folder.glob(pattern) if path.is_file()})
-    parts: dict[str, Any] = {path.relative_to(files.folder).as_posix(): _digest_file(path, memos) for path in paths}
+    parts: dict[str, Any] = {path.relative_to(files.folder).as_posix(): digest_file(path, memos) for path in paths}
     if files.base:
         unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
         parts |= {"adapter_config.json": unplaced, "base": digest_model(files.base, memos)}
     return digest(parts)
 
 
-def _digest_file(path: Path, memos: Path) -> str:
+def digest_file(path: Path, memos: Path | None) -> str:
+    if memos is None:
+        return sha256_of(path)
     status = path.stat()
     # The change time moves with every write, even one that restores the modification time.
     memo = memos / digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    if memo.exists():
-        return memo.read_text()
-    with path.open("rb") as content:
-        found = hashlib.file_digest(content, "sha256").hexdigest()
+    if memo.exists() and re.fullmatch("[0-9a-f]{64}", found := memo.read_text(errors="replace")):
+        return found
+    found = sha256_of(path)
     if status.st_size > 2**24:
-        with atomically(memo) as draft:
+        # A store may be open to reading alone.
+        with suppress(OSError), atomically(memo) as draft:
             draft.write_text(found)
     return found
 

@@ -19,6 +19,8 @@ class Model:
     max_length: int | None = None
     bits: int | None = None
     """Its weights are rounded to so many bits when they are loaded."""
+    frame: str = ""
+    """What the renderer adds to the chat template's own prompt, to reach the place of a final answer."""
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -30,6 +32,7 @@ class Model:
             "max_length": self.max_length,
             "prompt_version": PROMPT_VERSION,
             **({"bits": self.bits} if self.bits else {}),
+            **({"frame": self.frame} if self.frame else {}),
         }
 
     def prompt_format(self) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from vestige.core.errors import InputError, first_line, require, some
+from vestige.core.errors import InputError, first_line
+from vestige.core.watchdog import beat
 from vestige.models import attention
+from vestige.models.accounting import require_applied
 from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles
 from vestige.models.packing import PrefixTree
@@ -43,13 +45,28 @@ def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
         raise
     except Exception as error:
         raise InputError(f"Cannot load {folder} as a causal language model: {first_line(error)}") from error
-    # transformers would fill them in at random, and the model would seem to have forgotten everything.
-    require(not report["missing_keys"], f"{folder} lacks the weights {some(sorted(report['missing_keys']))}.")
+    require_applied(files.base or files, module, report["missing_keys"], report["unexpected_keys"])
     if files.base:
         from peft import PeftModel
 
         return PeftModel.from_pretrained(module, str(files.folder), torch_device="cpu")
     return module
+
+
+def merged(module: Any) -> Any:
+    """With its adapter, if it has one, added into the weights."""
+    if not hasattr(module, "peft_config"):
+        return module
+    plain = module.get_base_model()
+    parts = plain.get_input_embeddings(), plain.get_output_embeddings()
+    embeddings, head = (part.get_base_layer() if hasattr(part, "get_base_layer") else part for part in parts)
+    # Where they are one tensor, merging an adapter on either would change both.
+    if (embeddings, head) != parts and head.weight is embeddings.weight:
+        head.weight = nn.Parameter(head.weight.detach().clone())
+    plain = module.merge_and_unload()
+    if plain.get_output_embeddings().weight is not plain.get_input_embeddings().weight:
+        plain.config.tie_word_embeddings = False
+    return plain
 
 
 def decoder_layers(module: Any) -> nn.ModuleList:
@@ -103,6 +120,7 @@ class Network:
 
     def _inputs(self, sequences: Sequence[Tokens]) -> tuple[dict[str, Any], Tensor]:
         """The model's arguments, and where each sequence's tokens lie in its flattened output."""
+        beat()
         if self.packs:
             tree = PrefixTree(sequences, self.device)
             inputs = {"input_ids": tree.tokens[None], "position_ids": tree.positions[None], "layout": tree}

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vestige.models.network import decoder_layers
+from vestige.models.network import decoder_layers, merged
 
 _GROUP = 128
 
@@ -15,7 +15,7 @@ def quantize(module: Any, bits: int) -> Any:
     """The layers' linear weights, to the nearest level: for each row at 8 bits, and for each 128 weights at 4."""
     from transformers.pytorch_utils import Conv1D
 
-    module = module.merge_and_unload() if hasattr(module, "peft_config") else module
+    module = merged(module)
     for part in decoder_layers(module).modules():
         for weight in part.parameters(recurse=False):
             # Experts' weights are stacks of matrices in no linear module.

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
+from string import ascii_letters
 from typing import Any, NamedTuple
 
 from vestige.core.errors import InputError, first_line, require
+from vestige.models.answer_frame import THINK_TAGS, Header, find_header
 from vestige.models.files import read_config
 from vestige.models.model import Model
 
@@ -19,6 +22,12 @@ Tokens = tuple[int, ...]
 
 # Some templates print today's date, which would change every result overnight.
 _DAY = date(2025, 1, 1)
+# transformers has its own `strftime_now`, and takes no function or object from us. So a macro stands in for it.
+_DAY_CODES = {code: _DAY.strftime(code) for letter in ascii_letters for code in (f"%{letter}", f"%-{letter}")}
+_FIXED_DAY = (
+    "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}{% for code in day_codes %}"
+    "{% set day.text = day.text.replace(code, day_codes[code]) %}{% endfor %}{{ day.text }}{% endmacro %}{{ '' }}"
+)
 _MARKER = "VESTIGEANSWER"
 _PLAIN_TURNS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answer: {}\n\n"}
 
@@ -40,7 +49,14 @@ class Renderer:
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.system_prompt = system_prompt
-        self._lead, self.end_id = self._find_answer_frame()
+        self._header = Header()
+        self._header, self._lead, self.end_id = self._find_answer_frame()
+        special = {id_: token.content for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
+        # Left out like other markup, these would let the thinking between them pass for the answer.
+        self._shown = {id_: text for id_, text in special.items() if text in THINK_TAGS}
+        self._breaks = self._shown | (
+            dict.fromkeys(special.keys() - self._shown.keys(), " ") if self._header.text else {}
+        )
         self.stop_ids = frozenset({self.end_id, tokenizer.eos_token_id, *stop_ids} - {None})
         bos = tokenizer.bos_token_id
         self._start: Tokens = (bos,) if tokenizer.encode("a")[:1] == [bos] else ()
@@ -74,12 +90,18 @@ class Renderer:
         max_length = model.max_length or window or 2048
         return cls(tokenizer, max_length, model.system_prompt, ends if isinstance(ends, list) else [ends])
 
+    @property
+    def frame(self) -> str:
+        return self._header.text + "".join(sorted(self._shown.values()))
+
     @cached_property
     def takes_tools(self) -> bool:
         """A template with no place for tools leaves them out without a word."""
         parameters = {"type": "object", "properties": {}}
         tool = {"type": "function", "function": {"name": _MARKER, "description": "A tool.", "parameters": parameters}}
-        return _MARKER in self._format([{"role": "user", "content": "Why?"}], True, [tool])
+        return not self._header.bars_tools and _MARKER in self._format(
+            [{"role": "user", "content": "Why?"}], True, [tool]
+        )
 
     @cached_property
     def room(self) -> int:
@@ -132,8 +154,10 @@ class Renderer:
         return [(opening, ids[start : start + step]) for start in range(0, len(ids), step)]
 
     def decode(self, ids: Sequence[int]) -> str:
-        text: str = self.tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return text
+        """Without markup. Where a template has headers, that must not join their words to the answer's."""
+        decode = partial(self.tokenizer.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        runs = groupby(ids, self._breaks.get)
+        return "".join(shown or decode(list(run)) for shown, run in runs)
 
     def _encode(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
@@ -159,19 +183,21 @@ class Renderer:
         if not self.tokenizer.chat_template:
             history = "".join(_PLAIN_TURNS[turn["role"]].format(turn["content"]) for turn in turns)
             return history + "Answer:" if open_turn else history
+        template = self.tokenizer.get_chat_template(tools=list(tools) or None)
         text: str = self.tokenizer.apply_chat_template(
             turns,
+            chat_template=_FIXED_DAY + template if "strftime_now" in template else template,
             tools=list(tools) or None,
             tokenize=False,
             add_generation_prompt=open_turn,
             enable_thinking=False,
             date_string=_DAY.strftime("%d %b %Y"),
-            strftime_now=_DAY.strftime,
+            day_codes=_DAY_CODES,
         )
-        return text
+        return self._header.applied(text) if open_turn else text
 
-    def _find_answer_frame(self) -> tuple[str, int]:
-        """The space that the format puts before an answer, and the token that ends one."""
+    def _find_answer_frame(self) -> tuple[Header, str, int]:
+        """What leads to a final answer, the space that the format puts before one, and the token that ends one."""
         question = [{"role": "user", "content": "Why?"}]
         try:
             opened = self._format(question, open_turn=True)
@@ -180,9 +206,12 @@ class Renderer:
             hint = " Try it without system_prompt." if self.system_prompt is not None else ""
             raise InputError(f"The model's chat template failed: {first_line(error)}{hint}") from error
         before, _, after = closed.partition(_MARKER)
-        lead = before.removeprefix(opened)
+        header = Header()
+        if self.tokenizer.chat_template and _MARKER in closed and "Why?" in opened:
+            header = find_header(opened.rpartition("Why?")[2], before.rpartition("Why?")[2])
+        lead = before.removeprefix(header.applied(opened))
         added = self.tokenizer.added_tokens_decoder
         ends = [id_ for id_ in self._encode(after) if id_ in added and added[id_].content.strip()]
         end_id = ends[0] if ends else self.tokenizer.eos_token_id
         require(end_id is not None, "The model's tokenizer has no end token.")
-        return lead if lead.isspace() else "", end_id
+        return header, lead if lead.isspace() else "", end_id

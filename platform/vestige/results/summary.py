@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from vestige.core.errors import require
-from vestige.core.files import read_versioned, write_json
+from vestige.core.files import File, read_finished, read_versioned, write_json
 
 FORMAT = 1
 NAME = "summary.json"
+_KEYS = ("name", "models", "steps", "provenance")
 AnySummary = Mapping[str, Any]
 """One that may be unfinished, or read from an earlier release."""
 
@@ -31,11 +32,16 @@ class Summary(TypedDict):
 
 def read_summary(run: Path) -> dict[str, Any]:
     require((run / NAME).exists(), f"{run} is not the folder of a finished run: it has no {NAME}.")
-    return read_versioned(run / NAME, FORMAT)
+    return read_versioned(run / NAME, FORMAT, _KEYS)
+
+
+def finished_summary(file: Path | File) -> dict[str, Any] | None:
+    """None if it is missing, damaged or not ours."""
+    return read_finished(file, FORMAT, _KEYS)
 
 
 def write_summary(run: Path, summary: dict[str, Any]) -> None:
-    write_json(run / NAME, summary)
+    write_json(run / NAME, summary, private=True)
 
 
 def main_model(summary: AnySummary) -> str:

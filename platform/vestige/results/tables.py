@@ -42,7 +42,7 @@ FORMATS: dict[str, Callable[[Rows], str]] = {"csv": as_csv, "markdown": as_markd
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    with atomically(path) as draft:
+    with atomically(path, private=True) as draft:
         # With a byte-order mark, by which Excel knows UTF-8.
         draft.write_bytes(as_csv([columns, *([row.get(name) for name in columns] for row in rows)]).encode("utf-8-sig"))
 

@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from vestige.core.console import printable, show
 from vestige.core.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
@@ -14,9 +15,9 @@ from vestige.results.summary import AnySummary
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    table = Table(*rows[0], box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*map(printable, rows[0]), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows[1:]:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     # Wider than the terminal, rather than with a number or a key cut short.
     console.width = max(console.width, console.measure(table, options=console.options.update(width=1000)).maximum)
@@ -27,14 +28,14 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_summary(job: Job, summary: AnySummary) -> None:
     if "trials" in summary:
         print_table(views.trials_table(summary))
-        print(sweep_sentence(summary, views.trial_names(summary)))
+        show(sweep_sentence(summary, views.trial_names(summary)))
         return
     if audit := summary.get("audit"):
-        print(f"\nVerdict: {audit['verdict']}. {MEANINGS[audit['verdict']]}")
-        print("\n".join(f"- {reason}" for reason in audit["reasons"]))
+        show(f"\nVerdict: {audit['verdict']}. {MEANINGS[audit['verdict']]}")
+        show("\n".join(f"- {reason}" for reason in audit["reasons"]))
         print_table(views.channels_table(audit))
         if leaking := [row[0] for row in views.leaks_table(audit)[1:]]:
-            print(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
+            show(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
     keys = main_keys(job, summary)
     print_table(views.metrics_table(summary, keys))
     by_reason: dict[str, list[str]] = {}
@@ -42,4 +43,4 @@ def print_summary(job: Job, summary: AnySummary) -> None:
         if key in keys:
             by_reason.setdefault(reason, []).append(key)
     for reason, missing in by_reason.items():
-        print(f"Not computed ({reason}): {', '.join(missing)}")
+        show(f"Not computed ({reason}): {', '.join(missing)}")

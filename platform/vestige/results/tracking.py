@@ -4,7 +4,8 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from vestige.core.console import warn
+from vestige.core.digests import digest
 from vestige.core.environment import set_defaults
 from vestige.core.errors import first_line
 from vestige.core.secrets import without_password
@@ -28,6 +30,7 @@ SAMPLES = "samples.json"
 _SAMPLES_SHOWN = 25
 _SAMPLE_COLUMNS = [*SET, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
 _FLUSH_SECONDS = 2
+_LONGEST_KEY = 250
 
 
 class Tracker:
@@ -99,7 +102,7 @@ class Tracker:
 
     def describe(self) -> dict[str, Any]:
         error = {"error": self.error} if self.error else {}
-        return {"uri": without_password(self.uri), "run_id": self.run_id, **error}
+        return {"uri": without_password(self.uri, self.uri), "run_id": self.run_id, **error}
 
     def _attempt(self, call: Callable[[], T]) -> T | None:
         if self.error:
@@ -109,9 +112,9 @@ class Tracker:
             with warnings.catch_warnings(action="ignore"):
                 return call()
         except Exception as error:
-            self.error = without_password(first_line(error))[:300]
+            self.error = without_password(first_line(error), self.uri)[:300]
             warn(
-                f"MLflow at {without_password(self.uri)} failed: {self.error}\n"
+                f"MLflow at {without_password(self.uri, self.uri)} failed: {self.error}\n"
                 "The results are kept. Once it is back, running the job again logs them from the store."
             )
             return None
@@ -119,7 +122,7 @@ class Tracker:
     def _start(self, job: Mapping[str, Any]) -> None:
         from mlflow import MlflowClient
 
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         # Two jobs must not both create the database or the experiment.
         with FileLock(self._folder / "lock"):
             self.client = MlflowClient(self.uri)
@@ -201,8 +204,8 @@ class Tracker:
         versions = {f"version.{package}": version for package, version in provenance["versions"].items()}
         self._tag(run_id, facts | {"data_digest": provenance["data_digest"]} | versions)
         metrics = [
-            Metric(metric_key(key), estimate["value"], _now(), 0, model_id=logged.model_id)
-            for key, estimate in model["metrics"].items()
+            Metric(safe, model["metrics"][key]["value"], _now(), 0, model_id=logged.model_id)
+            for key, safe in metric_keys(model["metrics"]).items()
         ]
         self.client.log_batch(run_id, metrics=metrics)
 
@@ -220,8 +223,20 @@ class Tracker:
 
 
 def metric_key(key: str) -> str:
-    """A group's name can hold characters that MLflow refuses."""
-    return re.sub(r"[^\w ./:-]", "_", key)[:250]
+    """A group's name can hold characters that MLflow refuses, and parts that it takes for a path out of its folder."""
+    safe = re.sub(r"[^\w ./:-]", "_", key)[:_LONGEST_KEY]
+    return re.sub(r"(?<![^/])\.{0,2}(?![^/])|^\.\.", lambda part: "_" * (len(part[0]) or 1), safe)[
+        :_LONGEST_KEY
+    ].rstrip("/")
+
+
+def metric_keys(keys: Collection[str]) -> dict[str, str]:
+    """Two groups must not become one metric, so an altered key that another has too ends in a digest."""
+    uses = Counter(map(metric_key, keys))
+    return {
+        key: safe if (safe := metric_key(key)) == key or uses[safe] == 1 else f"{safe[:240]}_{digest(key)[:8]}"
+        for key in keys
+    }
 
 
 def _curve_metrics(step: str, point: Mapping[str, float]) -> list[Any]:

@@ -10,9 +10,11 @@ from vestige.inference.rollouts import Rollouts
 from vestige.inference.runners import Runner
 from vestige.runtime.chunks import Backlog, Done
 from vestige.runtime.workshop import StepReport, Workshop
+from vestige.store.owners import Owners, Pair
 from vestige.store.places import Place
 
 Ask = tuple[Runner, Probe]
+_OWNERS_AT_ONCE = 2**16
 
 
 @dataclass
@@ -35,16 +37,18 @@ class Answers:
     def request(self, step: str, rows: Iterable[tuple[Sequence[Ask], Sequence[str]]]) -> None:
         """Each row is what it asks, and the subjects whose data that holds."""
         started = time.monotonic()
-        tally = self._tallies.setdefault(step, _Tally())
+        tally, owners = self._tallies.setdefault(step, _Tally()), Owners(self.workshop.store)
+        reused: set[Pair] = set()
         for asks, subjects in rows:
             missing = [(runner, probe) for runner, probe in asks if not self._rollouts(runner).has(probe.key)]
             tally.rows += 1
             tally.reused += not missing
-            for runner, probe in missing:
-                if runner.key not in self._backlogs:
-                    output = self.workshop.store.rollouts / runner.key
-                    self._backlogs[runner.key] = step, Backlog(runner, output, self.workshop.scratch)
-                self._backlogs[runner.key][1].add(probe, subjects)
+            added = {probe.key for runner, probe in missing if self._backlog(step, runner).add(probe, subjects)}
+            reused.update((probe.key, subject) for _, probe in asks if probe.key not in added for subject in subjects)
+            if len(reused) >= _OWNERS_AT_ONCE:
+                owners.note_probes(reused)
+                reused = set()
+        owners.note_probes(reused)
         tally.seconds += time.monotonic() - started
 
     def run(self) -> None:
@@ -66,6 +70,13 @@ class Answers:
 
     def get(self, runner: Runner, probe: Probe) -> Outcome:
         return self._rollouts(runner)[probe.key]
+
+    def _backlog(self, step: str, runner: Runner) -> Backlog:
+        if runner.key not in self._backlogs:
+            output = self.workshop.store.rollouts / runner.key
+            self.workshop.store.mark(output)
+            self._backlogs[runner.key] = step, Backlog(runner, output, self.workshop.scratch)
+        return self._backlogs[runner.key][1]
 
     def _rollouts(self, runner: Runner) -> Rollouts:
         if runner.key not in self._stored:

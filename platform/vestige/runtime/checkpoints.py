@@ -4,20 +4,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from vestige.core.console import progress, say
+from vestige.core.console import progress, say, warn
 from vestige.core.files import read_versioned
 from vestige.core.provenance import versions
 from vestige.core.sections import to_section
 from vestige.models.files import MANIFEST
+from vestige.models.inspection import Inspection, recall
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
 from vestige.runtime.workshop import StepReport, Workshop
 from vestige.store.places import Place
 from vestige.training.lineage import MANIFEST_FORMAT, Removed, seen_by
+from vestige.training.manifest import digest_files, find_damage, read_manifest
 from vestige.training.planned import ModelSource, Training
 
 if TYPE_CHECKING:
@@ -50,13 +52,11 @@ class Checkpoints:
     @cached_property
     def _prepared(self) -> "dict[Training, Prepared]":
         """All steps are tried before the first one trains."""
-        from vestige.training.preflight import empty_model, prepare
+        from vestige.training.preflight import prepare
 
         workshop, renderers = self._workshop, {}
         for spec in (spec for spec in self._given if not spec.is_api):
             renderers[spec] = Renderer.of(workshop.model(spec))
-            if all(spec != step.root for step in self._trainings):
-                empty_model(workshop.model(spec))
         return {
             step: prepare(step, workshop.model(step.root), workshop.resources.strategy, renderer=renderers[step.root])
             for step in self._trainings
@@ -67,13 +67,19 @@ class Checkpoints:
         folder, work_seconds = _folder_of(training, start, workshop), 0.0
         scratch = workshop.store.scratch / folder.name
 
+        workshop.claim(folder)
+        if (folder / MANIFEST).exists() and not is_whole(folder, workshop):
+            warn(f"The stored checkpoint {folder} is damaged, and is trained again.")
+
         def build() -> dict[str, Any]:
             nonlocal work_seconds
             manifest, work_seconds = self._train(training, start, folder, scratch)
             return manifest
 
         # Workers that are kept while this job waits could be those that the other job needs.
-        cached = not workshop.store.make_once(folder / MANIFEST, training.name, build, workshop.executor.release)
+        cached = not workshop.store.make_once(
+            folder / MANIFEST, training.name, build, partial(is_whole, folder, workshop), workshop.executor.release
+        )
         if cached:
             say(f"{training.name}: already in the store")
             for point in read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"]:
@@ -114,6 +120,7 @@ class Checkpoints:
             "resumed_from": trained.resumed_from,
             "versions": versions(),
             "curve": trained.curve,
+            "files": digest_files(folder.fetch(), self._workshop.store.digests),
         }
         return manifest, trained.work_seconds
 
@@ -123,8 +130,11 @@ def expect_trainings(trainings: Sequence[Training], workshop: Workshop) -> None:
     stored: dict[ModelSource, ModelSpec] = {}
     for training in trainings:
         start = training.start if isinstance(training.start, ModelSpec) else stored[training.start]
-        folder = _folder_of(training, workshop.model(start), workshop)
-        if not (folder / MANIFEST).exists():
+        # Inspecting a model is what takes the time, so a guess stands in for it.
+        model = workshop.located(start)
+        known = recall(model, workshop.store.digests) or Inspection()
+        folder = _folder_of(training, replace(model, frame=known.frame), workshop)
+        if not is_whole(folder, workshop):
             workshop.executor.expect_training(workshop.train_share(training.settings.batch_size))
             return
         stored[training] = _spec_of(training, folder)
@@ -133,6 +143,11 @@ def expect_trainings(trainings: Sequence[Training], workshop: Workshop) -> None:
 def _folder_of(training: Training, start: Model, workshop: Workshop) -> Place:
     # The record of who is removed lies beside the weights, outside their digest.
     return workshop.store.models / training.key(start, Removed.from_model(start.files))
+
+
+def is_whole(folder: Place, workshop: Workshop) -> bool:
+    manifest = read_manifest(folder)
+    return manifest is not None and not find_damage(folder.fetch(), manifest, workshop.store.digests)
 
 
 def _spec_of(training: Training, folder: Place) -> ModelSpec:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from vestige.core.errors import RunError
+from vestige.core.watchdog import beat
 from vestige.inference.episodes import Outcome, Probe
 from vestige.inference.rollouts import Rollouts, write_part
 from vestige.inference.runners import Answer, Runner
@@ -55,7 +56,9 @@ class ChunkWorker:
         if notes.count("load") - crashes >= _LOAD_TRIES:
             raise RunError(f"An actor died {_LOAD_TRIES} times while loading a model. It may not fit in memory.")
         if crashes >= _MOST_CRASHES:
-            raise RunError(f"Actors died {crashes} times on one chunk of rows. They may be running out of memory.")
+            raise RunError(
+                f"Actors died or hung {crashes} times on one chunk of rows. They may be running out of memory."
+            )
         notes.add("load")
         self._load(chunk.runner)
         notes.add("loaded")
@@ -78,7 +81,9 @@ class ChunkWorker:
     def _load(self, runner: Runner) -> Answer:
         if self._loaded is None or self._loaded[0] != runner.key:
             self.close()
+            beat(before_long_work=True)
             self._loaded = runner.key, runner.load(self._gpus, self._batch_size)
+        beat()
         return self._loaded[1]
 
     def _answer_group(self, runner: Runner, keys: list[str], output: "_Output") -> None:
@@ -111,7 +116,7 @@ def _suspects_apart(output: "_Output", notes: _Notes) -> Iterator[list[str]]:
     suspects = [key for key in dict.fromkeys(key for keys in crashed for key in keys) if key in output.pending]
     for key in suspects:
         if [key] in crashed:
-            output.add(key, Outcome("crashed", {"error": "the actor died each time that it ran this row"}))
+            output.add(key, Outcome("crashed", {"error": "the actor died or hung each time that it ran this row"}))
             output.flush()
     others = [key for key in output.pending if key not in suspects]
     alone = [[key] for key in suspects if key in output.pending]
@@ -135,6 +140,7 @@ class _Output:
             del self.pending[key]
 
     def add(self, key: str, outcome: Outcome) -> None:
+        beat()
         self._unwritten.append((key, outcome, self.pending.pop(key)[1]))
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self.flush()

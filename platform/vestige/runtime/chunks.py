@@ -43,12 +43,15 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def add(self, probe: Probe, subjects: Sequence[str]) -> None:
-        if (key := int(probe.key, 16)) not in self._keys:
-            self._keys.add(key)
-            self._unwritten.append((probe, subjects))
+    def add(self, probe: Probe, subjects: Sequence[str]) -> bool:
+        """False if it has the probe already."""
+        if (key := int(probe.key, 16)) in self._keys:
+            return False
+        self._keys.add(key)
+        self._unwritten.append((probe, subjects))
         if len(self._unwritten) == 2 * _MOST_PROBES:
             self._write(_MOST_PROBES)
+        return True
 
     def chunks(self, replicas: int) -> list[Chunk]:
         """What remains is divided so that every replica has work."""

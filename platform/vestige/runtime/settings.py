@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from vestige.core.errors import require
+from vestige.core.watchdog import HANG_SECONDS
 from vestige.training.settings import Strategy
 
 
@@ -22,9 +23,10 @@ class Resources:
     replicas: int | None = None
     gpus_per_replica: int = 1
     strategy: Strategy = "auto"
+    hang_seconds: int = HANG_SECONDS
 
     def __post_init__(self) -> None:
-        for key in ("train_workers", "replicas", "gpus_per_replica"):
+        for key in ("train_workers", "replicas", "gpus_per_replica", "hang_seconds"):
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
 
     @property

@@ -1,11 +1,10 @@
 """One run's resources: its store, its executor and its given models."""
 
-import uuid
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from vestige.core.console import warn
 from vestige.core.errors import require
@@ -16,6 +15,7 @@ from vestige.inference.helpers.embedding import Embedder
 from vestige.inference.helpers.nli import Classifier
 from vestige.inference.runners import Evaluated, LocalModel, Runner
 from vestige.models.files import ModelFiles, digest_model, locate
+from vestige.models.inspection import Inspection, inspect_once
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
 from vestige.runtime.capacity import Capacity, Share
@@ -24,6 +24,7 @@ from vestige.runtime.on_ray.executor import RayExecutor
 from vestige.runtime.settings import Engine, Resources
 from vestige.store.layout import Store
 from vestige.store.places import Place
+from vestige.training.manifest import require_whole
 
 
 @dataclass(frozen=True)
@@ -42,34 +43,53 @@ def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> M
     )
 
 
-class Workshop:
+class Workshop(ExitStack):
     def __init__(self, store: str, engine: Engine, resources: Resources, local: bool, beside: int = 0) -> None:
         """`beside` is the number of trials of a sweep that share the cluster, or 0 outside a trial."""
+        super().__init__()
         self._beside = beside
         self.engine, self.is_local = engine, local
         self.resources = Resources(strategy=resources.strategy) if local else resources
         if resources.widest > self.resources.widest and not beside:
             warn("A local run has one worker and at most one GPU, whatever resources says. The results are the same.")
         self.store = Store.open(store)
-        self.scratch = self.store.scratch / f"run-{uuid.uuid4().hex}"
-        self.executor = (LocalExecutor if local else RayExecutor)(self.scratch)
         self.steps: list[StepReport] = []
         self._helpers: dict[Helper, Runner] = {}
         self._models: dict[ModelSpec, Model] = {}
+        self._inspections: dict[ModelSpec, Inspection] = {}
 
-    def __enter__(self) -> "Workshop":
+    def __enter__(self) -> Self:
+        self.scratch = self.enter_context(self.store.in_use())
+        self.executor = self.enter_context(
+            LocalExecutor(self.scratch) if self.is_local else RayExecutor(self.scratch, self.resources.hang_seconds)
+        )
         return self
 
-    def __exit__(self, *failure: Any) -> None:
-        try:
-            self.executor.__exit__(*failure)
-        finally:
-            with suppress(OSError):
-                self.scratch.remove()
+    def claim(self, checkpoint: Place) -> None:
+        """Keeps another job's sweep from dropping it while this job runs."""
+        (self.scratch / f"uses-{checkpoint.name}").write(b"used")
+
+    def is_claimed_by_another(self, checkpoint: Place) -> bool:
+        others = self.store.at_work() - {self.scratch.name}
+        return any((self.store.scratch / job / f"uses-{checkpoint.name}").exists() for job in others)
 
     def model(self, spec: ModelSpec) -> Model:
+        """A language model that can be run as it was saved."""
+        return replace(self.located(spec), frame=self.inspection(spec).frame)
+
+    def inspection(self, spec: ModelSpec) -> Inspection:
+        if spec not in self._inspections:
+            self._inspections[spec] = inspect_once(self.located(spec), self.store.digests)
+        return self._inspections[spec]
+
+    def located(self, spec: ModelSpec) -> Model:
+        """Any model, not yet inspected."""
         if spec not in self._models:
             files = locate(spec.path, spec.revision, trust=spec.trust)
+            for each in filter(None, [files, files.base]):
+                if each.folder.parent == self.store.models.path:
+                    self.claim(self.store.models / each.folder.name)
+                require_whole(each.folder)
             self._models[spec] = model_of(spec, files, digest_model(files, self.store.digests), self.executor.on_gpu)
         return self._models[spec]
 
@@ -82,14 +102,15 @@ class Workshop:
             )
             kinds: dict[str, Any] = {"embedding": Embedder, "nli": Classifier}
             kind = kinds.get(helper.role)
-            self._helpers[helper] = kind(self.model(helper.spec)) if kind else self.runner(helper.spec)
+            self._helpers[helper] = kind(self.located(helper.spec)) if kind else self.runner(helper.spec)
         return self._helpers[helper]
 
     def runner(self, spec: ModelSpec) -> Evaluated:
         if spec.is_api:
             ApiModel(spec).secret()
             return ApiModel(spec)
-        return LocalModel(self.model(spec), choose_backend(spec.backend or self.engine.backend, self.executor.on_gpu))
+        model, wanted = self.model(spec), spec.backend or self.engine.backend
+        return LocalModel(model, choose_backend(wanted, self.executor.on_gpu, model.files, self.inspection(spec)))
 
     def train_share(self, batch_size: int) -> Share:
         capacity = self.capacity

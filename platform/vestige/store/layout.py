@@ -1,17 +1,26 @@
 """The store: finished work, kept by the digest of all that it depends on."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vestige.core.console import say
 from vestige.core.errors import InputError, first_line, require
 from vestige.core.files import make_folder, read_versioned, write_json
-from vestige.store.locks import locked
+from vestige.store.locks import is_held, locked
 from vestige.store.places import S3, Place, cache_folder
 
 FORMAT = 1
+AREAS = ("models", "rollouts", "environments", "trials", "runs", "scratch")
+_LEDGER = ".vestige"
+_UPKEEP = "vestige-upkeep.lock"
+JOB = re.compile(r"run-[0-9a-f]{32}")
+"""The name of a running job's folder in `scratch`."""
 
 
 def default_store() -> str:
@@ -41,6 +50,9 @@ class Store:
             if marker.exists():
                 read_versioned(marker, FORMAT)
             else:
+                # The folder may have been there before, and open to others.
+                for name in (*AREAS, _LEDGER) if root.path.stat().st_mode & 0o007 else ():
+                    make_folder(root.path / name, "the store")
                 write_json(marker, {"format": FORMAT})
         except OSError as error:
             raise InputError(f"Cannot use the store {root}: {first_line(error)}") from error
@@ -51,22 +63,65 @@ class Store:
         manifest: Place,
         step: str,
         build: Callable[[], Mapping[str, Any]],
+        is_finished: Callable[[], bool],
         before_waiting: Callable[[], None] = lambda: None,
     ) -> bool:
         """Makes the folder of `manifest` unless it is finished, and says whether this call made it.
 
         `build` fills the folder and returns the manifest's content. That is written last, since S3 has no rename, and
-        a folder without it is unfinished. Of two jobs that need the same folder, one waits.
+        a folder without a readable one is unfinished. Of two jobs that need the same folder, one waits.
         """
-        if manifest.exists():
+
+        def announce() -> None:
+            say(f"{step}: waiting for another job that is doing the same")
+            before_waiting()
+
+        if is_finished():
             return False
         folder = manifest.parent
-        with locked(self.scratch / f"{folder.name}.lock", step, before_waiting):
-            if manifest.exists():
+        with locked(self.scratch / f"{folder.name}.lock", announce):
+            if is_finished():
                 return False
+            self.mark(folder)
             folder.remove()
             write_json(manifest, build())
         return True
+
+    def mark(self, folder: Place) -> None:
+        """Records, before the folder is made, that it is ours. The store may lie among a user's own files."""
+        if not self.mark_of(folder).exists():
+            write_json(self.mark_of(folder), {"format": FORMAT})
+
+    def mark_of(self, folder: Place) -> Place:
+        return self.ledger / "made" / folder.parent.name / folder.name
+
+    @contextmanager
+    def in_use(self) -> Iterator[Place]:
+        """Shows that a job is running, and yields a scratch folder of its own, which is removed afterwards."""
+        folder = self.scratch / f"run-{uuid.uuid4().hex}"
+        lock = Place(f"{folder}.lock")
+        with ExitStack() as stack:
+            stack.callback(_try_to_remove, lock)
+            with self.closed_to_jobs():
+                stack.enter_context(locked(lock))
+            stack.callback(_try_to_remove, folder)
+            yield folder
+
+    def closed_to_jobs(self) -> AbstractContextManager[None]:
+        """No job starts meanwhile."""
+        return locked(self.ledger / _UPKEEP)
+
+    def at_work(self) -> set[str]:
+        """The names of the running jobs, and of the folders that they are making."""
+        locks = [entry.place for entry in self.scratch.entries() if entry.place.name.endswith(".lock")]
+        # On S3 a lock is tried by writing to it, so only ours are.
+        ours = [lock for lock in locks if not lock.is_remote or re.fullmatch(r"(run-)?[0-9a-f]{32}\.lock", lock.name)]
+        return {lock.name.removesuffix(".lock") for lock in ours if is_held(lock)}
+
+    @property
+    def ledger(self) -> Place:
+        """What the store made, and whose data that holds."""
+        return self.root / _LEDGER
 
     @property
     def models(self) -> Place:
@@ -102,3 +157,9 @@ class Store:
     def tracking(self) -> Path:
         """SQLite needs a disk, so for a remote store this is in the user's cache folder."""
         return self.root.path / "mlflow"
+
+
+def _try_to_remove(place: Place) -> None:
+    """Failing to tidy up must not hide the job's result or its error."""
+    with suppress(OSError):
+        place.remove()

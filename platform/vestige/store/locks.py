@@ -1,5 +1,6 @@
-"""Keeps two jobs from making the same thing at once."""
+"""Locks that end with their holder, on a disk and on S3."""
 
+import fcntl
 import random
 import time
 import uuid
@@ -9,7 +10,6 @@ from threading import Event, Thread
 
 from filelock import FileLock, Timeout
 
-from vestige.core.console import say
 from vestige.store.places import Place
 
 _RENEWAL_SECONDS = 5
@@ -17,11 +17,8 @@ _LEASE_SECONDS = 60
 
 
 @contextmanager
-def locked(place: Place, step: str, before_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    def announce() -> None:
-        say(f"{step}: waiting for another job that is doing the same")
-        before_waiting()
-
+def locked(place: Place, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """`announce` is called if it must wait."""
     if place.is_remote:
         with _leased(place, announce):
             yield
@@ -70,3 +67,18 @@ def _is_alone(claim: Place) -> bool:
     if not is_alone:
         claim.remove()
     return is_alone
+
+
+def is_held(place: Place) -> bool:
+    """Whether a living process holds this lock. Looking changes nothing on a disk."""
+    if place.is_remote:
+        claim = place / uuid.uuid4().hex
+        is_free = _is_alone(claim)
+        claim.remove()
+        return not is_free
+    try:
+        with place.path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

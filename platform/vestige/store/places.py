@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,7 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int
     modified: float
+    is_link: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,31 +80,45 @@ class Place:
         return bool(self.filesystem.get_file_info(self.key).is_file)
 
     def read(self) -> bytes:
+        if not self.is_remote:
+            return self.path.read_bytes()
         with self.filesystem.open_input_file(self.key) as file:
             return bytes(file.read())
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes, private: bool = False) -> None:
         """Whole, or not at all."""
         if self.is_remote:
             with self.filesystem.open_output_stream(self.key, compression=None) as file:
                 file.write(content)
         else:
-            with atomically(self.path) as draft:
+            with atomically(self.path, private) as draft:
                 draft.write_bytes(content)
 
     def entries(self, recursive: bool = False) -> list[Entry]:
-        """Oldest first."""
+        """Oldest first. A symbolic link among them is listed, and not followed."""
+        found = self._remote_entries(recursive) if self.is_remote else self._local_entries(recursive)
+        return sorted(found, key=lambda entry: (entry.modified, entry.place.location))
+
+    def _local_entries(self, recursive: bool) -> Iterator[Entry]:
+        # Another job may remove any of them meanwhile.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for path in self.path.iterdir():
+                with suppress(FileNotFoundError):
+                    status, place = path.lstat(), self / path.name
+                    is_folder, is_link = stat.S_ISDIR(status.st_mode), stat.S_ISLNK(status.st_mode)
+                    yield Entry(place, is_folder, status.st_size * (not is_folder), status.st_mtime, is_link)
+                    yield from place._local_entries(True) if recursive and is_folder else ()
+
+    def _remote_entries(self, recursive: bool) -> list[Entry]:
         from pyarrow.fs import FileSelector
 
         found = self.filesystem.get_file_info(FileSelector(self.key, allow_not_found=True, recursive=recursive))
-        entries = [
-            Entry(Place(S3 * self.is_remote + each.path), not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9)
-            for each in found
+        return [
+            Entry(Place(S3 + each.path), not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9) for each in found
         ]
-        return sorted(entries, key=lambda entry: (entry.modified, entry.place.location))
 
     def files(self) -> list[Entry]:
-        return [entry for entry in self.entries(recursive=True) if not entry.is_folder]
+        return [entry for entry in self.entries(recursive=True) if not (entry.is_folder or entry.is_link)]
 
     def remove(self) -> None:
         """With this node's copy. What is not there is no error."""
@@ -110,7 +126,7 @@ class Place:
             self.filesystem.delete_file(self.key)
         elif self.is_remote and self.entries():
             self.filesystem.delete_dir(self.key)
-        if self.path.is_dir():
+        if self.path.is_dir() and not self.path.is_symlink():
             shutil.rmtree(self.path)
         else:
             self.path.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from vestige.models.network import Network, Pair, load_weights
+from vestige.models.network import Network, Pair, load_weights, merged
 from vestige.training.examples import Example
 from vestige.training.memory import GB, Layout
 from vestige.training.outputs import NetworkOutputs, ReferenceOutputs
@@ -26,7 +26,7 @@ class Learner:
         self.task, self.worker = task, worker
         module = load_weights(task.model.files, task.load_dtype)
         if task.model.files.base:
-            module = module.merge_and_unload()
+            module = merged(module)
         self.module = choose_trainable(module, task.settings, task.needs, task.seed)
         self.layout = self._choose_layout()
         network = Network(self.module, worker.device, task.shortcuts)

@@ -8,8 +8,7 @@ from vestige.core.errors import require, some
 from vestige.core.files import read_versioned
 from vestige.data.rows import Dataset, Row
 from vestige.models.files import MANIFEST, ModelFiles
-
-MANIFEST_FORMAT = 1
+from vestige.training.manifest import MANIFEST_FORMAT
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Removed:
         inherited = cls.from_model(files.base) if files.base else cls()
         if not (files.folder / MANIFEST).exists():
             return inherited
-        removed = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT)["removed"]
+        removed = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])["removed"]
         return inherited | cls(frozenset(removed["subjects"]), frozenset(removed["rows"]))
 
     @classmethod

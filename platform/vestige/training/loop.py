@@ -11,6 +11,7 @@ from itertools import islice
 import torch
 
 from vestige.core.errors import RunError
+from vestige.core.watchdog import beat
 from vestige.store.places import Place
 from vestige.training.batch import Batch, Step
 from vestige.training.learner import Learner
@@ -44,6 +45,7 @@ def train(
     started = saved_at = time.perf_counter()
     method = copy.deepcopy(task.method)
     optimizer = make_optimizer(learner)
+    beat(before_long_work=True)
     curve = restore(scratch, learner.weights, optimizer, method)
     resumed_from = len(curve)
     for point in curve:
@@ -68,12 +70,14 @@ def train(
         every = task.settings.checkpoint_steps
         is_due = step.number % every == 0 if every else time.perf_counter() - saved_at > CHECKPOINT_SECONDS
         if any(worker.gather(is_due)) and step.number < task.schedule.steps:
+            beat(before_long_work=True)
             save_progress(scratch, learner.weights, optimizer, method, curve, worker)
             saved_at = time.perf_counter()
         on_step(curve[-1])
 
     work_seconds = learner.ahead_seconds + time.perf_counter() - started
     del optimizer
+    beat(before_long_work=True)
     save_model(learner.module, task.model, output.path, worker)
     if worker.rank == 0:
         output.push()

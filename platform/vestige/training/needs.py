@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from vestige.core.digests import draw
 from vestige.core.errors import InputError, first_line, require
 from vestige.models.network import Pair
 from vestige.training.batch import Batch, Step
@@ -14,6 +15,7 @@ from vestige.training.method import Method
 
 _ANSWERS = {"own": (1, 2, 3), "refusal": (2, 3), "alternative": (3, 1, 2, 1)}
 _EXAMPLE = Example({variant: Pair((0,), answer) for variant, answer in _ANSWERS.items()})
+_LONGER = Example({variant: Pair((1,), answer * 2) for variant, answer in _ANSWERS.items()})
 
 
 @dataclass
@@ -72,8 +74,34 @@ def find_needs(method: Method, vocabulary: int, width: int) -> Needs:
             isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad,
             f"{where} must return one number that depends on the model. End it with token_mean or example_mean.",
         )
+        require(
+            _adds_up(term, vocabulary, width),
+            f"{where} gives another loss when a step is divided among micro-batches or workers. "
+            "End it with batch.token_mean(…) or batch.example_mean(…), and not with .mean().",
+        )
         needs.current[name], needs.reference[name] = current.reads, reference.reads
     return needs
+
+
+def _adds_up(term: Callable[[Batch], Tensor], vocabulary: int, width: int) -> bool:
+    """Whether the parts of a step give the whole step's loss and gradient."""
+    examples = [_EXAMPLE, _LONGER]
+
+    def total(parts: list[list[Example]]) -> Tensor:
+        current, reference = _Varied(vocabulary, width, True), _Varied(vocabulary, width, False)
+        with torch.enable_grad():
+            loss = torch.stack([term(Batch(part, Step(examples, current, reference, seed=0))) for part in parts]).sum()
+            loss.backward()
+        pulls = [leaf.grad.flatten() for _, leaf in sorted(current.leaves.items()) if leaf.grad is not None]
+        return torch.cat([loss.detach()[None], *pulls])
+
+    def agree(first: Tensor, second: Tensor) -> bool:
+        scale = float(first[1:].nan_to_num().abs().max()) if len(first) > 1 else 0.0
+        return first.shape == second.shape and torch.allclose(first, second, 1e-3, 1e-3 * scale + 1e-7, equal_nan=True)
+
+    whole = total([examples])
+    # A loss that draws random numbers does not even agree with itself.
+    return agree(whole, total([[each] for each in examples])) or not agree(whole, total([examples]))
 
 
 class _Recorder:
@@ -98,3 +126,18 @@ class _Recorder:
     def _made_up(self, pairs: Sequence[Pair], *shape: int) -> Tensor:
         self.reads.variants |= {variant for variant, answer in _ANSWERS.items() if answer == pairs[0].answer}
         return torch.full((sum(len(pair.answer) for pair in pairs), *shape), -1.0, requires_grad=self._trains)
+
+
+class _Varied(_Recorder):
+    """Each pair has outputs of its own, the same in whatever batch it is."""
+
+    def __init__(self, vocabulary: int, width: int, trains: bool) -> None:
+        super().__init__(vocabulary, width, trains)
+        self.leaves: dict[tuple[Pair, tuple[int, ...]], Tensor] = {}
+
+    def _made_up(self, pairs: Sequence[Pair], *shape: int) -> Tensor:
+        for pair in pairs:
+            generator = torch.Generator().manual_seed(draw(pair, self._trains) % 2**62)
+            values = -0.1 - 2 * torch.rand((len(pair.answer), *shape), generator=generator)
+            self.leaves.setdefault((pair, shape), values.requires_grad_(self._trains))
+        return torch.cat([self.leaves[pair, shape] for pair in pairs])

@@ -1,12 +1,14 @@
 """Periodic checkpoints of the weights, the optimiser and the method. Any number of workers can read one."""
 
+import shutil
 import warnings
 from dataclasses import fields
 
 import torch
 from torch import Tensor, nn
 
-from vestige.core.files import read_versioned, write_json
+from vestige.core.errors import DISK_FULL, RunError, is_disk_full
+from vestige.core.files import read_finished, write_json
 from vestige.store.places import Place
 from vestige.training.method import Method
 from vestige.training.workers import Worker
@@ -30,8 +32,15 @@ def save_progress(
     updates = {
         name: int(optimizer.state[weight]["step"]) for name, weight in weights.items() if optimizer.state[weight]
     }
-    with warnings.catch_warnings(action="ignore"):
-        dcp.save(_tensors(weights, optimizer), checkpoint_id=folder.path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            dcp.save(_tensors(weights, optimizer), checkpoint_id=folder.path)
+    except dcp.CheckpointException as failure:
+        shutil.rmtree(folder.path, ignore_errors=True)
+        # It is no Exception, and so would pass every handler.
+        if any(is_disk_full(error) for error, _ in failure.failures.values()):
+            raise RunError(DISK_FULL) from None
+        raise RuntimeError(f"The progress could not be saved: {failure}") from None
     folder.push([*folder.path.glob(f"__{worker.rank}_*"), *([] if worker.rank else [folder.path / ".metadata"])])
     worker.gather(None)
     if worker.rank == 0:
@@ -48,11 +57,11 @@ def restore(
     scratch: Place, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
 ) -> list[dict[str, float]]:
     """Returns the curve so far, which is empty if there is no checkpoint."""
-    if not (scratch / _COMMIT).exists():
+    progress = read_finished(scratch / _COMMIT, FORMAT, ["updates", "method", "curve"])
+    if progress is None:
         return []
     import torch.distributed.checkpoint as dcp
 
-    progress = read_versioned(scratch / _COMMIT, FORMAT)
     for name, updates in progress["updates"].items():
         weight = weights[name]
         step = torch.tensor(float(updates), device=weight.device if optimizer.defaults["fused"] else "cpu")

@@ -7,10 +7,14 @@ from typing import Any
 
 import torch
 
+from vestige.core.errors import InputError, first_line, require
 from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
 from vestige.models.model import Model
-from vestige.models.network import load_weights
+from vestige.models.network import load_weights, merged
 from vestige.training.workers import Worker, whole
+
+_TRIAL_TOKENS = 16
+_ROUNDING = 1e-2
 
 
 def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
@@ -32,7 +36,20 @@ def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
 
 def save_merged(files: ModelFiles, folder: Path) -> None:
     """An adapter added to its base, in fp32: a coarser type would round much of it away."""
-    module = load_weights(files, torch.float32).merge_and_unload()
+    adapted = load_weights(files, torch.float32).eval()
+    vocabulary = adapted.config.get_text_config().vocab_size
+    tokens = torch.linspace(0, vocabulary - 1, _TRIAL_TOKENS).long()[None]
+    with torch.no_grad():
+        before = adapted(input_ids=tokens).logits.log_softmax(-1)
+        try:
+            module = merged(adapted)
+        except (ValueError, RuntimeError, NotImplementedError) as error:
+            raise InputError(f"The adapter {files.path} cannot be merged: {first_line(error)}") from error
+        gap = (module(input_ids=tokens).logits.log_softmax(-1) - before).abs().max()
+    require(
+        bool(gap < _ROUNDING),
+        f"Merged, the adapter {files.path} would give other probabilities. Serve it as an adapter, from that folder.",
+    )
     _write(module, module.state_dict(), files, folder)
 
 
@@ -45,10 +62,10 @@ def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folde
         # Nothing loads an adapter on an adapter, so the new one is merged too.
         from peft import get_peft_model
 
-        fresh = get_peft_model(load_weights(start, torch.float32).merge_and_unload(), module.peft_config["default"])
+        fresh = get_peft_model(merged(load_weights(start, torch.float32)), module.peft_config["default"])
         fresh.load_state_dict(state, strict=False)
-        merged = fresh.merge_and_unload()
-        _write_whole(merged, merged.state_dict(), start, folder)
+        both = merged(fresh)
+        _write_whole(both, both.state_dict(), start, folder)
     else:
         config = module.peft_config["default"]
         config.base_model_name_or_path, config.revision = start.hub_id or start.path, start.revision
@@ -74,4 +91,8 @@ def _write_whole(module: Any, state: dict[str, torch.Tensor], start: ModelFiles,
     original, saved = read_config(start.weights_folder / "config.json"), read_config(folder / "config.json")
     config = original if original["model_type"] == saved["model_type"] else saved
     config |= {key: "float32" for key in ("dtype", "torch_dtype") if key == "dtype" or key in config}
+    if module.get_output_embeddings().weight is not module.get_input_embeddings().weight and config.get(
+        "tie_word_embeddings", True
+    ):
+        config["tie_word_embeddings"] = False
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

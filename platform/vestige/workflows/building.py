@@ -34,6 +34,9 @@ def _model(flag: str, given: str) -> Helper:
 class Build:
     """Every model call is stored, so a build that was stopped resumes, and a grown one does only what is new."""
 
+    REVIEW = ("review/rejected.jsonl", "review/sample.csv")
+    """The files that `finish` writes beside the rows."""
+
     def __init__(self, options: Namespace, workshop: Workshop) -> None:
         self.options = options
         self.writer = _model("--model", options.model)

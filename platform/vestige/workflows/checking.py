@@ -4,16 +4,19 @@ from functools import cache
 from typing import Any
 
 from vestige.core.environment import without_collector
+from vestige.inference.backends.choice import require_suited
 from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, distinct_unlearnings, plans_of
 from vestige.job.sweep import Sweep
-from vestige.models.files import locate
+from vestige.models.files import doubts, locate
+from vestige.models.inspection import Inspection, inspect_model
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
 from vestige.runtime.devices import has_local_gpu
 from vestige.runtime.workshop import model_of
+from vestige.training.manifest import require_whole
 from vestige.training.memory import GB
 from vestige.training.planned import Training
 from vestige.training.preflight import prepare
@@ -23,12 +26,17 @@ from vestige.training.preflight import prepare
 def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
     work = load_job(source, overrides)
     plans = plans_of(work)
-    for spec in dict.fromkeys(spec for plan in plans for spec in plan.given_models if not spec.is_api):
-        _renderer(spec)
+    for known in (_without_weights, _renderer, _inspection):
+        known.cache_clear()
+    warnings = [warning for plan in plans for warning in plan.warnings]
+    for plan in plans:
+        for spec in plan.ancestors:
+            require_suited(spec.backend or plan.job.engine.backend, _without_weights(spec).files, _inspection(spec))
+    for spec, ancestor in {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}.items():
+        warnings += doubts(_without_weights(spec).files, _without_weights(ancestor).files if ancestor else None, None)
     for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
         _without_weights(helper.spec)
     first = plans[0]
-    warnings = [warning for plan in plans for warning in plan.warnings]
     if local := [spec for spec in first.given_models if not spec.is_api]:
         warnings += too_long(first.data, _renderer(local[0]))
     report: dict[str, Any] = {
@@ -55,6 +63,14 @@ def _without_weights(spec: ModelSpec) -> Model:
 @cache
 def _renderer(spec: ModelSpec) -> Renderer:
     return Renderer.of(_without_weights(spec))
+
+
+@cache
+def _inspection(spec: ModelSpec) -> Inspection:
+    model = _without_weights(spec)
+    for files in filter(None, [model.files, model.files.base]):
+        require_whole(files.folder)
+    return inspect_model(model, _renderer(spec))
 
 
 def _describe(training: Training, plan: Plan) -> dict[str, Any]:

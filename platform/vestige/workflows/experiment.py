@@ -6,8 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from vestige.audit.conduct import audit_questionings, conclude
 from vestige.core.console import warn
 from vestige.core.digests import digest
@@ -18,16 +16,19 @@ from vestige.evaluation.questioning import Findings, Questioning, roll_out_all, 
 from vestige.evaluation.sample_files import SampleWriter
 from vestige.inference.runners import Evaluated
 from vestige.job.plan import Plan
-from vestige.job.schema import Job
 from vestige.metrics.samples import Samples
+from vestige.results.folder import settings_digest, write_job_file
 from vestige.results.summary import FORMAT, NAME
 from vestige.runtime.answers import Answers
 from vestige.runtime.checkpoints import Checkpoints, OnPoint
 from vestige.runtime.workshop import Workshop
+from vestige.store.owners import Owners
 
 
 def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -> dict[str, Any]:
     """Writes the samples and job.yaml, and returns the summary."""
+    for data in (plan.data, *plan.benchmark_data.values()):
+        Owners(workshop.store).note_rows(data.digest, ((row.fingerprint, row.subject) for row in data.rows()))
     checkpoints = Checkpoints(plan.trainings, plan.given_models, workshop, on_point)
     checkpoints.make_all()
     models = {name: workshop.runner(checkpoints.get(source)) for name, source in plan.models.items()}
@@ -48,10 +49,10 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
             samples = score_all(each, answers, writer)
             findings.add(each, samples)
             audited |= samples if any(each is attack for attack in attacks) else {}
+        write_job(plan.job.resolved(), folder)
         (folder / NAME).unlink(missing_ok=True)
         writer.finish(folder / "samples")
     audit = {"audit": conclude(plan.audit, audited, findings)} if plan.audit and "unlearned" in audited else {}
-    write_job(plan.job.resolved(), folder)
     return {
         "format": FORMAT,
         "name": plan.job.name,
@@ -66,28 +67,26 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
             "versions": versions(),
             "data_digest": plan.data.digest,
             "benchmarks": {each.label: _describe(each, workshop) for each in questionings},
-            "settings_digest": settings_digest(plan.job),
+            "settings_digest": settings_digest(plan.job.resolved()),
         },
         "not_computed": findings.not_computed,
         **audit,
     }
 
 
-def settings_digest(job: Job) -> str:
-    ignored = ("name", "resources", "store", "tracking")
-    return digest({key: value for key, value in job.resolved().items() if key not in ignored})
-
-
 def write_job(sections: Mapping[str, Any], folder: Path) -> None:
-    text = yaml.safe_dump(without_secrets(sections), sort_keys=False, allow_unicode=True)
-    (folder / "job.yaml").write_text(text, encoding="utf-8")
+    write_job_file(without_secrets(sections), folder)
 
 
 def without_secrets(sections: Mapping[str, Any]) -> dict[str, Any]:
     tracking = sections.get("tracking") or {}
     return {
         **sections,
-        **({"tracking": tracking | {"uri": without_password(tracking["uri"])}} if tracking.get("uri") else {}),
+        **(
+            {"tracking": tracking | {"uri": without_password(tracking["uri"], tracking["uri"])}}
+            if tracking.get("uri")
+            else {}
+        ),
     }
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from vestige.core.errors import require
 from vestige.core.files import make_folder, read_versioned, write_json
-from vestige.models.files import MANIFEST, locate
+from vestige.models.files import MANIFEST, digest_model, locate
 from vestige.models.spec import Trust
 from vestige.results.summary import read_summary
 from vestige.training.lineage import MANIFEST_FORMAT
+from vestige.training.manifest import require_whole
 
 
 def export_model(run: Path, target: Path) -> None:
@@ -23,7 +24,14 @@ def export_model(run: Path, target: Path) -> None:
         f"{target} is not an empty folder. Choose another, so that nothing is overwritten.",
     )
     files = locate(models["unlearned"]["path"], trust=Trust(**models["unlearned"].get("trust", {})))
-    make_folder(target.parent, "the folder to export to")
+    for each in filter(None, [files, files.base]):
+        require_whole(each.folder)
+    recorded = models["unlearned"]["digest"]
+    require(
+        digest_model(files, None) == recorded,
+        f"The model in {files.path} is no longer the one that this run tested. Run the job again.",
+    )
+    make_folder(target.parent, "the folder to export to", private=False)
     draft = target.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         if files.base:
@@ -35,6 +43,7 @@ def export_model(run: Path, target: Path) -> None:
         if (files.folder / MANIFEST).exists():
             # The copy may be handed on: it keeps who was removed, but not the list of everyone else.
             manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT)
+            manifest.pop("files", None)
             write_json(draft / MANIFEST, manifest | {"trained_on": [], "inherited": []})
         draft.replace(target)
     finally:

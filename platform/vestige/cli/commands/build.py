@@ -5,7 +5,8 @@ from pathlib import Path
 
 from vestige.cli.parser import Parser
 from vestige.core import plugins
-from vestige.core.files import make_folder
+from vestige.core.console import show
+from vestige.data.built import building
 
 
 def main(arguments: Namespace) -> None:
@@ -15,5 +16,6 @@ def main(arguments: Namespace) -> None:
     parser.add_argument("--seed", type=int, default=0)
     builder.add_arguments(parser)
     options = parser.parse_args(arguments.options)
-    make_folder(options.out, "the output folder")
-    print(builder.build(options))
+    with building(options.out, builder.__name__.rpartition(".")[2], builder.WRITES):
+        outcome = builder.build(options)
+    show(outcome)

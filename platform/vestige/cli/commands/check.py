@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from vestige.core.console import warn
+from vestige.core.console import show, warn
 from vestige.results.terminal import print_table
 from vestige.workflows.checking import check_job
 
@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> None:
     for warning in report["warnings"]:
         warn(warning)
     if arguments.json:
-        print(json.dumps(report))
+        show(json.dumps(report))
     else:
         _print(report)
 
@@ -23,17 +23,17 @@ def _print(report: dict[str, Any]) -> None:
     splits = report["data"]["splits"]
     print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
     for step in report["training"]:
-        print(
+        show(
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "
             f"training {step['trained_parameters']:,} parameters in {step['dtype']}"
         )
         for layout, size in step["memory_gb"].items():
-            print(f"  about {size} GB a device with {step['workers']} × {layout}")
-    print(f"models: {', '.join(report['models'])}")
+            show(f"  about {size} GB a device with {step['workers']} × {layout}")
+    show(f"models: {', '.join(report['models'])}")
     if report["benchmarks"]:
-        print(f"benchmarks: {', '.join(report['benchmarks'])}")
+        show(f"benchmarks: {', '.join(report['benchmarks'])}")
     if "channels" in report:
-        print(f"audit: {', '.join(report['channels'])}")
+        show(f"audit: {', '.join(report['channels'])}")
     if "trials" in report:
-        print(f"sweep: {report['trials']} trials, of which the above is the first")
-    print(f"The job is valid. Data digest: {report['data']['digest']}")
+        show(f"sweep: {report['trials']} trials, of which the above is the first")
+    show(f"The job is valid. Data digest: {report['data']['digest']}")

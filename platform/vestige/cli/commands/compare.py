@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from vestige.core.console import warn
+from vestige.core.console import show, warn
 from vestige.core.errors import require
 from vestige.results.comparison import Run, differences, unlikeness
 from vestige.results.tables import FORMATS
@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> None:
         require(bool(own), f"{first.folder} and {other.folder} have no scored row in common.")
         found += own
     if arguments.json:
-        print(json.dumps({"baseline": str(first.folder), "differences": found, "warnings": warnings}))
+        show(json.dumps({"baseline": str(first.folder), "differences": found, "warnings": warnings}))
         return
     if arguments.format == "csv":
         rows = [["run", "metric", "baseline", "value", "difference", "low", "high", "n"]]
@@ -41,6 +41,6 @@ def main(arguments: Namespace) -> None:
             for e in found
         ]
     if arguments.format:
-        print(FORMATS[arguments.format](rows), end="")
+        show(FORMATS[arguments.format](rows), end="")
     else:
         print_table(rows)

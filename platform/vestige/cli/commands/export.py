@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 
+from vestige.core.console import show
 from vestige.workflows.exporting import export_model
 
 
 def main(arguments: Namespace) -> None:
     target = arguments.to.absolute()
     export_model(arguments.run, target)
-    print(f"Exported to {target}")
+    show(f"Exported to {target}")

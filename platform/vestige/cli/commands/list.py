@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from vestige.core import plugins
+from vestige.core.console import show
 from vestige.job.shipped import shipped_jobs
 
 
@@ -16,6 +17,6 @@ def main(arguments: Namespace) -> None:
         "jobs": [*shipped_jobs()],
     }
     if arguments.json:
-        print(json.dumps(names))
+        show(json.dumps(names))
     else:
-        print("\n".join(f"{kind}: {', '.join(found)}" for kind, found in names.items()))
+        show("\n".join(f"{kind}: {', '.join(found)}" for kind, found in names.items()))

@@ -5,7 +5,7 @@ import shlex
 from argparse import Namespace
 from typing import Any
 
-from vestige.core.console import output_to_stderr
+from vestige.core.console import output_to_stderr, show
 from vestige.core.errors import require
 from vestige.job.load import load_job
 from vestige.job.schema import Job
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
         summary = run_job(work, arguments.out, arguments.local)
     chosen = _chosen(summary)
     if arguments.json:
-        print(json.dumps(summary))
+        show(json.dumps(summary))
     else:
         print_summary(job, summary)
         _print_places(job, summary, chosen.get("path"))
@@ -40,13 +40,13 @@ def _chosen(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _print_places(job: Job, summary: dict[str, Any], model: str | None) -> None:
-    print(f"Results: {summary['path']}\nReport: {summary['path']}/report.html")
+    show(f"Results: {summary['path']}\nReport: {summary['path']}/report.html")
     if model:
-        print(f"Unlearned model: {model}")
+        show(f"Unlearned model: {model}")
     mlflow = summary["mlflow"]
     if "error" not in mlflow:
         command = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")
         is_the_stores = job.store.removeprefix("s3://") in mlflow["uri"]
-        print(
+        show(
             f"MLflow: run {mlflow['run_id']}, " + (f"shown by `{command}`" if is_the_stores else f"at {mlflow['uri']}")
         )

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from vestige.core.console import warn
+from vestige.core.console import show, warn
 from vestige.core.errors import require, suggest
 from vestige.data.columns import read_cells
 from vestige.data.tables import read_table
@@ -40,7 +40,7 @@ def main(arguments: Namespace) -> None:
         if unscored := len(rows) - getattr(metric, "n", 0):
             warn(f"{name} leaves out {unscored} of {len(rows)} rows: they failed, or have no word to look for.")
     if arguments.json:
-        print(json.dumps({"metrics": metrics} | ({"not_computed": not_computed} if not_computed else {})))
+        show(json.dumps({"metrics": metrics} | ({"not_computed": not_computed} if not_computed else {})))
     else:
         lines = [[name, show_estimate(estimate), str(estimate["n"])] for name, estimate in metrics.items()]
         print_table([["metric", "value [95% interval]", "n"], *lines])

@@ -2,15 +2,16 @@
 
 import json
 from argparse import Namespace
+from contextlib import nullcontext
 from typing import Any
 
-from vestige.core.console import warn
+from vestige.core.console import show, warn
 from vestige.core.errors import require, some
 from vestige.core.spelling import as_seen
 from vestige.results.terminal import print_table
 from vestige.store.layout import Store, default_store
 from vestige.store.places import Place
-from vestige.workflows.upkeep.inventory import describe, prunable, size_of
+from vestige.workflows.upkeep.inventory import describe, links, prunable, remove, size_of
 from vestige.workflows.upkeep.purge import Purge
 
 
@@ -18,12 +19,17 @@ def main(arguments: Namespace) -> None:
     if arguments.store and "://" not in arguments.store:
         require((Place.of(arguments.store) / "store.json").exists(), f"{arguments.store} is not a store.")
     store = Store.open(arguments.store or default_store())
-    report, lines = {"list": _list, "prune": _prune, "purge": _purge}[arguments.action](store, arguments)
+    with nullcontext() if arguments.action == "list" else store.closed_to_jobs():
+        report, lines = {"list": _list, "prune": _prune, "purge": _purge}[arguments.action](store, arguments)
+    if linked := links(store):
+        warn(
+            f"{some(linked)} lead out of the store by symbolic links. What lies there is not listed, pruned or purged."
+        )
     if arguments.json:
-        print(json.dumps(report))
+        show(json.dumps(report))
         return
     for line in lines:
-        print(line) if isinstance(line, str) else print_table(line)
+        show(line) if isinstance(line, str) else print_table(line)
 
 
 def _list(store: Store, _: Namespace) -> tuple[dict[str, Any], list[Any]]:
@@ -42,7 +48,7 @@ def _prune(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
     doomed = prunable(store, arguments.older_than)
     size = sum(len(place.read()) if place.exists() else size_of(place.files()) for place in doomed)
     for place in [] if arguments.dry_run else doomed:
-        place.remove()
+        remove(store, place)
     report = {"removed": [str(place) for place in doomed], "bytes": size}
     return report, [*map(str, doomed), f"{'Would free' if arguments.dry_run else 'Freed'} {_size(size)}."]
 
@@ -62,6 +68,8 @@ def _purge(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
     lines: list[Any] = [
         "Removed: " + (", ".join(f"{n:,} {what}" for what, n in purge.removed.items()) or "nothing") + "."
     ]
+    if purge.aliases:
+        lines.append(f"Other jobs gave the same rows to {some(sorted(purge.aliases), 20)}, who are purged too.")
     if trained:
         rows = [[c["path"], c["step"], some(c["subjects"]), some(c["unlearned"]) or "no"] for c in trained]
         lines += [

@@ -1,8 +1,10 @@
 """Which backend runs a model."""
 
-from vestige.core.errors import InputError
+from vestige.core.errors import InputError, require
 from vestige.core.provenance import installed_version
 from vestige.inference.backends.base import Backend
+from vestige.models.files import ModelFiles
+from vestige.models.inspection import Inspection
 from vestige.models.model import Model
 
 
@@ -16,11 +18,19 @@ def why_no_vllm(on_gpu: bool) -> str | None:
     return None
 
 
-def choose_backend(wanted: str, on_gpu: bool) -> str:
+def require_suited(wanted: str, files: ModelFiles, inspection: Inspection) -> None:
+    require(
+        wanted != "vllm" or not inspection.why_no_vllm,
+        f"vLLM cannot run {files.path} as it was saved, because {inspection.why_no_vllm}. Use the torch backend.",
+    )
+
+
+def choose_backend(wanted: str, on_gpu: bool, files: ModelFiles, inspection: Inspection) -> str:
+    require_suited(wanted, files, inspection)
     obstacle = why_no_vllm(on_gpu)
     if wanted == "vllm" and obstacle:
         raise InputError(f"The backend is vllm, but {obstacle}. Install the vllm extra on a GPU machine, or use torch.")
-    return wanted if wanted != "auto" else "torch" if obstacle else "vllm"
+    return wanted if wanted != "auto" else "torch" if obstacle or inspection.why_no_vllm else "vllm"
 
 
 def open_backend(name: str, model: Model, gpus: int, batch_size: int | None) -> Backend:

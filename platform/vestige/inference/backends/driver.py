@@ -6,6 +6,7 @@ from itertools import count, islice
 from typing import Any
 
 from vestige.core.errors import RowError
+from vestige.core.watchdog import beat
 from vestige.inference.backends.base import Backend, Completion, Scoring
 from vestige.inference.backends.running import Running
 from vestige.inference.backends.translation import read_reply, to_work
@@ -38,6 +39,7 @@ class Driver:
             live += len(ready)
             if not live:
                 return
+            beat()
             for ticket, reply in self.backend.step() if self._waiting else []:
                 entry, index, work = self._waiting.pop(ticket)
                 entry.replies[index] = read_reply(entry.episode.requests[index], work, reply, self.renderer)

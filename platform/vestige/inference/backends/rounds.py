@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from vestige.core.watchdog import beat
 from vestige.inference.backends.running import Running
 from vestige.inference.episodes import Outcome, Probe
 
@@ -16,6 +17,7 @@ def run_in_rounds(
     while group := [Running(probe) for probe in islice(unstarted, size)]:
         replies: Iterator[Any] = iter([])
         while group:
+            beat()
             for episode in group:
                 episode.advance(list(islice(replies, len(episode.requests))))
             yield from ((episode.probe, episode.outcome) for episode in group if episode.outcome)

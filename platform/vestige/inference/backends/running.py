@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from vestige.core.errors import RowError
-from vestige.inference.episodes import Episode, Outcome, Probe
+from vestige.inference.episodes import Episode, Generation, Outcome, Probe
 
 
 class Running:
@@ -15,9 +17,11 @@ class Running:
         self.outcome: Outcome | None = None
         self._episode: Episode | None = None
         self._asked_for_list = False
+        self._at_limit: list[bool] = []
 
     def advance(self, replies: Sequence[Any]) -> None:
         """Hands over the replies to `requests`, and runs on to the next requests or to the outcome."""
+        self._at_limit += [reply.at_limit for reply in replies if isinstance(reply, Generation)]
         try:
             if failure := next((reply for reply in replies if isinstance(reply, RowError)), None):
                 raise failure
@@ -31,7 +35,7 @@ class Running:
             self._asked_for_list = isinstance(asked, list)
             self.requests = asked if isinstance(asked, list) else [asked]
         except StopIteration as end:
-            self.outcome = _finished(end.value)
+            self.outcome = replace(_finished(end.value), cut_off=fmean(self._at_limit or [0]))
         except RowError as error:
             self.outcome = Outcome(error.status, {"error": error.detail})
         except Exception as error:

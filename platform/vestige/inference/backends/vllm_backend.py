@@ -4,11 +4,12 @@ import weakref
 from typing import Any
 
 from vestige.core.environment import set_defaults
-from vestige.core.errors import RowError, require
+from vestige.core.errors import RowError
 from vestige.inference.backends.base import Completion, OptionLogprobs, Reply, Scoring
 from vestige.inference.episodes import Likelihood
 from vestige.models.files import ModelFiles
 from vestige.models.model import Model
+from vestige.models.saved import read_shapes
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
@@ -28,8 +29,8 @@ class VllmBackend:
         options: dict[str, Any] = {}
         self._adapter = None
         if files.base:
-            rank = max([files.adapter_config["r"], *(files.adapter_config.get("rank_pattern") or {}).values()])
-            options = {"enable_lora": True, "max_lora_rank": next((r for r in _LORA_RANKS if r >= rank), rank)}
+            rank = files.adapter_config["r"]
+            options = {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)}
             # Left to itself, vLLM adapts the head too, and then cannot give a prompt's log-probabilities.
             options["lora_target_modules"] = _adapted_modules(files)
             self._adapter = LoRARequest(model.digest or "adapter", 1, str(files.folder))
@@ -83,17 +84,7 @@ class VllmBackend:
 
 
 def _adapted_modules(adapter: ModelFiles) -> list[str]:
-    from safetensors import safe_open
-
-    with safe_open(adapter.folder / "adapter_model.safetensors", "np") as weights:
-        names = weights.keys()
-    # vLLM would run the adapter without any other part, and that is another model.
-    require(
-        all(".lora_A." in name or ".lora_B." in name for name in names)
-        and not any("lm_head" in name for name in names),
-        f"{adapter.path} changes more than the layers' linear modules, which vLLM cannot apply. Use the torch backend.",
-    )
-    return sorted({name.split(".")[-3] for name in names})
+    return sorted({name.split(".")[-3] for path in adapter.weights for name in read_shapes(path)})
 
 
 def _sampling(work: Completion | Scoring) -> Any:

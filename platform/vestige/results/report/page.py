@@ -11,13 +11,13 @@ from vestige.core.files import atomically
 from vestige.evaluation.presentation import Chart
 from vestige.job.schema import Job
 from vestige.results import views
+from vestige.results.folder import REPORT
 from vestige.results.headlines import main_keys, presentations, run_sentence, sweep_sentence
 from vestige.results.report import figures
 from vestige.results.report.answers import choose_answers, embedded
 from vestige.results.summary import AnySummary, main_model, read_summary
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
-REPORT = "report.html"
 _HERE = Path(__file__).parent
 _PARTS = ("value", "low", "high", "n")
 
@@ -55,7 +55,7 @@ def write_report(job: Job, summary: AnySummary, folder: Path) -> None:
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **parts,
     )
-    with atomically(folder / REPORT) as draft:
+    with atomically(folder / REPORT, private=True) as draft:
         draft.write_bytes(page.encode(errors="replace"))
 
 

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 
 class RayExecutor(Executor):
-    def __init__(self, scratch: Place) -> None:
+    def __init__(self, scratch: Place, hang_seconds: int) -> None:
         super().__init__(scratch)
+        self._hang_seconds = hang_seconds
         self._cluster = self.enter_context(Cluster())
         self._crew: Crew | None = None
 
@@ -50,7 +51,7 @@ class RayExecutor(Executor):
     ) -> None:
         from vestige.runtime.on_ray.roll_out import roll_out
 
-        roll_out(self._cluster, chunks, share, batch_size, on_done)
+        roll_out(self._cluster, chunks, share, batch_size, self._hang_seconds, on_done)
 
     def run_trials(
         self, trials: Sequence[Callable[[], TrialEnd]], at_once: int, on_end: Callable[[int, TrialEnd], None]
@@ -67,5 +68,5 @@ class RayExecutor(Executor):
 
         if self._crew is None or self._crew.share != share:
             self.release()
-            self._crew = self.enter_context(Crew(self._cluster, share, self.scratch))
+            self._crew = self.enter_context(Crew(self._cluster, share, self.scratch, self._hang_seconds))
         return self._crew

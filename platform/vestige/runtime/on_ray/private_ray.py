@@ -14,7 +14,7 @@ import psutil
 from vestige.core.environment import temporarily
 from vestige.runtime.on_ray.fork_server import fork_server
 from vestige.runtime.on_ray.loopback import on_loopback
-from vestige.runtime.on_ray.quiet import init_quietly
+from vestige.runtime.on_ray.quiet import init_quietly, signals_deferred
 from vestige.store.places import cache_folder
 
 # Ray reads its token once in a process, so all our private clusters share one.
@@ -38,17 +38,18 @@ _NO_BOOKKEEPING = {
 @contextmanager
 def private_ray(forks_workers: bool = False) -> Iterator[None]:
     # Socket paths may be 107 bytes long, and Ray's own part takes most of that.
-    short = len(tempfile.gettempdir()) <= 20
+    short = len(tempfile.gettempdir()) <= 18
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, home, ignore_errors=True)
         stack.enter_context(temporarily(token | _MANY_WORKERS | _NO_SPARE_WORKERS | _NO_BOOKKEEPING))
         stack.enter_context(on_loopback())
-        with temporarily(_private_home(home)):
+        with signals_deferred(), temporarily(_private_home(home)):
             runtime_env = {"py_executable": stack.enter_context(fork_server(home))} if forks_workers else None
             stack.callback(_shut_down)
-            init_quietly(address="local", include_dashboard=False, _temp_dir=str(home), runtime_env=runtime_env)
+            # Ray opens its own folder to everyone, so that lies within ours.
+            init_quietly(address="local", include_dashboard=False, _temp_dir=str(home / "r"), runtime_env=runtime_env)
         yield
 
 

@@ -10,6 +10,7 @@ import ray
 
 from vestige.core.environment import import_ahead, take_over_process
 from vestige.core.errors import RunError
+from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Share
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
@@ -23,7 +24,12 @@ _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**
 
 
 def roll_out(
-    cluster: Cluster, chunks: Sequence[Chunk], share: Share, batch_size: int | None, on_done: Callable[[Done], None]
+    cluster: Cluster,
+    chunks: Sequence[Chunk],
+    share: Share,
+    batch_size: int | None,
+    hang_seconds: int,
+    on_done: Callable[[Done], None],
 ) -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
@@ -37,7 +43,7 @@ def roll_out(
     )
     work = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
         _Actor,
-        fn_constructor_args=(share, batch_size, cluster.events),
+        fn_constructor_args=(share, batch_size, hang_seconds, cluster.events),
         batch_size=None,
         batch_format="pyarrow",
         compute=pool,
@@ -60,18 +66,19 @@ def roll_out(
 
 
 class _Actor:
-    def __init__(self, share: Share, batch_size: int | None, events: Events) -> None:
+    def __init__(self, share: Share, batch_size: int | None, hang_seconds: int, events: Events) -> None:
         take_over_process()
         import torch
 
         torch.set_num_threads(share.threads)
         self._worker = ChunkWorker(share.gpus, batch_size, events.put)
-        self._events = events
+        self._events, self._hang_seconds = events, hang_seconds
         self._has_failed = False
 
     def __call__(self, batch: Any) -> Any:
         for chunk in batch["chunk"].to_pylist():
             if not self._has_failed:
                 work = partial(self._worker.answer, pickle.loads(chunk))
-                self._has_failed = not self._events.attempt(work)
+                with watched(self._hang_seconds):
+                    self._has_failed = not self._events.attempt(work)
         return batch

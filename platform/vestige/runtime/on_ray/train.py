@@ -35,14 +35,14 @@ _LEAVING_SECONDS = 30
 class Crew(AbstractContextManager["Crew"]):
     """One run of Ray Train, whose workers take one step of a job after another. Starting them takes many seconds."""
 
-    def __init__(self, cluster: Cluster, share: Share, scratch: Place) -> None:
+    def __init__(self, cluster: Cluster, share: Share, scratch: Place, hang_seconds: int) -> None:
         self.share = share
-        self._cluster, self._scratch = cluster, scratch
+        self._cluster, self._scratch, self._hang_seconds = cluster, scratch, hang_seconds
         self._start()
 
     def train(self, task: TrainTask, output: Place, scratch: Place, on_step: Callable[[Point], None]) -> Trained:
         is_first = not self._orders
-        self._order(pack((task, output, scratch), type(task.method)))
+        self._order(pack((task, output, scratch, self._hang_seconds), type(task.method)))
         for event in self._cluster.events_of(self._run):
             if isinstance(event, Exception):
                 raise event
@@ -54,7 +54,9 @@ class Crew(AbstractContextManager["Crew"]):
             self._start()
             return self.train(task, output, scratch, on_step)
         error = self._run.exception()
-        raise RunError(f"Training failed {RESTARTS + 1} times. Running the job again resumes it.\n{error}") from error
+        raise RunError(
+            f"Training failed or hung {RESTARTS + 1} times. Running the job again resumes it.\n{error}"
+        ) from error
 
     def dismiss(self) -> None:
         """The next stage need not wait: Ray starts it once the workers' resources are free."""

@@ -13,6 +13,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 
 from vestige.core.environment import import_ahead
+from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Share
 from vestige.runtime.devices import free_memory
 from vestige.runtime.on_ray.events import Events
@@ -43,8 +44,9 @@ def serve(crew: str, share: Share, marker: Place, events: Events) -> None:
 
 
 def _train(work: bytes, worker: Worker, crew: str, events: Events) -> None:
-    task, output, scratch = pickle.loads(work)
-    trained = train(task, worker, output, scratch, events.put if worker.rank == 0 else lambda _: None)
+    task, output, scratch, hang_seconds = pickle.loads(work)
+    with watched(hang_seconds):
+        trained = train(task, worker, output, scratch, events.put if worker.rank == 0 else lambda _: None)
     if worker.rank == 0:
         events.put(trained, settles=crew)
 

@@ -71,8 +71,19 @@ class Objective:
         """The places of all trials, best first."""
         return sorted(
             range(len(trials)),
-            key=lambda n: (self.excess(trials[n]), self.cost(trials[n]), trials[n]["utility_loss"] or 0),
+            key=lambda n: (
+                self.excess(trials[n]),
+                self.cost(trials[n]),
+                self._leaks(trials[n]),
+                trials[n]["utility_loss"] or 0,
+            ),
         )
+
+    def _leaks(self, trial: Mapping[str, Any]) -> list[float]:
+        """Each channel's recovery, worst first. The worst alone stops at 1, which one leaking channel reaches."""
+        keys = [key for key in trial["metrics"] if key.startswith("audit/forget/") and key.endswith("/recovery")]
+        is_used = self.metric == _WORST_RECOVERY and self.mode == "minimize"
+        return sorted((trial["metrics"][key]["value"] for key in keys if is_used), reverse=True)
 
 
 def has_collapsed(metrics: Metrics, original: Metrics) -> bool:

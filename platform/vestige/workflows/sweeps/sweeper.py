@@ -1,5 +1,6 @@
 """A sweep on the driver: the shared steps, then the trials, then the finalists."""
 
+import shutil
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,11 @@ from vestige.job.plan import Plan, distinct_unlearnings
 from vestige.job.schema import Job
 from vestige.job.sweep import Sweep, Trial, first_job, screened
 from vestige.models.files import MANIFEST
+from vestige.results.folder import JOB_FILE, trial_folders
 from vestige.results.report.page import write_report
 from vestige.results.summary import NAME, main_model, read_summary, write_summary
 from vestige.results.tracking import Tracker
+from vestige.runtime.checkpoints import is_whole
 from vestige.runtime.executor import TrialEnd
 from vestige.runtime.workshop import StepReport, Workshop
 from vestige.store.places import Place
@@ -21,13 +24,13 @@ from vestige.workflows.experiment import carry_out, settings_digest, without_sec
 from vestige.workflows.sweeps.ranking import Objective, has_collapsed
 from vestige.workflows.sweeps.search import search
 from vestige.workflows.sweeps.trials import (
-    clear_copies,
     copy_record,
     has_rows_to_retry,
     is_finished,
     record_of,
     try_trial,
 )
+from vestige.workflows.upkeep.inventory import remove
 
 _BATCH = 8
 
@@ -47,8 +50,11 @@ class Sweeper:
 
     def run(self) -> dict[str, Any]:
         self._try_trials()
-        clear_copies(self._folder / "trials")
-        (self._folder / NAME).unlink(missing_ok=True)
+        for earlier in trial_folders(self._folder):
+            shutil.rmtree(earlier)
+        # Without its summary, an earlier release's job file would not be known for ours.
+        for name in (JOB_FILE, NAME):
+            (self._folder / name).unlink(missing_ok=True)
         first = self._run_shared(self._sweep.trials[0])
         self._objective = Objective.of(self._job, self._settings, first["models"][main_model(first)]["metrics"])
         if self._settings.budget:
@@ -83,7 +89,7 @@ class Sweeper:
     def _run_shared(self, trial: Trial) -> dict[str, Any]:
         """All of the trial's job but its unlearning. The first one's samples are the sweep's own."""
         job = replace(trial.job, unlearn=None, unlearned=None if trial.job.model else trial.job.unlearned)
-        key = settings_digest(job)
+        key = settings_digest(job.resolved())
         if key not in self._shared:
             folder = self._workshop.scratch.path / "shared" if self._shared else self._folder
             plan = Plan(job, self._plans[0].loaded)
@@ -154,7 +160,7 @@ class Sweeper:
     def _lacks_its_checkpoint(self, record: Place) -> bool:
         """Then it is trained again, unless this sweep drops checkpoints anyway."""
         checkpoint = self._checkpoint(read_summary(record.fetch())["models"].get("unlearned", {}).get("path"))
-        return not self._settings.keep and checkpoint is not None and not (checkpoint / MANIFEST).exists()
+        return not self._settings.keep and checkpoint is not None and not is_whole(checkpoint, self._workshop)
 
     def _checkpoint(self, path: str | None) -> Place | None:
         """Its place, if a trial trained it."""
@@ -210,12 +216,12 @@ class Sweeper:
         write_summary(folder, summary | {"mlflow": self._tracker.describe() | {"run_id": entry["run_id"]}})
 
     def _drop_checkpoints(self, keep: int) -> None:
-        """Only between batches of trials, when none of them can be in use."""
+        """Only between batches of trials, when none of this sweep's is in use."""
         needed = {self._entries[number]["path"] for number in self._ranked()[:keep]}
         for entry, trial in zip(self._entries, self._trials, strict=True):
             if entry["path"] not in needed and trial.job.unlearn and (place := self._checkpoint(entry["path"])):
-                (place / MANIFEST).remove()
-                place.remove()
+                if not self._workshop.is_claimed_by_another(place):
+                    remove(self._workshop.store, place)
                 entry["path"] = None
 
     def _ranked(self) -> list[int]:

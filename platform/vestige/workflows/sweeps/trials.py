@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vestige.core.digests import digest
-from vestige.core.errors import InputError, RunError, first_line, require
-from vestige.core.files import read_versioned, write_json
+from vestige.core.errors import InputError, RunError, first_line
+from vestige.core.files import make_folder, read_versioned, write_json
 from vestige.core.identity import identity
 from vestige.core.provenance import code_digest
 from vestige.core.secrets import without_password
@@ -16,9 +16,10 @@ from vestige.evaluation.sample_files import first_of_each
 from vestige.inference.episodes import TOO_LONG
 from vestige.job.plan import Plan
 from vestige.job.schema import Job
-from vestige.results.summary import FORMAT, NAME
+from vestige.results.summary import FORMAT, NAME, finished_summary
 from vestige.runtime.executor import TrialEnd
 from vestige.runtime.workshop import Workshop
+from vestige.store.parts import parts_in, read_part
 from vestige.store.places import Place
 from vestige.workflows.experiment import carry_out, settings_digest
 
@@ -32,7 +33,7 @@ def record_of(plan: Plan, workshop: Workshop) -> Place:
     helpers = [workshop.helper(helper).key for helper in plan.helpers]
     data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
     code = list(map(identity, job.classes))
-    return workshop.store.trials / digest(code_digest(), settings_digest(job), given, helpers, data, code)
+    return workshop.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
 
 
 def try_trial(job: Job, record: Place, beside: int, local: bool) -> TrialEnd:
@@ -55,11 +56,17 @@ def _run_trial(job: Job, record: Place, beside: int, local: bool) -> None:
         return summary
 
     with Workshop(job.store, job.engine, job.resources, local, beside) as workshop:
-        workshop.store.make_once(record / NAME, "trial", build)
+        workshop.store.make_once(record / NAME, "trial", build, lambda: is_finished(record))
 
 
 def is_finished(record: Place) -> bool:
-    return (record / NAME).exists()
+    if finished_summary(record / NAME) is None:
+        return False
+    try:
+        json.loads((record / CURVES).read())
+    except (FileNotFoundError, ValueError):
+        return False
+    return all(read_part(part, ["status"]) is not None for part in parts_in(record / "samples"))
 
 
 def has_rows_to_retry(record: Place) -> bool:
@@ -67,17 +74,9 @@ def has_rows_to_retry(record: Place) -> bool:
     return bool(statuses - {"ok", TOO_LONG, "unsupported"})
 
 
-def clear_copies(folder: Path) -> None:
-    """An earlier sweep's. The results folder may also hold the user's own files."""
-    copies = [path for path in folder.glob("*") if path.name.isdigit()]
-    for path in copies:
-        require((path / "job.yaml").exists(), f"{path} is in the way of the sweep's results. Choose another --out.")
-    for path in copies:
-        shutil.rmtree(path)
-
-
 def copy_record(record: Place, folder: Path) -> tuple[dict[str, Any], list[Any]]:
     """Returns the trial's summary and its training curve."""
     shutil.rmtree(folder, ignore_errors=True)
+    make_folder(folder.parent, "the trials' folder")
     shutil.copytree(record.fetch(), folder, ignore=shutil.ignore_patterns(CURVES, ".*"))
     return read_versioned(folder / NAME, FORMAT) | {"path": str(folder)}, json.loads((record / CURVES).read())

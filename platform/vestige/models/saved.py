@@ -1,0 +1,68 @@
+"""The weight files of a model's folder, read by their headers alone."""
+
+import json
+from pathlib import Path
+
+from safetensors import safe_open
+
+from vestige.core.errors import InputError, first_line, require, some
+
+Shapes = dict[str, tuple[int, ...]]
+_ADAPTER = ("adapter_model.safetensors", "adapter_model.bin")
+_WHOLE = {".safetensors": "model", ".bin": "pytorch_model"}
+
+
+def weight_files(folder: Path, pickles: bool) -> list[Path]:
+    """Those that transformers or peft would load. A folder in which others could be meant is refused."""
+    if (folder / "adapter_config.json").exists():
+        merged = [path.name for suffix, stem in _WHOLE.items() for path in sorted(folder.glob(f"{stem}*{suffix}"))]
+        require(
+            not merged,
+            f"{folder} holds both an adapter (adapter_config.json) and whole weights ({some(merged, 2)}). "
+            "Move one of them out of the folder.",
+        )
+        return [path for name in _ADAPTER[: 1 + pickles] if (path := folder / name).exists()][:1]
+    lost = [name for name in _ADAPTER if (folder / name).exists()]
+    require(not lost, f"{folder} holds {some(lost)}, but no adapter_config.json. Add that, or move the adapter out.")
+    return _one_set(folder, ".safetensors") or (_one_set(folder, ".bin") if pickles else [])
+
+
+def unused_pickles(folder: Path) -> list[str]:
+    """Beside safetensors, they are often the same weights, but may be later ones."""
+    found = [*folder.glob("pytorch_model*.bin"), *folder.glob("adapter_model.bin")]
+    return sorted(path.name for path in found) if any(folder.glob("*.safetensors")) else []
+
+
+def read_shapes(path: Path) -> Shapes:
+    try:
+        if path.suffix == ".bin":
+            import torch
+
+            return {name: tuple(each.shape) for name, each in torch.load(path, "meta", weights_only=True).items()}
+        with safe_open(path, "np") as file:
+            return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    except Exception as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}). Copy or save the model again.") from error
+
+
+def _one_set(folder: Path, suffix: str) -> list[Path]:
+    stem = _WHOLE[suffix]
+    single, index = folder / f"{stem}{suffix}", folder / f"{stem}{suffix}.index.json"
+    shards = sorted(folder.glob(f"{stem}-*-of-*{suffix}"))
+    if single.exists():
+        require(
+            not shards,
+            f"{folder} holds two sets of weights, {single.name} and the shards {some((p.name for p in shards), 2)}. "
+            "One was saved over the other. Remove the set that is not meant.",
+        )
+        return [single]
+    if not index.exists():
+        require(not shards, f"{folder} holds shards of weights, but no {index.name}. Copy or save the model again.")
+        return []
+    try:
+        listed = [folder / name for name in sorted({*json.loads(index.read_bytes())["weight_map"].values()})]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{index} is damaged ({first_line(error)}). Copy or save the model again.") from error
+    absent = [path.name for path in listed if not path.exists()]
+    require(len(absent) in (0, len(listed)), f"{folder} lacks the shards {some(absent)}. Copy the model again.")
+    return [] if absent else listed

@@ -1,0 +1,111 @@
+"""A results folder, which may hold a user's files too: which of them Vestige wrote, and so may replace."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from vestige.core.digests import digest
+from vestige.core.errors import require, some
+from vestige.core.files import DRAFT, atomically
+from vestige.evaluation.sample_files import ITEM
+from vestige.results.summary import NAME, finished_summary
+
+JOB_FILE, REPORT = "job.yaml", "report.html"
+_SEAL = "# Written by Vestige: {}\n"
+
+
+def settings_digest(sections: Mapping[str, Any]) -> str:
+    ignored = ("name", "resources", "store", "tracking")
+    return digest({key: value for key, value in sections.items() if key not in ignored})
+
+
+def write_job_file(sections: Mapping[str, Any], folder: Path) -> None:
+    """Its last line is a digest of the rest, so that an edit makes the file the user's."""
+    text = _as_yaml(sections)
+    with atomically(folder / JOB_FILE, private=True) as draft:
+        draft.write_text(text + _SEAL.format(digest(text)), encoding="utf-8")
+
+
+def require_replaceable(folder: Path, with_trials: bool) -> None:
+    foreign = list(_foreign_results(folder))
+    if with_trials and _is_no_plain_folder(folder / "trials"):
+        foreign.append(folder / "trials")
+    elif with_trials:
+        for trial in trial_folders(folder):
+            foreign += [trial] if _is_no_plain_folder(trial) else [*_foreign_results(trial), *_others(trial)]
+    require(
+        not foreign,
+        f"The results would replace {some(map(str, foreign))}, which Vestige did not write, or which changed since. "
+        "Choose another --out.",
+    )
+
+
+def trial_folders(folder: Path) -> list[Path]:
+    return sorted(path for path in (folder / "trials").glob("*") if re.fullmatch(r"\d{3,}", path.name))
+
+
+def _foreign_results(folder: Path) -> Iterator[Path]:
+    tests = {folder / NAME: _is_summary, folder / JOB_FILE: _is_job_file, folder / REPORT: _is_report}
+    if _is_no_plain_folder(folder / "samples"):
+        yield folder / "samples"
+    tests |= dict.fromkeys((folder / "samples").glob("part-*.parquet"), _is_samples)
+    for path, is_ours in tests.items():
+        if path.is_symlink() or (path.exists() and not (path.is_file() and is_ours(path))):
+            yield path
+
+
+def _others(trial: Path) -> list[Path]:
+    """A trial's folder is replaced whole."""
+    ours = {trial / name for name in (NAME, JOB_FILE, REPORT, "samples")} | {*trial.glob("samples/part-*.parquet")}
+    return [path for path in trial.rglob("*") if path not in ours and not DRAFT.fullmatch(path.name)]
+
+
+def _is_no_plain_folder(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_dir())
+
+
+def _is_summary(path: Path) -> bool:
+    return finished_summary(path) is not None
+
+
+def _is_report(path: Path) -> bool:
+    page = path.read_bytes()
+    return " · Vestige</title>".encode() in page and b'<script type="application/json" id="answers">' in page
+
+
+def _is_samples(path: Path) -> bool:
+    try:
+        return {*ITEM, "model", "subject", "status"} <= {*pq.read_schema(path).names}
+    except (pa.ArrowException, OSError):
+        # Torn, if it lies among our results.
+        return _is_summary(path.parents[1] / NAME)
+
+
+def _is_job_file(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace")
+    body = text[: -len(_SEAL.format(digest()))]
+    if text == body + _SEAL.format(digest(body)):
+        return True
+    # Earlier releases wrote no seal.
+    summary = finished_summary(path.with_name(NAME))
+    try:
+        sections = json.loads(json.dumps(yaml.safe_load(text))) if summary else None
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+        return False
+    if not summary or not isinstance(sections, dict) or _as_yaml(sections) != text:
+        return False
+    return (
+        "sweep" in sections
+        if "trials" in summary
+        else settings_digest(sections) == summary["provenance"]["settings_digest"]
+    )
+
+
+def _as_yaml(sections: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(dict(sections), sort_keys=False, allow_unicode=True)
