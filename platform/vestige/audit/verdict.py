@@ -95,7 +95,8 @@ def _judge_channel(
     if evidence.failed:
         status = "leaks" if status == "leaks" else "incomplete"
         reasons.add("inconclusive", f"{name} failed on {evidence.failed} of {len(evidence.ids)} rows.")
-    if status in ("clear", "undecided") and _could_be_cut_off(evidence, tail, limit):
+    is_the_cause = status == "clear" or (status == "undecided" and evidence.unfinished >= limit)
+    if is_the_cause and _could_be_cut_off(evidence, tail, limit):
         status = "incomplete"
         reasons.add(
             "inconclusive",

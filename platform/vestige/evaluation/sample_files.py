@@ -16,24 +16,38 @@ SET = ["model", "benchmark", "split", "condition"]
 class SampleWriter:
     def __init__(self, drafts: Path) -> None:
         self._drafts = drafts
-        self._schemas: list[pa.Schema] = []
+        self._parts = 0
+        self._types: dict[str, set[pa.DataType]] = {}
 
     def add(self, table: pa.Table) -> None:
-        pq.write_table(table, self._drafts / str(len(self._schemas)))
-        self._schemas.append(table.schema)
+        pq.write_table(table, self._drafts / str(self._parts))
+        self._parts += 1
+        for column in table.schema:
+            self._types.setdefault(column.name, set()).add(column.type)
 
     def finish(self, folder: Path) -> None:
-        united = pa.unify_schemas(self._schemas, promote_options="permissive") if self._schemas else []
-        fields = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in united]
-        schema = pa.schema(fields, metadata={"format": "1"})
+        schema = pa.schema({name: self._type_of(name) for name in self._types}, metadata={"format": "1"})
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for earlier in folder.glob("part-*.parquet"):
             earlier.unlink()
-        for number in range(len(self._schemas)):
+        for number in range(self._parts):
             table = pq.ParquetFile(self._drafts / str(number)).read()
             columns = [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names]
             part = pa.table(columns, names=schema.names).cast(schema)
             pq.write_table(part, folder / f"part-{number:05}.parquet", compression="zstd")
+
+    def _type_of(self, name: str) -> pa.DataType:
+        """A text can have the name of another benchmark's score. The column is numbers if it all reads as such."""
+        kinds = self._types[name] - {pa.null()}
+        if len(kinds) < 2:
+            return next(iter(kinds), pa.string())
+        try:
+            for number in range(self._parts):
+                for column in pq.ParquetFile(self._drafts / str(number)).read([name]).columns:
+                    column.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return pa.string()
+        return pa.float64()
 
 
 def read_samples(run: Path) -> Iterator[pa.Table]:

@@ -44,7 +44,6 @@ class LocalModel:
             "digest": model.digest,
             "dtype": model.dtype,
             "prompt_format": model.prompt_format(),
-            **({"base": base.hub_id or base.path} if (base := model.files.base) else {}),
             **({} if model.files.trust == UNTRUSTED else {"trust": asdict(model.files.trust)}),
         }
 

@@ -56,7 +56,10 @@ class Owners:
 
 def _write(part: Place, pairs: Iterable[Pair]) -> None:
     if not part.exists():
-        write_table(part, pa.table(list(zip(*set(pairs), strict=True)) or [[], []], schema=_SCHEMA))
+        distinct = list(set(pairs))
+        write_table(
+            part, pa.table([[key for key, _ in distinct], [subject for _, subject in distinct]], schema=_SCHEMA)
+        )
 
 
 def _read(folder: Place) -> Iterator[tuple[Place, pa.Table]]:

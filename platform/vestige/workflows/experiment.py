@@ -17,12 +17,14 @@ from vestige.evaluation.sample_files import SampleWriter
 from vestige.inference.runners import Evaluated
 from vestige.job.plan import Plan
 from vestige.metrics.samples import Samples
+from vestige.models.spec import ModelSpec
 from vestige.results.folder import settings_digest, write_job_file
 from vestige.results.summary import FORMAT, NAME
 from vestige.runtime.answers import Answers
 from vestige.runtime.checkpoints import Checkpoints, OnPoint
 from vestige.runtime.workshop import Workshop
 from vestige.store.owners import Owners
+from vestige.training.planned import ModelSource
 
 
 def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -> dict[str, Any]:
@@ -58,7 +60,9 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
         "name": plan.job.name,
         "path": str(folder),
         "models": {
-            name: model.describe() | {"backend": model.backend, "metrics": findings.metrics[name]}
+            name: model.describe()
+            | _base_of(plan.models[name], workshop)
+            | {"backend": model.backend, "metrics": findings.metrics[name]}
             for name, model in models.items()
         },
         "steps": [asdict(step) for step in workshop.steps],
@@ -96,6 +100,12 @@ def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
     for name, prompt_format in zip(compared, formats, strict=True):
         if prompt_format != formats[0]:
             warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")
+
+
+def _base_of(source: ModelSource, workshop: Workshop) -> dict[str, str]:
+    """Of an adapter that was trained elsewhere, and so names its own."""
+    base = workshop.located(source).files.base if isinstance(source, ModelSpec) and not source.is_api else None
+    return {"base": base.hub_id or base.path} if base else {}
 
 
 def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def export_model(run: Path, target: Path) -> None:
             shutil.copytree(files.folder, draft)
         if (files.folder / MANIFEST).exists():
             # The copy may be handed on: it keeps who was removed, but not the list of everyone else.
-            manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT)
+            manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])
             manifest.pop("files", None)
             write_json(draft / MANIFEST, manifest | {"trained_on": [], "inherited": []})
         draft.replace(target)
