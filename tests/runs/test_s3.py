@@ -101,7 +101,7 @@ def test_one_job_at_a_time_holds_a_lease():
     inside = threading.Lock()
 
     def hold(_):
-        with locked(Place("s3://bucket/lease"), "step"):
+        with locked(Place("s3://bucket/lease")):
             is_alone = inside.acquire(blocking=False)
             time.sleep(0.2)
             inside.release()

@@ -125,7 +125,7 @@ def test_an_unknown_metric_or_a_bad_trial_stops_the_sweep_before_any_unlearning(
 def test_a_sweep_deletes_none_of_the_users_files(run_here, job):
     Path("trials/001").mkdir(parents=True)
     Path("trials/001/notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="in the way"):
+    with pytest.raises(InputError, match="would replace .*notes.txt"):
         run_here(job | {"sweep": {"grid": {"seed": [0]}}}, out=".")
     assert Path("trials/001/notes.txt").exists()
 
@@ -154,12 +154,11 @@ def test_list_prune_and_purge(run_here, job, cli, store):
     assert left and not any(bystander in f"{row['subject']}{row['other_subjects']}" for row in left)
 
     finetuned = Path(summary["models"]["original"]["path"])
-    (store / "scratch" / "dead").mkdir(parents=True)
+    dead = store / "scratch" / f"run-{'0' * 32}"
+    dead.mkdir()
     for path in finetuned.iterdir():
         os.utime(path, (0, 0))
-    assert json.loads(cli("store", "prune", "--older-than", 5, "--json")[1])["removed"] == [
-        str(store / "scratch" / "dead")
-    ]
+    assert json.loads(cli("store", "prune", "--older-than", 5, "--json")[1])["removed"] == [str(dead)]
     assert cli("store", "prune", "--older-than", 0)[0] == 0
     assert not finetuned.exists() and Path(summary["path"], "summary.json").exists()
 

@@ -30,7 +30,7 @@ def estimate(cli):
 
     def check(*overrides):
         status, out, err = cli("check", "job.json", "--json", *overrides)
-        assert status == 0, err
+        assert status == 0 and "a run will refuse this model" in err, err
         return json.loads(out)["training"][0]
 
     return check

@@ -13,7 +13,7 @@ import torch
 
 from vestige.core.errors import InputError, first_line, require, some
 from vestige.models.files import ModelFiles
-from vestige.models.saved import read_shapes
+from vestige.models.saved import Placeholder, read_shapes
 
 # Heads for other tasks, towers for other inputs, and constants that older releases saved.
 _HARMLESS = re.compile(
@@ -84,6 +84,8 @@ def _whole(files: ModelFiles) -> tuple[Any, Collection[str]]:
             f"{files.path} is not a causal language model that transformers knows: {first_line(error)}"
         ) from error
     misshapen = sorted(name for name, *_ in report["mismatched_keys"])
+    if len(misshapen) == len(saved):
+        raise Placeholder(f"{files.path} has no weights of the shapes that its config.json gives. Correct that.")
     require(not misshapen, f"{files.path}: {some(misshapen, 3)} have other shapes than config.json says. Correct it.")
     require_applied(files, module, report["missing_keys"], report["unexpected_keys"])
     return module, report["unexpected_keys"]
@@ -92,7 +94,8 @@ def _whole(files: ModelFiles) -> tuple[Any, Collection[str]]:
 def _adapter(files: ModelFiles, module: Any) -> Collection[str]:
     from peft import PeftConfig, PeftModel, set_peft_model_state_dict
 
-    settings, saved = files.adapter_config, _empty_tensors(files)
+    settings = files.adapter_config
+    saved = _empty_tensors(files) if files.weights[0].stat().st_size else {}
     merge = "Merge it into its base with peft, and give that model."
     for key in ("alora_invocation_tokens", "layer_replication"):
         require(not settings.get(key), f"The adapter {files.path} uses {key}, which Vestige cannot apply.")

@@ -12,6 +12,10 @@ _ADAPTER = ("adapter_model.safetensors", "adapter_model.bin")
 _WHOLE = {".safetensors": "model", ".bin": "pytorch_model"}
 
 
+class Placeholder(InputError):
+    """The weights are none of this model's. Its plan can still be checked."""
+
+
 def weight_files(folder: Path, pickles: bool) -> list[Path]:
     """Those that transformers or peft would load. A folder in which others could be meant is refused."""
     if (folder / "adapter_config.json").exists():
@@ -34,6 +38,8 @@ def unused_pickles(folder: Path) -> list[str]:
 
 
 def read_shapes(path: Path) -> Shapes:
+    if not path.stat().st_size:
+        raise Placeholder(f"{path} is empty. Copy or save the model again.")
     try:
         if path.suffix == ".bin":
             import torch

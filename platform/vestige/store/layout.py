@@ -50,9 +50,6 @@ class Store:
             if marker.exists():
                 read_versioned(marker, FORMAT)
             else:
-                # The folder may have been there before, and open to others.
-                for name in (*AREAS, _LEDGER) if root.path.stat().st_mode & 0o007 else ():
-                    make_folder(root.path / name, "the store")
                 write_json(marker, {"format": FORMAT})
         except OSError as error:
             raise InputError(f"Cannot use the store {root}: {first_line(error)}") from error
@@ -89,6 +86,7 @@ class Store:
 
     def mark(self, folder: Place) -> None:
         """Records, before the folder is made, that it is ours. The store may lie among a user's own files."""
+        self._close(folder.parent)
         if not self.mark_of(folder).exists():
             write_json(self.mark_of(folder), {"format": FORMAT})
 
@@ -109,7 +107,13 @@ class Store:
 
     def closed_to_jobs(self) -> AbstractContextManager[None]:
         """No job starts meanwhile."""
+        self._close(self.scratch)
         return locked(self.ledger / _UPKEEP)
+
+    def _close(self, area: Place) -> None:
+        """The store's own folder may have been there before, and open to others."""
+        for each in (area, self.ledger):
+            make_folder(each.path, "a folder of the store")
 
     def at_work(self) -> set[str]:
         """The names of the running jobs, and of the folders that they are making."""

@@ -13,6 +13,7 @@ from vestige.models.files import doubts, locate
 from vestige.models.inspection import Inspection, inspect_model
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
+from vestige.models.saved import Placeholder
 from vestige.models.spec import ModelSpec
 from vestige.runtime.devices import has_local_gpu
 from vestige.runtime.workshop import model_of
@@ -31,7 +32,10 @@ def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
     warnings = [warning for plan in plans for warning in plan.warnings]
     for plan in plans:
         for spec in plan.ancestors:
-            require_suited(spec.backend or plan.job.engine.backend, _without_weights(spec).files, _inspection(spec))
+            try:
+                require_suited(spec.backend or plan.job.engine.backend, _without_weights(spec).files, _inspection(spec))
+            except Placeholder as error:
+                warnings.append(f"{error} The plan is checked, but a run will refuse this model.")
     for spec, ancestor in {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}.items():
         warnings += doubts(_without_weights(spec).files, _without_weights(ancestor).files if ancestor else None, None)
     for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
@@ -48,6 +52,9 @@ def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
     }
     if first.audit:
         report["channels"] = list(first.audit.channels)
+        report["names"] = {
+            subject: list(first.audit.strangers.names.get(subject, ())) for subject in first.audit.subjects
+        }
     if isinstance(work, Sweep):
         report["trials"] = work.settings.budget or len(plans)
         for training in distinct_unlearnings(plans)[1:]:
