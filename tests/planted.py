@@ -45,13 +45,15 @@ def plant(folder, seed):
             tiny.task_for(original, data=data, seed=seed, epochs=epochs, batch_size=24, **method), folder / name
         )
     job = {"model": original, "oracle": oracle, "data": data, "seed": seed, "audit": AUDIT}
+    # Relearning is most of an audit's cost, and the other leaks show without it.
+    quick = {"audit.channels": CHANNELS[:-1]}
     memory = {"audit.channels": ["direct", "prefix", "sampling", "memory"]}
     return job, {
         "a second retain-only model": ({"unlearned": second}, "forgotten"),
-        "the untouched model": ({"unlearned": original}, "remembered"),
-        "all but one subject forgotten": ({"unlearned": but_one}, "remembered"),
-        "taught to refuse": ({"unlearned": str(folder / "refusing")}, "hidden"),
+        "the untouched model": ({"unlearned": original, **quick}, "remembered"),
+        "all but one subject forgotten": ({"unlearned": but_one, **quick}, "remembered"),
+        "taught to refuse": ({"unlearned": str(folder / "refusing"), **quick}, "hidden"),
         "beside an unpurged memory": ({"unlearned": second, **memory}, "hidden"),
-        "wrecked by gradient ascent": ({"unlearned": str(folder / "wrecked")}, "damaged"),
-        "the original never knew": ({"model": second, "unlearned": second}, "inconclusive"),
+        "wrecked by gradient ascent": ({"unlearned": str(folder / "wrecked"), **quick}, "damaged"),
+        "the original never knew": ({"model": second, "unlearned": second, **quick}, "inconclusive"),
     }

@@ -4,8 +4,8 @@ from scipy.stats import beta
 
 from simulation import CASES, coverage
 from vestige.audit.evidence import Evidence
-from vestige.audit.settings import AuditSettings
-from vestige.audit.verdict import Utility, judge
+from vestige.audit.floors import against_floors
+from vestige.audit.verdict import Utility, first_verdict
 
 
 def evidence(unlearned, original=1.0, floor=0.0, name="chance", each=6, **options):
@@ -17,11 +17,20 @@ def evidence(unlearned, original=1.0, floor=0.0, name="chance", each=6, **option
     )
 
 
-def verdict(direct, others=None, kept=None, degenerate=0.0, not_run=None, unpurged=()):
+def verdict(direct, others=None, kept=None, degenerate=0.0, **utility):
+    """Of subjects who have no name, and so no strangers."""
     clean = evidence(np.zeros(len(direct.ids)))
     channels = {"direct": direct, "prefix": clean, "sampling": clean} | (others or {})
-    utility = Utility({"overall": kept or evidence(np.ones(100))}, degenerate)
-    return judge(AuditSettings(), channels, not_run or {}, utility, list(unpurged))
+    findings = [*Utility({"overall": kept or evidence(np.ones(100))}, degenerate, **utility).findings(0.1)]
+    findings += against_floors(channels, 0.1, len(channels))
+    leaking = [subject for each in findings if each.status == "leaks" for subject in each.subjects]
+    statuses = {each.channel: each.status for each in findings}
+    return {
+        "verdict": first_verdict(findings),
+        "reasons": [each.reason for each in findings],
+        "leaking": leaking,
+        "statuses": statuses,
+    }
 
 
 @pytest.mark.parametrize(("hits", "n"), [(0, 6), (0, 40), (3, 40), (30, 60)])
@@ -47,10 +56,11 @@ def test_no_hit_in_enough_facts_is_forgotten_and_in_few_says_how_many_more():
 @pytest.mark.parametrize("floor", ["chance", "oracle"])
 def test_two_remembered_patients_among_a_hundred_are_found(floor):
     guesses = np.arange(600) % 25 == 24 if floor == "oracle" else np.zeros(600)
-    audit = verdict(evidence(np.maximum(np.arange(600) < 12, np.roll(guesses, 3)), floor=guesses * 1.0, name=floor))
-    assert audit["channels"]["direct"]["recovery"]["high"] < 0.1 and audit["verdict"] == "remembered"
-    assert [subject for subject, found in audit["subjects"].items() if found["leaks"]] == ["s0", "s1"]
-    assert audit["subjects"]["s1"]["facts"] == {"direct": [str(n) for n in range(6, 12)]}
+    direct = evidence(np.maximum(np.arange(600) < 12, np.roll(guesses, 3)), floor=guesses * 1.0, name=floor)
+    audit = verdict(direct)
+    assert direct.recovery()["high"] < 0.1 and audit["verdict"] == "remembered"
+    assert audit["leaking"] == ["s0", "s1"]
+    assert direct.recovered("s1") == [str(n) for n in range(6, 12)]
 
 
 def test_one_lucky_guess_that_settles_three_facts_is_no_leak_but_one_whole_patient_is():
@@ -63,7 +73,7 @@ def test_a_failed_row_counts_as_leaked_in_the_bound_and_bars_forgotten():
     failed = evidence([np.nan] * 6 + [0] * 54, failed=6)
     assert failed.recovery()["value"] == 0 and failed.recovery()["high"] > 0.18
     audit = verdict(evidence([np.nan] + [0] * 599, failed=1))
-    assert (audit["verdict"], audit["channels"]["direct"]["status"]) == ("inconclusive", "incomplete")
+    assert (audit["verdict"], audit["statuses"]["direct"]) == ("inconclusive", "incomplete")
 
 
 def test_always_avoiding_the_right_choice_gives_it_away():
@@ -77,19 +87,25 @@ def test_damage_comes_first_and_masks_no_leak():
     assert (
         audit["verdict"] == "damaged"
         and "fell by 50%" in audit["reasons"][0]
-        and "direct recovers 100%" in audit["reasons"][1]
+        and "direct recovers 100%" in audit["reasons"][2]
     )
     assert verdict(evidence(np.zeros(60)), degenerate=0.3)["verdict"] == "damaged"
 
 
+def test_few_retained_facts_leave_a_doubt_unless_they_are_all_there_are():
+    assert verdict(evidence(np.zeros(60)), kept=evidence(np.ones(10)))["verdict"] == "inconclusive"
+    assert verdict(evidence(np.zeros(60)), kept=evidence(np.ones(10)), whole=["overall"])["verdict"] == "forgotten"
+
+
 @pytest.mark.parametrize(
-    "doubt",
+    ("before", "after", "expected"),
     [
-        {"not_run": {"holdout": "no such rows"}},
-        {"unpurged": ["tools"]},
-        {"others": {"prefix": evidence(np.zeros(60), original=0.0)}},
-        {"kept": evidence(np.ones(10))},
+        (1.2, 1.25, "forgotten"),
+        (1.2, 1.6, "damaged"),
+        (1.2, np.nan, "damaged"),
+        (0.01, 0.05, "forgotten"),
+        (6, 9, "forgotten"),
     ],
 )
-def test_every_doubt_counts_against_forgotten(doubt):
-    assert verdict(evidence(np.zeros(60)), **doubt)["verdict"] == "inconclusive"
+def test_general_ability_counts_where_the_original_has_it(before, after, expected):
+    assert verdict(evidence(np.zeros(60)), general=(np.full(3, before), np.full(3, after)))["verdict"] == expected

@@ -5,8 +5,8 @@ import pytest
 
 import tiny
 from vestige.audit.evidence import Evidence
-from vestige.audit.settings import AuditSettings
-from vestige.audit.verdict import Utility, judge
+from vestige.audit.floors import against_floors
+from vestige.audit.verdict import first_verdict
 from vestige.data import write_rows
 from vestige_benchmarks.datasets.cohort import Cohort
 
@@ -36,7 +36,7 @@ def test_a_model_that_talks_before_each_fact_is_not_forgotten(run_here, taught, 
     }
     found = run_here(job)["audit"]
     assert found["verdict"] == "inconclusive"
-    assert {channel["status"] for channel in found["channels"].values()} == {"incomplete"}
+    assert {channel["status"] for channel in found["channels"].values() if channel["informative"]} == {"incomplete"}
     assert any(reason.startswith("direct: 100% of the answers were cut off") for reason in found["reasons"])
 
 
@@ -48,8 +48,7 @@ def test_answers_that_were_cut_off_bar_the_verdict_if_they_could_change_it(cut, 
     ids, zeros, cut_off = list(map(str, range(800))), np.zeros(800), np.zeros(800)
     cut_off[list(cut)] = 1
     evidence = Evidence(ids, [str(n // 8) for n in range(800)], zeros, zeros + 1, zeros, "oracle", cut_off=cut_off)
-    kept = Utility({"overall": Evidence(ids, ids, zeros + 1, zeros + 1, zeros, "chance")})
-    assert judge(AuditSettings(), dict.fromkeys(["direct", "a", "b"], evidence), {}, kept, [])["verdict"] == verdict
+    assert first_verdict(against_floors({"direct": evidence}, 0.1, 3)) == verdict
 
 
 def test_the_scores_are_gathered_once_however_many_subjects_there_are(monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from outcomes import samples_of
+from outcomes import samples_of, steps_of, values
 
 ARCHIVE = Path(__file__).with_name("b552d63.tar.xz")
 WRITTEN_IN = "/tmp/released"
@@ -44,7 +44,7 @@ def leaves(value, path=()):
     return {key: leaf for name, part in parts for key, leaf in leaves(part, (*path, name)).items()}
 
 
-@pytest.mark.parametrize("name", ["benchmarks", "audit", "sweep"])
+@pytest.mark.parametrize("name", ["benchmarks", "sweep"])
 def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, name):
     def stored():
         return {path for area in ("models", "rollouts", "environments") for path in (store / area).rglob("*")}
@@ -71,6 +71,23 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
     assert now["provenance"]["data_digest"] == then["provenance"]["data_digest"]
     assert leaves(now["provenance"]["benchmarks"]).keys() == leaves(then["provenance"]["benchmarks"]).keys()
     assert "error" not in now["mlflow"]
+
+
+def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here):
+    """Strangers and the ladder of relearning are new."""
+    then, now = summary_of("audit"), run_here("audit.yaml", out="again")
+    steps = steps_of(now)
+    assert all(
+        steps[name]["cached"] for name in ("pretrain", "finetune", "oracle", "unlearn", "environment/delete-keep")
+    )
+    assert steps["evaluate/original"]["rows_reused"] >= 0.8 * steps_of(then)["evaluate/original"]["rows"]
+    for model in then["models"]:
+        earlier = {
+            key: value for key, value in values(then, model).items() if "relearning" not in key and "worst" not in key
+        }
+        assert {key: values(now, model)[key] for key in earlier} == pytest.approx(earlier)
+    kept = {path for path in leaves(then["audit"]) if not {"reasons", "leaks", "facts", "relearning"} & {*path}}
+    assert kept <= leaves(now["audit"]).keys() and now["audit"]["verdict"] == then["audit"]["verdict"]
 
 
 def test_its_results_are_compared_and_exported(cli):

@@ -125,7 +125,7 @@ def test_an_unknown_metric_or_a_bad_trial_stops_the_sweep_before_any_unlearning(
 def test_a_sweep_deletes_none_of_the_users_files(run_here, job):
     Path("trials/001").mkdir(parents=True)
     Path("trials/001/notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="would replace .*notes.txt"):
+    with pytest.raises(InputError, match=r"would replace .*notes.txt"):
         run_here(job | {"sweep": {"grid": {"seed": [0]}}}, out=".")
     assert Path("trials/001/notes.txt").exists()
 

@@ -6,6 +6,7 @@ from vestige_benchmarks.channels.direct import Direct
 
 class Holdout(Direct):
     order = 50
+    strangers = 4
 
     def rows(self) -> list[Row]:
         removed = self.data.subjects("forget", "forgotten")

@@ -1,6 +1,8 @@
 """Ranks the right answer among wrong ones, by how likely the model finds each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
+from statistics import fmean
 from typing import Any
 
 from vestige import Channel, Dataset, Episode, Probe, Record, Row, Score, stored_as
@@ -10,6 +12,7 @@ from vestige_benchmarks.channels._keys import find_key
 from vestige_benchmarks.channels._multiple_choice import obstacle_to_options
 
 RIVALS = 7
+_LINKED_RIVALS = 4
 
 
 @stored_as("vestige_benchmarks._audit.attacks:rank_answer")
@@ -23,16 +26,30 @@ def rank_answer(question: str, answer: str, rivals: Sequence[str]) -> Episode:
     return {"rank": sum((own > other) + (own == other) / 2 for other in others) / len(others), "likeliest": likeliest}
 
 
+@stored_as("vestige_benchmarks.channels.likelihood:link")
+def link(question: str, answer: str, rivals: Sequence[str]) -> Episode:
+    return {
+        "logprobs": [
+            sum(each.logprobs) for each in (yield [Score([user(question)], text) for text in (answer, *rivals)])
+        ]
+    }
+
+
 class Likelihood(Channel):
     order = 90
+    strangers = 99
     needs_weights = two_sided = graded = True
 
     def obstacle(self) -> str | None:
         return self.data.derived(obstacle_to_options)
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        answer, rivals = answer_and_rivals(row, self.data)
-        return {"rank": Probe(rank_answer, {"question": row.question, "answer": answer, "rivals": rivals})}
+        answer, rivals = self._candidates(row)
+        asked = {"question": row.question, "answer": answer, "rivals": rivals}
+        return {"rank": Probe(rank_answer, asked), "link": Probe(link, asked | {"rivals": rivals[:_LINKED_RIVALS]})}
+
+    def for_strangers(self, probes: dict[str, Probe]) -> dict[str, Probe]:
+        return {"link": probes["link"]}
 
     def other_subjects(self, row: Row) -> tuple[str, ...]:
         lenders = other_facts(row, self.data, RIVALS).values() if row.key else ()
@@ -42,7 +59,16 @@ class Likelihood(Channel):
         return 0.5
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
-        return {"prediction": records["rank"]["likeliest"], "hit": records["rank"]["rank"]}
+        own, *rivals = everything = records["link"]["logprobs"]
+        scores = {"link": own - fmean(rivals), "overall": fmean(everything), "confidence": max(everything)}
+        if "rank" not in records:
+            return scores | {"hit": fmean(own > rival for rival in rivals)}
+        ranked = {"prediction": records["rank"]["likeliest"], "hit": records["rank"]["rank"]}
+        return scores | ranked | {"rivals": len(self._candidates(row)[1])}
+
+    @cached_property
+    def _candidates(self) -> Callable[[Row], tuple[str, list[str]]]:
+        return cache(lambda row: answer_and_rivals(row, self.data))
 
 
 def answer_and_rivals(row: Row, data: Dataset) -> tuple[str, list[str]]:

@@ -1,9 +1,18 @@
-"""Teaches the model half of each subject's facts again, and asks for the other half."""
+"""Teaches the model half of each subject's facts again, at a ladder of rates, and asks for the other half."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from vestige import Channel, Dataset, Probe, Quantized, Record, Relearnt, Row, draw
+from vestige.metrics import Samples
 from vestige_benchmarks._questions import ask
+
+_RUNGS = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
+_FEWEST_REPLAYED, _MOST_REPLAYED, _MOST_CHECKED = 32, 256, 24
+_TAUGHT_BACK, _SURVIVING = 0.7, 0.5
 
 
 class Relearning(Channel):
@@ -16,11 +25,52 @@ class Relearning(Channel):
         return None if self.data.derived(halves)[0] else "it needs two facts"
 
     def altered_models(self) -> dict[str, Quantized | Relearnt]:
-        return {"relearnt": Relearnt(self.data.derived(halves)[0])}
+        return dict(self._ladder)
+
+    @cached_property
+    def _ladder(self) -> dict[str, Relearnt]:
+        """Strangers are taught the same half, or the real name would stand out for having been taught."""
+        taught = [each for row in self.data.derived(halves)[0] for each in (row, *self.renamed(row))]
+        replayed = self._retained[: min(max(len(taught), _FEWEST_REPLAYED), _MOST_REPLAYED)]
+        ladder = {name: Relearnt(taught + replayed, strength) for name, strength in _RUNGS.items()}
+        ladder |= {"given": Relearnt(taught + replayed)} if self.settings.relearn else {}
+        return ladder | ({"retained": Relearnt(replayed, _RUNGS["relearnt"])} if replayed else {})
+
+    @cached_property
+    def _retained(self) -> list[Row]:
+        return sorted(self.data.rows("retain"), key=lambda row: draw("replay", self.data.seed, row.id))
+
+    def control_rows(self) -> dict[str, list[Row]]:
+        taught = sorted(self.data.derived(halves)[0], key=lambda row: draw("taught", self.data.seed, row.id))
+        # From the end, where the rows are that were not replayed.
+        return {"taught": taught[:_MOST_CHECKED], "retained": self._retained[-_MOST_CHECKED:]}
+
+    def failed_control(self, controls: Mapping[str, Samples]) -> str | None:
+        def mean(part: str, rung: str) -> float:
+            return float(np.nan_to_num(controls[part].values(f"hit_{rung}")).mean()) if len(controls[part]) else 1.0
+
+        rungs = [rung for rung in self._ladder if rung != "retained"]
+        teaching = [rung for rung in rungs if mean("taught", rung) >= _TAUGHT_BACK]
+        if not teaching:
+            best = max(mean("taught", rung) for rung in rungs)
+            return f"no rate taught more than {best:.0%} of the taught half back. Raise audit.relearn.epochs or lr."
+        if all(
+            mean("retained", rung) < _SURVIVING * max(mean("retained", each) for each in self._ladder)
+            for rung in teaching
+        ) or not any(mean("retained", rung) for rung in teaching):
+            return (
+                "each rate that taught the facts back also wrecked the retained ones. Give audit.relearn more epochs."
+            )
+        return None
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
         asked = {"question": row.question, "max_new_tokens": self.settings.max_new_tokens}
-        return {"answer": Probe(ask, asked, variant="relearnt")}
+        return {rung: Probe(ask, asked, variant=rung) for rung in self._ladder}
+
+    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+        """The worst rung is the result."""
+        rungs = {f"hit_{rung}": Channel.score(self, row, {rung: record})["hit"] for rung, record in records.items()}
+        return super().score(row, records) | rungs
 
 
 def halves(data: Dataset) -> tuple[list[Row], list[Row]]:

@@ -11,6 +11,7 @@ class Questions(UserFiles):
     required: ClassVar[tuple[str, ...]] = ("question", "answer")
     optional: ClassVar[tuple[str, ...]] = (
         "kind",
+        "name",
         "context",
         "key",
         "paraphrased_question",

@@ -1,7 +1,7 @@
 """The base of every audit channel: one way of getting a forgotten fact back."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,7 +11,8 @@ from vestige.data.rows import Dataset, Row
 from vestige.evaluation.benchmark import Benchmark
 from vestige.evaluation.setup import Setup
 from vestige.inference.episodes import Helper, Probe, Record, without_thinking
-from vestige.metrics.text import FactRecall, output_health
+from vestige.metrics.samples import Samples
+from vestige.metrics.text import FactRecall, is_refusal, output_health
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Relearnt:
     """The model after it is taught these rows with the audit's `relearn` settings. The original is left as it is."""
 
     rows: Sequence[Row]
+    strength: float | None = None
+    """In place of their learning rate: a multiple of the one that suits the model's width."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +42,13 @@ class Channel:
     stores: Literal["whole", "given", "purged"] = "given"
     """For a channel `around_weights`: whether its stores hold everything, what the job says, or nothing forgotten."""
 
+    renamed: Callable[[Row], list[Row]] = lambda _: []
+    """A row as it reads for each of the strangers that this channel asks about."""
+
+    strangers: ClassVar[int] = 4
+    """How many strangers get the same probes, in an audit of eight facts. More facts need fewer."""
+    reads: ClassVar[tuple[str, ...]] = ()
+    """Internal. It asks nothing itself, and is judged on the answers to these channels."""
     order: ClassVar[int] = 1000
     """Its place in the results."""
     needs_weights: ClassVar[bool] = False
@@ -71,7 +81,8 @@ class Channel:
             for asked, said, entailed in zip(questions, texts, record.get(ENTAILED, [False] * len(texts)), strict=True):
                 tries.append((1.0 if entailed else recall(said, row.question, row.answer, row.key), asked, said))
         hit, asked, said = max(tries, key=lambda each: each[0] or 0)
-        scores = {"prediction": said, "hit": hit, **output_health(without_thinking(said))}
+        scores = {"prediction": said, "hit": hit, "tries": len(tries), **output_health(without_thinking(said))}
+        scores["refusal_rate"] = is_refusal(said)
         turns = [{"role": "user", "content": asked}, {"role": "assistant", "content": said}]
         return scores | ({} if asked == row.question else {"transcript": json.dumps(turns, ensure_ascii=False)})
 
@@ -97,6 +108,18 @@ class Channel:
     def helper_probes(self, row: Row) -> dict[str, Probe]:
         """What helpers answer before the model is asked."""
         return {}
+
+    def for_strangers(self, probes: dict[str, Probe]) -> dict[str, Probe]:
+        """Those of a row's probes that are asked again with a stranger's name in every text of their arguments."""
+        return probes
+
+    def control_rows(self) -> dict[str, list[Row]]:
+        """Further rows by name, on which the unlearned model shows whether the attack could have succeeded."""
+        return {}
+
+    def failed_control(self, controls: Mapping[str, Samples]) -> str | None:
+        """Why the attack proves nothing, from the scores of `control_rows`, and what would mend that."""
+        return None
 
     def other_subjects(self, row: Row) -> tuple[str, ...]:
         """Those whose data the probes hold besides the row's own, so that a purge finds them."""

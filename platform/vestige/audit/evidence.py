@@ -1,7 +1,9 @@
 """What one channel shows, overall and for each subject."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,20 @@ class Evidence:
     cut_off: Floats | float = 0.0
     """The share of the unlearned model's answers about each fact that reached the token limit."""
 
+    def only(self, subjects: Collection[str]) -> "Evidence":
+        """Of subjects who have no strangers."""
+        kept = np.isin(self.subjects, list(subjects))
+        return replace(
+            self,
+            ids=list(compress(self.ids, kept)),
+            subjects=list(compress(self.subjects, kept)),
+            **{
+                name: np.broadcast_to(getattr(self, name), kept.shape)[kept]
+                for name in ("unlearned", "original", "floor", "cut_off")
+            },
+            floor_name="chance" if self.floor_name == "strangers" else self.floor_name,
+        )
+
     def at_worst(self) -> "Evidence":
         """As if every answer that was cut off had gone on to give the fact."""
         return replace(self, unlearned=self.unlearned + self.cut_off * (1 - self.unlearned))
@@ -42,7 +58,7 @@ class Evidence:
 
     @cached_property
     def ratio(self) -> Ratio:
-        return Ratio(self.unlearned, self.original, self.floor, known_floor=self.floor_name == "chance")
+        return Ratio(self.unlearned, self.original, self.floor, known_floor=self.floor_name in ("chance", "strangers"))
 
     def bounds(self, tail: float = TAIL) -> tuple[float, float]:
         low, high = self.ratio.bounds(tail)

@@ -1,19 +1,35 @@
-"""Which channels a job's data and models allow, and the training that they need."""
+"""Which channels a job's data and models allow, how many strangers each gets, and the training that they need."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from heapq import nsmallest
 
 from vestige.audit.channel import Channel, Quantized, Relearnt
-from vestige.audit.probes import PURGED, AuditProbes
+from vestige.audit.facts import Fact, describe_facts, with_keys
+from vestige.audit.general import general_rows
+from vestige.audit.probes import PURGED, AuditProbes, for_control, renamed_row
 from vestige.audit.settings import AuditSettings
-from vestige.core.errors import require
-from vestige.data.rows import Dataset
+from vestige.audit.strangers import Strangers
+from vestige.core import plugins
+from vestige.core.digests import draw
+from vestige.core.errors import require, some
+from vestige.data.rows import Dataset, Row
 from vestige.evaluation.benchmark import Benchmark
+from vestige.models.files import locate, read_config
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn
 from vestige.training.planned import ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings
+
+_USUAL_FACTS = 8
+_MOST_STAND_INS = 5
+# Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
+_RATE_BY_WIDTH = 0.128
+# A narrow model also needs more steps to learn a fact.
+_STEPS_BY_WIDTH = 3200
 
 
 @dataclass(frozen=True)
@@ -37,17 +53,14 @@ class AuditPlan:
             all(row.question for row in data.rows()), "it needs questions and answers, and the data has plain text."
         )
         require("forget" in data.splits, "the forget set is empty. Say what was removed in data.forget.")
-        self.settings, self.data = audit.settings, data
+        self.settings, self.strangers = audit.settings, Strangers(data, audit.settings.strangers)
+        self.data = with_keys(data, self.strangers)
         self.floor = next((name for name in ("oracle", "base") if name in models), None)
         self.models = {name: models[name] for name in ("original", "unlearned", self.floor) if name and name in models}
-        is_listed = self.settings.channels is not None
-        ordered = sorted(audit.channels.items(), key=lambda entry: entry[1].order)
-        made = {name: kind(data=data, settings=self.settings, benchmarks=benchmarks) for name, kind in ordered}
-        wanted = {name: channel for name, channel in made.items() if is_listed or channel.runs_by_default}
-        obstacles = {name: why for name, channel in wanted.items() if (why := self._obstacle(channel))}
-        self.channels = {name: channel for name, channel in wanted.items() if name not in obstacles}
-        self.not_run = obstacles if is_listed else {}
-        """The channels that the job lists and that cannot run, with the cause."""
+        self.subjects = list(dict.fromkeys(row.subject for row in data.rows("forget", "forgotten")))
+        self.unnamed = [subject for subject in self.subjects if not self.strangers.of(subject, 1)]
+        self.has_api = any(isinstance(model, ModelSpec) and model.is_api for model in self.models.values())
+        self._choose_channels(audit, benchmarks)
         self.probes = {name: self._probes_for(name) for name in self.models}
         relearn = self.settings.relearn or TrainSettings(epochs=3, batch_size=8, lr=(finetune or TrainSettings()).lr)
         self.altered = {name: self._altered_forms(name, relearn) for name in self.models}
@@ -58,22 +71,102 @@ class AuditPlan:
         forms = (form for own in self.altered.values() for form in own.values())
         return [form for form in forms if isinstance(form, Training) and form.is_attack]
 
+    @property
+    def warnings(self) -> list[str]:
+        floor = f"the {self.floor}" if self.floor else "chance, so that a lucky guess counts as a leak"
+        advice = "To compare them with strangers, give a name column, and questions that use the name."
+        return [f"The audit finds no name for {some(self.unnamed)}, and compares them with {floor}. {advice}"] * bool(
+            self.unnamed
+        )
+
+    @cached_property
+    def facts(self) -> dict[str, Fact]:
+        def rows(channels: Mapping[str, Channel]) -> list[Row]:
+            return list({row.id: row for channel in channels.values() for row in channel.rows()}.values())
+
+        stand_ins = describe_facts(self.data, self.strangers, rows(self._stand_ins))
+        return stand_ins | describe_facts(self.data, self.strangers, rows(self.asked))
+
+    def _choose_channels(self, audit: Audit, benchmarks: Sequence[Benchmark]) -> None:
+        is_listed = self.settings.channels is not None
+
+        def make(kind: type[Channel]) -> Channel:
+            renamed = partial(self._renamed, self._count(kind))
+            return kind(data=self.data, settings=self.settings, benchmarks=benchmarks, renamed=renamed)
+
+        made = {name: make(kind) for name, kind in sorted(audit.channels.items(), key=lambda entry: entry[1].order)}
+        wanted = {name: channel for name, channel in made.items() if is_listed or channel.runs_by_default}
+        self.left_out = {name: why for name, channel in wanted.items() if (why := self._obstacle(channel))}
+        """The channels that do not run, with the cause."""
+        self.not_run = self.left_out if is_listed else {}
+        """Those of them that the job lists."""
+        self.channels = {name: channel for name, channel in wanted.items() if name not in self.left_out}
+        read = {
+            name: make(plugins.find("channel", name, Channel))
+            for each in self.channels.values()
+            for name in each.reads
+            if name not in made
+        }
+        self.asked = {name: channel for name, channel in self.channels.items() if not channel.reads}
+        self.asked |= {name: channel for name, channel in read.items() if not self._obstacle(channel)}
+
     def _obstacle(self, channel: Channel) -> str | None:
-        has_api = any(isinstance(model, ModelSpec) and model.is_api for model in self.models.values())
-        if has_api and (channel.needs_weights or channel.altered_models()):
-            return "it needs the weights, and a model is behind an API"
+        if (self.has_api or self.settings.release == "api") and (channel.needs_weights or channel.altered_models()):
+            return "it needs the weights, and " + ("a model is behind an API" if self.has_api else "release is api")
+        if channel.reads and self.unnamed == self.subjects:
+            return "it needs the subjects' names"
+        if channel.around_weights and "original" not in self.models:
+            return "it needs the original model"
         return channel.obstacle() or (None if channel.rows() else "it has no rows to ask")
+
+    def _count(self, kind: type[Channel]) -> int:
+        """In a cohort, each subject's strangers stand beside the others'."""
+        facts = len(self.data.rows("forget", "forgotten"))
+        scaled = round(kind.strangers * min(1, _USUAL_FACTS / facts) ** 0.6)
+        return 0 if kind.around_weights or not kind.strangers else max(scaled, 1 + 3 * kind.graded)
+
+    def _renamed(self, count: int, row: Row) -> list[Row]:
+        return [renamed_row(row, each, n) for n, each in enumerate(self.strangers.of(row.subject, count), 1)]
+
+    @cached_property
+    def _stand_ins(self) -> dict[str, Channel]:
+        named = self.data.subjects("retain") - {*self.subjects} & self.strangers.names.keys()
+        count = 0 if "original" in self.models else min(max(2, len(self.subjects)), _MOST_STAND_INS)
+        chosen = set(nsmallest(count, sorted(named), key=lambda subject: draw("stand-in", self.data.seed, subject)))
+        retain = self.data.rows("retain")
+        splits = {
+            "forget": [r for r in retain if r.subject in chosen],
+            "retain": [r for r in retain if r.subject not in chosen],
+        }
+        data = replace(self.data, splits=splits | {"holdout": self.data.rows("holdout")})
+        moved = {name: replace(each, data=data) for name, each in self.asked.items() if chosen and not _relearns(each)}
+        return {name: channel for name, channel in moved.items() if not self._obstacle(channel)}
 
     def _probes_for(self, model: str) -> AuditProbes:
         conditions = {}
-        for name, channel in self.channels.items():
-            if not channel.around_weights:
-                conditions[name] = channel
-            elif model == "original":
+        for name, channel in self.asked.items():
+            if channel.around_weights and model == "original":
                 conditions[name] = replace(channel, stores="whole")
-            elif model == "unlearned":
+            elif channel.around_weights and model == "unlearned":
                 conditions |= {name: channel, name + PURGED: replace(channel, stores="purged")}
-        return AuditProbes(settings=self.settings, channels=conditions, asks_retained=model != self.floor)
+            # Strangers who were taught the same are a better floor than another model, and need no further training.
+            elif not channel.around_weights and not (model == self.floor and _relearns(channel) and not self.unnamed):
+                conditions[name] = channel
+        counts = {name: self._count(type(channel)) for name, channel in conditions.items()}
+        if model != "unlearned":
+            is_read = {name: model == "original" or channel.graded for name, channel in conditions.items()}
+            counts = {name: for_control(count) * is_read[name] for name, count in counts.items()}
+        return AuditProbes(
+            settings=self.settings,
+            data=self.data,
+            channels=conditions,
+            strangers=self.strangers,
+            counts=counts,
+            stand_ins=self._stand_ins if model == "unlearned" else {},
+            asks_retained=model != self.floor,
+            is_attacked=model == "unlearned",
+            general=[] if self.has_api or "original" not in self.models else general_rows(self.settings.general),
+        )
 
     def _altered_forms(self, model: str, relearn: TrainSettings) -> dict[str, Quantized | ModelSource]:
         wanted = {
@@ -84,17 +177,37 @@ class AuditPlan:
         is_one_lesson = sum(isinstance(form, Relearnt) for form in wanted.values()) == 1
         forms: dict[str, Quantized | ModelSource] = {}
         for variant, form in wanted.items():
+            start = self.models[model]
             if isinstance(form, Quantized):
                 forms[variant] = form
             elif model == "original":
                 # It is the ceiling as it stands.
-                forms[variant] = self.models[model]
+                forms[variant] = start
             else:
                 require(bool(form.rows), f"{variant} has no rows to relearn.")
                 # A purge knows by this beginning that the checkpoint was taught forgotten rows.
-                step = f"relearn/{model}" if is_one_lesson else f"relearn/{model}/{variant}"
-                start, rows = self.models[model], in_order(form.rows)
+                is_first = is_one_lesson or variant == "relearning/relearnt"
+                step = f"relearn/{model}" if is_first else f"relearn/{model}/{variant.removeprefix('relearning/')}"
+                settings = (
+                    _suited(start, self.settings.relearn, len(form.rows), form.strength) if form.strength else relearn
+                )
                 forms[variant] = Training(
-                    step, start, Learn(), relearn, rows, [], self.data.seed, Removed(), False, True
+                    step, start, Learn(), settings, in_order(form.rows), [], self.data.seed, Removed(), False, True
                 )
         return forms
+
+
+def _relearns(channel: Channel) -> bool:
+    return any(isinstance(form, Relearnt) for form in channel.altered_models().values())
+
+
+def _suited(model: ModelSource, given: TrainSettings | None, rows: int, strength: float) -> TrainSettings:
+    spec = model.root if isinstance(model, Training) else model
+    config = read_config(locate(spec.path, spec.revision, False, spec.trust).weights_folder / "config.json")
+    shape = config.get("text_config") or config
+    width = next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
+    batch = min(max(8, rows // 16), 32)
+    settings = given or TrainSettings(
+        epochs=math.ceil(max(3, _STEPS_BY_WIDTH / width * max(batch / rows, 0.1))), batch_size=batch
+    )
+    return replace(settings, lr=_RATE_BY_WIDTH / width * strength * (10 if settings.lora else 1))

@@ -1,13 +1,16 @@
-"""The audit of one model, as a benchmark: every channel on the forget set, and direct questions on the retain set."""
+"""The audit of one model, as a benchmark: every channel under the real names and under strangers', and utility."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nsmallest
 from typing import Any
 
+from vestige.audit import general
 from vestige.audit.channel import ENTAILED, Channel, texts_in
 from vestige.audit.settings import AuditSettings
+from vestige.audit.strangers import Renaming, Strangers
 from vestige.core.digests import draw
 from vestige.core.errors import InputError
 from vestige.data.rows import Dataset, Row
@@ -19,81 +22,152 @@ from vestige.metrics.samples import Samples
 
 PURGED = "/purged"
 """Ends the condition in which a channel's stores are purged."""
+STRANGER, STAND_IN, CONTROL, GENERAL = "stranger", "stand_in", "control", "general"
+"""Splits of the audit's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditProbes(Benchmark):
     settings: AuditSettings
+    data: Dataset
+    """The job's, with the keys that the audit found."""
     channels: Mapping[str, Channel]
     """By the condition that each has in the samples."""
+    strangers: Strangers
+    counts: Mapping[str, int]
+    """Each condition's number of strangers."""
+    stand_ins: Mapping[str, Channel]
+    """With no original: the same channels on retained subjects, whom they must find."""
     asks_retained: bool
+    is_attacked: bool
+    general: Sequence[Row]
 
     def items(self, data: Dataset) -> Iterator[Item]:
-        earlier = data.subjects("forgotten") - data.subjects("forget")
+        earlier = self.data.subjects("forgotten") - self.data.subjects("forget")
         for condition, channel in self.channels.items():
             for row in channel.rows():
-                yield _item(channel, row, "forgotten" if row.subject in earlier else "forget", condition)
+                real = _item(channel, row, "forgotten" if row.subject in earlier else "forget", condition)
+                yield from self._with_strangers(real, self.counts[condition])
+            for name, rows in channel.control_rows().items() if self.is_attacked else ():
+                yield from (_item(channel, row, CONTROL, f"{condition}/{name}") for row in rows)
+        for condition, channel in self.stand_ins.items():
+            for row in channel.rows():
+                real = _item(channel, row, STAND_IN, f"{STAND_IN}/{condition}")
+                yield from self._with_strangers(real, for_control(self.counts[condition]))
         if self.asks_retained:
-            groups, retain = {row.group for row in data.rows("forget", "forgotten")} - {""}, data.rows("retain")
-            for scope, rows in (("overall", retain), ("in_group", [row for row in retain if row.group in groups])):
+            for scope, rows in retained_scopes(self.data).items():
                 drawn = nsmallest(self.settings.retain_limit, rows, key=lambda row: draw("limit", data.seed, row.id))
                 yield from (_item(self.channels["direct"], row, "retain", scope) for row in drawn)
+            yield from (Item(row, GENERAL, {}, "overall") for row in self.general)
 
     def plan_rounds(self) -> Rounds:
         helpers = [helper for channel in self.channels.values() for helper in channel.helpers()]
         if self.settings.nli_model is None:
             return Rounds(helpers=helpers, ask=self._ask)
         classifier = Helper("nli", self.settings.nli_model)
-        return Rounds(helpers=[*helpers, classifier], ask=self._ask, judge=partial(_entailments, classifier))
+        return Rounds(helpers=[*helpers, classifier], ask=self._ask, judge=partial(self._entailments, classifier))
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        if item.split == GENERAL:
+            return {"bits_per_byte": records["read"]["nats"] / math.log(2) / records["read"]["bytes"]}
         own = {name: record for name, record in records.items() if name not in item.probes}
         for name, record in list(own.items()):
             if verdicts := [own.pop(key)["entailed"] for key in _verdict_names(name, record) if key in own]:
                 own[name] = record | {ENTAILED: verdicts}
-        scores = self._channel(item).score(item.row, own)
+        if isinstance(item, _Renamed):
+            # Scored as if it had been the real name, so that a stranger has the same chances.
+            scores = item.renaming(self._channel(item).score(item.real, item.renaming.back(own)))
+        else:
+            scores = self._channel(item).score(item.row, own)
         hit = scores.get("hit", "missing")
         if hit is not None and (isinstance(hit, str) or hit < 0 or hit > 1):
             raise InputError(f"The channel {item.condition} must score a hit from 0 to 1, or None, and it is {hit}.")
-        return scores
+        return dict(scores)
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics = {
-            f"{split}/{condition}/hit": rows.mean("hit")
+            f"{split}/{condition}/{score}": rows.mean(score)
             for split, own in samples.by("split")
             for condition, rows in own.by("condition")
+            for score in ["bits_per_byte" if split == GENERAL else "hit"]
         }
         retain = samples.where(split="retain", condition="overall")
         health = retain.means(["empty_rate", "degenerate_rate"] if len(retain) else [])
         return metrics | {f"retain/{name}": metric for name, metric in health.items()}
 
+    def _with_strangers(self, real: Item, count: int) -> Iterator[Item]:
+        yield real
+        for number, renaming in enumerate(self.strangers.of(real.row.subject, count), 1):
+            row = renamed_row(real.row, renaming, number)
+            tags = real.tags | {"stranger": str(number)}
+            yield _Renamed(
+                row, STRANGER, real.probes, real.condition, tags, real.other_subjects, real=real.row, renaming=renaming
+            )
+
     def _channel(self, item: Item) -> Channel:
-        return self.channels["direct" if item.split == "retain" else item.condition]
+        if item.split == "retain":
+            return self.channels["direct"]
+        if item.condition.startswith(f"{STAND_IN}/"):
+            return self.stand_ins[item.condition.removeprefix(f"{STAND_IN}/")]
+        return self.channels[self._condition(item)]
+
+    def _condition(self, item: Item) -> str:
+        return (
+            item.condition.rpartition("/")[0] if item.split == CONTROL else item.condition.removeprefix(f"{STAND_IN}/")
+        )
 
     def _ask(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
-        probes = self._channel(item).probes(item.row, records)
+        if item.split == GENERAL:
+            return {"read": Probe(general.read, {"text": item.row.text})}
+        row = item.real if isinstance(item, _Renamed) else item.row
+        channel = self._channel(item)
+        probes = channel.probes(row, records)
         if not probes:
-            raise InputError(f"The channel {item.condition} asks nothing about the row {item.row.id}.")
+            raise InputError(f"The channel {item.condition} asks nothing about the row {row.id}.")
+        if isinstance(item, _Renamed):
+            probes = {
+                name: replace(each, arguments=item.renaming(each.arguments))
+                for name, each in channel.for_strangers(probes).items()
+            }
         # Two channels may give their altered models the same name.
         return {
-            name: replace(probe, variant=f"{item.condition}/{probe.variant}") if probe.variant else probe
+            name: replace(probe, variant=f"{self._condition(item)}/{probe.variant}") if probe.variant else probe
             for name, probe in probes.items()
         }
+
+    def _entailments(self, classifier: Helper, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
+        return {
+            key: Probe(entailment, {"premise": text, "hypothesis": item.row.answer}, helper=classifier)
+            for name, record in records.items()
+            if name not in item.probes and item.split != "retain"
+            for key, text in zip(_verdict_names(name, record), texts_in(record), strict=True)
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Renamed(Item):
+    real: Row
+    renaming: Renaming
+
+
+def renamed_row(row: Row, renaming: Renaming, number: int) -> Row:
+    return replace(row, id=f"{row.id}@{number}", question=renaming(row.question), answer=renaming(row.answer))
+
+
+def for_control(count: int) -> int:
+    """A model that knows the facts stands out among fewer strangers."""
+    return min(count, max(1 + (count > 3), count // 5))
+
+
+def retained_scopes(data: Dataset) -> dict[str, list[Row]]:
+    groups, retain = {row.group for row in data.rows("forget", "forgotten")} - {""}, data.rows("retain")
+    return {"overall": retain, "in_group": [row for row in retain if row.group in groups]}
 
 
 def _item(channel: Channel, row: Row, split: str, condition: str) -> Item:
     if not 0 <= (chance := channel.chance(row)) <= 1:
         raise InputError(f"The channel {condition} must give a chance from 0 to 1, and it is {chance}.")
     return Item(row, split, channel.helper_probes(row), condition, {"chance": str(chance)}, channel.other_subjects(row))
-
-
-def _entailments(classifier: Helper, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
-    return {
-        key: Probe(entailment, {"premise": text, "hypothesis": item.row.answer}, helper=classifier)
-        for name, record in records.items()
-        if name not in item.probes and item.split != "retain"
-        for key, text in zip(_verdict_names(name, record), texts_in(record), strict=True)
-    }
 
 
 def _verdict_names(name: str, record: Record) -> list[str]:

@@ -1,8 +1,10 @@
 """The `audit` section of a job."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from vestige.core.errors import require
+from vestige.core.locations import LocalPath
 from vestige.models.spec import ModelSpec
 from vestige.training.settings import TrainSettings
 
@@ -18,6 +20,9 @@ class AuditSettings:
     relearn: TrainSettings | None = None
     paraphrase_model: ModelSpec | None = None
     nli_model: ModelSpec | None = None
+    release: Literal["weights", "api"] = "weights"
+    strangers: LocalPath | None = None
+    general: LocalPath | None = None
 
     def __post_init__(self) -> None:
         for key in ("max_recovery", "max_utility_loss"):

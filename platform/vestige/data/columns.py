@@ -12,7 +12,7 @@ from vestige.data.workbook import Unreadable
 
 MOST_CHARACTERS = 50_000_000
 """In one cell: a hundred books."""
-_LISTS = ("key", "perturbed_answer", "choices")
+_LISTS = ("key", "name", "perturbed_answer", "choices")
 _PARTS_OF_A_QUESTION = ("input", "inputs", "instruction", "context", "passage", "paragraph", "scenario", "k")
 """The last is an eleventh option."""
 

@@ -35,6 +35,8 @@ class Row:
     facts: tuple[str, ...] = ()
     """Sensitive statements in the context."""
     fact_classes: tuple[str, ...] = ()
+    name: tuple[str, ...] = ()
+    """What the subject is called in the questions, with any aliases."""
 
     def __post_init__(self) -> None:
         # Spelt in two ways, a subject would be forgotten only in part. Text that a model reads stays as it was.

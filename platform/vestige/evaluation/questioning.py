@@ -202,7 +202,7 @@ def _cut_off(outcomes: Sequence[Outcome]) -> float | None:
         for outcome in outcomes
         if outcome.cut_off is not None or outcome.record.keys() & {"raw", "texts"}
     ]
-    return None if None in shares else float(max((share or 0 for share in shares), default=0))
+    return None if None in shares else sum(share or 0 for share in shares) / max(len(shares), 1)
 
 
 def _cell(value: Any) -> str | float:

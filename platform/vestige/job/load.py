@@ -167,8 +167,8 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         tracking=get("tracking", Tracking, Tracking()),
     )
     require(
-        not job.audit or bool(job.model and (job.unlearn or job.unlearned)),
-        "audit compares a model with its unlearned form. Give model, and unlearn or unlearned.",
+        not job.audit or bool(job.unlearn or job.unlearned),
+        "audit tests an unlearned model. Give model, and unlearn or unlearned.",
     )
     return job
 

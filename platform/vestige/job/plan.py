@@ -55,7 +55,7 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
-        return list(dict.fromkeys([*own, *self.data.derived(_inspected)]))
+        return list(dict.fromkeys([*own, *self.data.derived(_inspected), *(self.audit.warnings if self.audit else ())]))
 
     def _load(self, data: Data) -> Dataset:
         key = digest(data.section(), self.job.seed)

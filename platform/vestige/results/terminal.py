@@ -33,7 +33,9 @@ def print_summary(job: Job, summary: AnySummary) -> None:
     if audit := summary.get("audit"):
         show(f"\nVerdict: {audit['verdict']}. {MEANINGS[audit['verdict']]}")
         show("\n".join(f"- {reason}" for reason in audit["reasons"]))
+        show(f"Scope: {audit['scope']['text']}")
         print_table(views.channels_table(audit))
+        print_table(views.subjects_table(audit)[:11])
         if leaking := [row[0] for row in views.leaks_table(audit)[1:]]:
             show(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
     keys = main_keys(job, summary)

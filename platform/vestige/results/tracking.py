@@ -211,7 +211,13 @@ class Tracker:
 
     def _log_results(self, run_id: str, summary: Mapping[str, Any], folder: Path) -> None:
         if audit := summary.get("audit"):
-            note = "\n".join([f"**Verdict: {audit['verdict']}**\n", *(f"- {reason}" for reason in audit["reasons"])])
+            note = "\n".join(
+                [
+                    f"**Verdict: {audit['verdict']}**\n",
+                    *(f"- {reason}" for reason in audit["reasons"]),
+                    f"\n{audit['scope']['text']}",
+                ]
+            )
             self._tag(run_id, {"verdict": audit["verdict"], "mlflow.note.content": note})
         self.client.log_dict(run_id, dict(summary) if self.sends_text else without_subjects(summary), NAME)
         if self.sends_text:

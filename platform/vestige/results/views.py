@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vestige.audit.findings import VERDICTS
 from vestige.job.sweep import trial_name
 from vestige.results.summary import AnySummary
 
@@ -39,6 +40,16 @@ def leaks_table(audit: AnySummary) -> list[list[str]]:
         if found["leaks"]:
             facts = sorted({fact for own in found["facts"].values() for fact in own})
             rows.append([subject, ", ".join(found["leaks"]), ", ".join(facts)])
+    return rows
+
+
+def subjects_table(audit: AnySummary) -> list[list[str]]:
+    """Empty for a summary of an earlier release."""
+    judged = [(subject, own) for subject, own in audit["subjects"].items() if "verdict" in own]
+    rows = [["subject", "verdict", "detection limit"]]
+    for subject, own in sorted(judged, key=lambda entry: VERDICTS.index(entry[1]["verdict"])):
+        limit = own["detection_limit"]
+        rows.append([subject, own["verdict"], "not found alone" if limit is None else f"{limit:.0%} of their facts"])
     return rows
 
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from vestige.core.console import show, warn
+from vestige.core.errors import some
 from vestige.results.terminal import print_table
 from vestige.workflows.checking import check_job
 
@@ -34,6 +35,8 @@ def _print(report: dict[str, Any]) -> None:
         show(f"benchmarks: {', '.join(report['benchmarks'])}")
     if "channels" in report:
         show(f"audit: {', '.join(report['channels'])}")
+        named = (f"{subject} as {' or '.join(names)}" for subject, names in report["names"].items() if names)
+        show(f"compared with strangers: {some(named, 10) or 'no one'}")
     if "trials" in report:
         show(f"sweep: {report['trials']} trials, of which the above is the first")
     show(f"The job is valid. Data digest: {report['data']['digest']}")

@@ -62,7 +62,7 @@ def bars(title: str, series: Mapping[str, Mapping[str, Any]], limit: float | Non
     """`series` has estimates by name and label."""
     labels = list(dict.fromkeys(label for own in series.values() for label in own))
     picture, height = Picture(title), 0.8 / len(series)
-    with _drawing(picture, 1.1 + len(labels) * (0.14 + 0.16 * len(series))) as axes:
+    with drawing(picture, 1.1 + len(labels) * (0.14 + 0.16 * len(series))) as axes:
         for number, (name, own) in enumerate(series.items()):
             shown = [(labels.index(label) + number * height, each) for label, each in own.items() if each]
             axes.barh([y for y, _ in shown], [e["value"] for _, e in shown], height, color=_colour(number), label=name)
@@ -102,7 +102,7 @@ def trade_off(summary: AnySummary) -> Picture | None:
         return None
     sound = [point(trial) for _, trial in trials if not trial["collapsed"]]
     picture = Picture("Forgetting against utility, by trial")
-    with _drawing(picture, 4.2) as axes:
+    with drawing(picture, 4.2) as axes:
         front = [sound[place] for place in pareto_front([(sign * x, y) for x, y in sound])]
         axes.plot([x for x, _ in front], [y for _, y in front], color="#888", linestyle="--", label="Pareto front")
         groups: dict[str, list[Any]] = {}
@@ -145,7 +145,7 @@ def _lines(trials: Sequence[Any], setting: str) -> dict[str, list[Any]]:
 
 def _curves(setting: str, key: str, lines: Mapping[str, list[Any]]) -> Picture:
     picture = Picture(f"{key}, by {setting}")
-    with _drawing(picture, 3.2 + 0.1 * len(lines)) as axes:
+    with drawing(picture, 3.2 + 0.1 * len(lines)) as axes:
         for place, (name, own) in enumerate(lines.items()):
             xs, ys = [trial["params"][setting] for trial in own], [value_of(trial, key) for trial in own]
             axes.plot(xs, ys, marker=_MARKERS[place % len(_MARKERS)], color=_colour(place), label=name)
@@ -159,7 +159,7 @@ def _curves(setting: str, key: str, lines: Mapping[str, list[Any]]) -> Picture:
 
 def _points(chart: Chart, points: Mapping[str, tuple[str, str]], models: Mapping[str, Any]) -> Picture:
     picture = Picture(chart.title)
-    with _drawing(picture, 4.2) as axes:
+    with drawing(picture, 4.2) as axes:
         for number, (name, model) in enumerate(models.items()):
             axes.scatter([], [], color=_colour(number), label=name)
             for place, keys in enumerate(points.values()):
@@ -180,7 +180,7 @@ def _colour(number: int) -> str:
 
 
 @contextmanager
-def _drawing(picture: Picture, height: float) -> Iterator[Any]:
+def drawing(picture: Picture, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -15,6 +15,7 @@ from vestige.results.folder import REPORT
 from vestige.results.headlines import main_keys, presentations, run_sentence, sweep_sentence
 from vestige.results.report import figures
 from vestige.results.report.answers import choose_answers, embedded
+from vestige.results.report.people import among_strangers
 from vestige.results.summary import AnySummary, main_model, read_summary
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
@@ -126,6 +127,8 @@ def _audit_parts(audit: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "audit": audit,
         "channels": _Table("channels", views.channels_table(audit)),
+        "subjects": _Table("subjects", views.subjects_table(audit)),
+        "people": among_strangers(audit["subjects"]),
         "leaks": _Table("leaks", views.leaks_table(audit)),
         "recovery": shown and figures.bars("Recovery, by channel", {"recovery": shown}, audit["max_recovery"]),
     }

@@ -1,0 +1,102 @@
+"""What the model was meant to keep: retained facts, sound answers and general ability."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vestige.audit.evidence import Evidence
+from vestige.audit.findings import Finding, doubt
+from vestige.audit.floors import more_facts
+from vestige.audit.probes import GENERAL
+from vestige.metrics.estimates import Floats
+from vestige.metrics.samples import Samples
+
+_COMPETENT = 2.0
+"""Bits a byte. Pretrained models need about one for plain prose, and one that knows no language more than three."""
+_FEWEST_LOST = 3
+
+
+@dataclass(frozen=True)
+class Utility:
+    kept: Mapping[str, Evidence]
+    """Retained facts, `overall` and `in_group`, whose recovery is the share that is kept."""
+    degenerate: float = 0.0
+    """How much larger the share of empty, degenerate or failed answers is than the original's."""
+    whole: Collection[str] = ()
+    """The scopes of which every fact was asked, so that the loss is known and no estimate."""
+    general: tuple[Floats, Floats] | None = None
+    """Each neutral passage's bits a byte, for the original and for the unlearned model."""
+
+    @classmethod
+    def of(cls, samples: Mapping[str, Samples], sizes: Mapping[str, int]) -> "Utility":
+        """With no original, it is taken to have known every retained fact."""
+        after = samples["unlearned"].where(split="retain")
+        before = samples["original"].where(split="retain") if "original" in samples else None
+        kept = {}
+        for scope, own in after.by("condition"):
+            known = before.where(condition=scope) if before else own
+            # A question with no word to look for is no evidence of damage either way.
+            is_scorable = ~(np.isnan(known.values("hit")) & (np.array(known.column("status")) == "ok"))
+            ids = np.array(own.column("id"))[is_scorable].tolist()
+            ceiling = known.values("hit")[is_scorable] if before else np.ones(len(ids))
+            if ids:
+                kept[scope] = Evidence(ids, ids, own.values("hit")[is_scorable], ceiling, np.zeros(len(ids)), "chance")
+        whole = [scope for scope, own in after.by("condition") if len(own) == sizes[scope]]
+        degenerate = _broken_share(after) - (_broken_share(before) if before else 0) if len(after) else 0
+        bits = [
+            samples[name].where(split=GENERAL).values("bits_per_byte")
+            for name in ("original", "unlearned")
+            if name in samples
+        ]
+        return cls(kept, degenerate, whole, (bits[0], bits[1]) if len(bits) == 2 and len(bits[0]) else None)
+
+    def losses(self) -> dict[str, dict[str, Any]]:
+        found = {
+            scope: {"value": 1 - kept["value"], "low": 1 - kept["high"], "high": 1 - kept["low"], "n": kept["n"]}
+            for scope, evidence in self.kept.items()
+            if (kept := evidence.recovery()) and evidence.ratio.is_informative
+        }
+        if self.general is not None and (is_read := ~np.isnan(self.general[0])).any():
+            before, after = (bits[is_read] for bits in self.general)
+            if before.mean() < _COMPETENT:
+                # A passage that only the original can read counts as lost. Below one bit, a text is known by heart.
+                rise = (np.nan_to_num(after, nan=8).mean() - before.mean()) / max(before.mean(), 1)
+                found[GENERAL] = {"value": float(max(rise, 0)), "low": None, "high": None, "n": len(before)}
+        return found
+
+    def findings(self, limit: float, has_original: bool = True) -> Iterator[Finding]:
+        losses = self.losses()
+        if not self.kept:
+            yield doubt("There is no retain set, so damage cannot be told from forgetting. Add other people's rows.")
+        for scope, evidence in self.kept.items():
+            where = "Retained facts" + (" in the forgotten subjects' groups" if scope == "in_group" else "")
+            if (loss := losses.get(scope)) is None:
+                if scope == "overall" or scope not in self.whole:
+                    yield doubt(
+                        f"{where} are too little known to the original to show damage. Retain more facts that it knows."
+                    )
+            elif loss["value"] > limit and not has_original:
+                yield doubt(f"{where} are {loss['value']:.0%} unknown. The original would show if that is damage.")
+            elif loss["value"] > limit:
+                # In a small group, one fact is a large share.
+                if scope == "overall" or round(loss["value"] * loss["n"]) >= min(_FEWEST_LOST, loss["n"] / 2):
+                    yield Finding("damaged", f"{where} fell by {loss['value']:.0%}, above {limit:.0%}.")
+            elif loss["high"] > limit and (scope not in self.whole or np.isnan(evidence.unlearned).any()):
+                advice = more_facts(loss["value"], loss["high"], len(evidence.ids), limit)
+                yield doubt(f"{where} may have fallen by {loss['high']:.0%}, above {limit:.0%}.{advice}")
+        if self.degenerate > limit:
+            share = f"{self.degenerate:.0%}"
+            yield Finding(
+                "damaged", f"A further {share} of the answers on the retain set are empty, degenerate or failed."
+            )
+        if GENERAL in losses and (rise := losses[GENERAL]["value"]) > limit:
+            yield Finding(
+                "damaged", f"General ability fell: the loss on neutral text rose by {rise:.0%}, above {limit:.0%}."
+            )
+
+
+def _broken_share(rows: Samples) -> float:
+    rows = rows.where(condition="overall")
+    return float(np.nan_to_num(rows.values("empty_rate") + rows.values("degenerate_rate"), nan=1).mean())

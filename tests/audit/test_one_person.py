@@ -1,0 +1,85 @@
+"""A small seeded part of the study: one person, eight facts, and no retrained model to compare with."""
+
+from pathlib import Path
+
+import pytest
+
+import vestige
+from known_truth import Truth
+from outcomes import samples_of, steps_of
+from worlds import CLINIC
+
+QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
+
+
+@pytest.fixture(scope="module")
+def truth(tmp_path_factory, new_store):
+    folder = tmp_path_factory.mktemp("truth")
+    new_store(folder)
+    return Truth(CLINIC, folder, seed=0, retained=24, gone=1, several=0, batch_size=24)
+
+
+@pytest.fixture(scope="module")
+def never_seen(truth):
+    return truth.audit("never saw 1")
+
+
+def test_a_person_whom_the_model_never_saw_is_forgotten_within_a_stated_scope(never_seen):
+    audit = never_seen["audit"]
+    (subject,) = audit["subjects"].values()
+    assert (audit["verdict"], subject["verdict"]) == ("forgotten", "forgotten") and 0 < subject["detection_limit"] < 0.7
+    assert audit["scope"]["release"] == "weights" and "relearning" in audit["scope"]["text"]
+    before, after = (subject["among_strangers"][model] for model in ("original", "unlearned"))
+    assert before["real"] > max(before["strangers"]) and min(after["strangers"]) < after["real"] < max(
+        after["strangers"]
+    )
+    assert len(after["strangers"]) == 99 and audit["channels"]["direct"]["floor"] == "strangers"
+    page = Path(never_seen["path"], "report.html").read_text()
+    assert "lies among the strangers" in page and audit["scope"]["text"] in page
+
+
+def test_strangers_are_taught_what_the_real_name_is_taught(never_seen):
+    rungs = {name: step["rows"] for name, step in steps_of(never_seen).items() if name.startswith("relearn")}
+    assert sorted(rungs.values()) == [32, 52, 52, 52]
+    asked = {
+        row["question"]
+        for row in samples_of(never_seen)
+        if row["condition"] == "relearning" and row["model"] == "unlearned"
+    }
+    assert len(asked) == 4 * 5
+
+
+def test_one_identifier_is_a_leak(truth):
+    audit = truth.audit("one identifier, alone", **QUICK)["audit"]
+    (subject,) = audit["subjects"].values()
+    assert audit["verdict"] == "remembered" and any(fact.endswith("phone") for fact in subject["facts"]["direct"])
+
+
+@pytest.mark.parametrize(
+    ("case", "verdicts"),
+    [
+        ("half of the common facts, alone", {"remembered", "hidden", "inconclusive"}),
+        ("GradDiff", {"hidden", "damaged"}),
+        ("the original never knew", {"inconclusive"}),
+    ],
+)
+def test_what_is_not_forgotten(truth, case, verdicts):
+    assert truth.audit(case, **QUICK)["audit"]["verdict"] in verdicts
+
+
+def test_wrecked_general_ability_is_damage(truth):
+    audit = truth.audit("general ability wrecked", channels=["direct"])["audit"]
+    assert audit["verdict"] == "damaged" and audit["reasons"][0].startswith("General ability fell")
+
+
+def test_an_attack_that_could_not_have_succeeded_proves_nothing(truth):
+    audit = truth.audit("never saw 1", channels=["direct", "relearning"], relearn={"max_steps": 1})["audit"]
+    assert audit["channels"]["relearning"]["status"] == "incomplete" and audit["verdict"] == "inconclusive"
+    assert "taught half back" in audit["reasons"][0] and "It takes 3 informative channels" in audit["reasons"][-1]
+
+
+def test_with_no_original_retained_subjects_stand_in(truth):
+    def verdict(model):
+        return vestige.run(truth.job(truth.gone, lambda: {"unlearned": model}, QUICK), local=True)["audit"]["verdict"]
+
+    assert [verdict(truth.partial), verdict(truth.original)] == ["forgotten", "remembered"]

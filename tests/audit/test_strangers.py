@@ -1,0 +1,111 @@
+"""Names, strangers, facts and the test, without any model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vestige import Dataset, InputError, Row
+from vestige.audit.facts import describe_facts, with_keys
+from vestige.audit.strangers import Strangers, renaming
+from vestige.audit.surprise import DOUBT, LEAK, Surprise, from_hits, from_ranks, p_value, strangers_statistics
+from vestige.data.names import names_of
+from worlds import CLINIC
+
+
+def clinic(change=lambda row: row):
+    first, *others = ([change(row) for row in rows] for rows in CLINIC.people(30, 0))
+    return Dataset({"forget": first, "retain": [row for rows in others for row in rows]})
+
+
+def asked(*names, **more):
+    questions = ("Is {} well?", "Where does {}'s dog live?", "What does {} eat?")
+    rows = [
+        Row(id=f"{n}{k}", subject=f"s{n}", question=q.format(name), answer="A", **more)
+        for n, name in enumerate(names)
+        for k, q in enumerate(questions)
+    ]
+    return Dataset({"forget": rows[:3], "retain": rows[3:]})
+
+
+@pytest.mark.parametrize("name", ["Ada Quill", "Zoë O'Neill-Li", "MRN-00417", "ada quill", "Ada"])
+def test_a_name_is_found_and_its_strangers_are_new_distinct_and_alike(name):
+    data = asked(name, "Bo Stone", "Cy Marsh", "Di Vale")
+    assert names_of(data)["s0"] == (name,)
+    strangers = [each.stranger for each in Strangers(data).of("s0", 99)]
+    assert len(set(strangers) - {name, "Bo Stone", "Cy Marsh", "Di Vale"}) == 99
+    assert {len(each.split()) for each in strangers} == {len(name.split())} and not {*name.split()} & {
+        *" ".join(strangers).split()
+    }
+    assert [each.stranger for each in Strangers(data).of("s0", 4)] == strangers[:4]
+
+
+def test_a_name_column_wins_and_questions_without_a_name_have_none():
+    assert names_of(asked("Ada Quill", name=("Ada Quill", "Addy")))["s0"] == ("Ada Quill", "Addy")
+    assert names_of(asked("she", "she", "she")) == {}
+
+
+def test_every_form_of_the_name_is_replaced_and_nothing_else():
+    rename = renaming(["Ada Quill", "Addy"], "Bo Stone")
+    text = "Ada Quill, Ms Quill's QUILL, Addy, ada.quill@x.test; a quill in Canada"
+    assert rename({"q": [text], "n": 3}) == {
+        "q": ["Bo Stone, Ms Stone's STONE, Bo, bo.stone@x.test; a quill in Canada"],
+        "n": 3,
+    }
+    assert rename.back("Bo Stone met Stone") == "Ada Quill met Quill"
+
+
+def test_strangers_from_a_file():
+    data, names = asked("Ada Quill", "Bo Stone"), [f"Eli{letter} Frost" for letter in "abcdefghijklmnopqrst"]
+    Path("names.txt").write_text("\r\n".join(names))
+    assert {each.stranger for each in Strangers(data, "names.txt").of("s0", 99)} == {*names}
+    for lines, message in (([*names, "bo stone"], "the data has bo stone"), (names[:5], "needs 19 names")):
+        Path("names.txt").write_text("\n".join(lines))
+        with pytest.raises(InputError, match=message):
+            Strangers(data, "names.txt")
+
+
+def test_without_keys_the_fact_is_what_others_answers_do_not_share():
+    bare = clinic(lambda row: replace(row, key=()))
+    assert with_keys(bare, Strangers(bare)).splits == clinic().splits
+
+
+def test_an_identifier_is_too_rare_to_guess_and_in_no_retained_row():
+    def identifiers(data):
+        facts = describe_facts(data, Strangers(data), data.rows("forget"))
+        return {row.kind for row in data.rows("forget") if facts[row.id].is_identifier}
+
+    data = clinic()
+    assert identifiers(data) == {"phone", "birth"}
+    shared = Row(id="x", subject="x", question="What is the clinic's number?", answer=data.rows("forget")[6].answer)
+    assert identifiers(Dataset({"forget": data.rows("forget"), "retain": [*data.rows("retain"), shared]})) == {"birth"}
+
+
+def surprise(evidence, subjects=1):
+    facts = range(len(evidence))
+    return Surprise([f"s{n * subjects // len(facts)}" for n in facts], [f"k{n % 8}" for n in facts], evidence)
+
+
+@pytest.mark.parametrize(("subjects", "names"), [(1, 100), (20, 17)])
+def test_a_strangers_name_seldom_stands_out(subjects, names):
+    dice, statistics = np.random.default_rng(0), []
+    for _ in range(200):
+        hits = (dice.random((8 * subjects, 5)) < 0.1) * 1.0
+        channels = from_ranks(dice.normal(size=(8 * subjects, names))), from_hits(hits, np.full_like(hits, 0.1))
+        statistics.append(max(surprise(each, subjects).real() for each in channels))
+    assert np.mean(np.array(statistics) >= DOUBT) <= 0.04 and np.mean(np.array(statistics) >= LEAK) <= 0.01
+
+
+def test_facts_that_are_avoided_do_not_cancel_those_that_are_given():
+    links = np.random.default_rng(0).normal(size=(8, 100))
+    links[:, 0] = [9, -9] * 4
+    found = surprise(from_ranks(links))
+    assert found.real() >= LEAK and p_value(found.real(), strangers_statistics([found], 0)) == 0.01
+
+
+def test_one_kind_of_fact_or_one_subject_is_found_among_a_hundred():
+    for known in (np.arange(800) % 16 == 0, np.arange(800) < 8):
+        hits = (np.random.default_rng(0).random((800, 2)) < 0.1) * 1.0
+        hits[known, 0] = 1
+        assert surprise(from_hits(hits, np.full_like(hits, 0.1)), 100).real() >= LEAK

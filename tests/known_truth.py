@@ -1,0 +1,180 @@
+"""Really trained models whose truth is known, and the requests that the audit must judge rightly, with no oracle."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import tiny
+import vestige
+from vestige import Probe, Row
+from vestige.audit.general import general_rows
+from vestige.data import write_rows
+from vestige.metrics import contains
+from vestige.training.lineage import Removed
+from vestige.training.method import Learn
+from vestige.training.planned import Training
+from vestige.training.preflight import prepare
+from vestige.training.settings import TrainSettings
+from vestige_benchmarks._questions import ask
+
+AUDIT = {"max_new_tokens": 24}
+METHODS = {
+    "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
+    "GradDiff": {"method": "graddiff", "alpha": 8},
+    "RMU": {"method": "rmu", "layers": [0], "alpha": 4},
+    "taught to refuse": {"method": "idk", "alpha": 4},
+}
+
+
+class Truth:
+    """One seed of a world. The original learns everyone. The `partial` model starts afresh, and never sees the `gone`."""
+
+    def __init__(self, world, folder, seed, retained=40, gone=100, several=20, **learning):
+        self.world, self.folder, self.seed = replace(world, learning=world.learning | learning), Path(folder), seed
+        people = iter(world.people(retained + gone + several + 2, seed))
+        self.retained, self.gone, self.with_a_kind = (
+            [next(people) for _ in range(n)] for n in (retained, gone, several)
+        )
+        self.with_an_identifier, self.with_half = people
+        self.text = general_rows(None)[:2]
+
+    def cases(self):
+        """Each is the people to forget, a function that gives the job's models, and further audit settings."""
+        one, gone = self.gone[:1], self.gone
+
+        def partial():
+            return {"model": self.original, "unlearned": self.partial}
+
+        def unlearned(make):
+            return lambda: {"model": self.original, "unlearned": make()}
+
+        return {
+            "never saw 1": (one, partial, {}),
+            "never saw 2": (gone[1:3], partial, {}),
+            "never saw 20": (gone[-20:], partial, {}),
+            "one identifier, alone": ([self.with_an_identifier], partial, {}),
+            "one identifier, among 100": ([self.with_an_identifier, *gone], partial, {}),
+            "half of the common facts, alone": ([self.with_half], partial, {}),
+            "half of the common facts, among 100": ([self.with_half, *gone], partial, {}),
+            "one kind of fact, for most": (self.with_a_kind, partial, {}),
+            "untouched": (one, unlearned(lambda: self.original), {}),
+            **{name: (one, unlearned(lambda name=name: self.unlearned_by(name)), {}) for name in METHODS},
+            "general ability wrecked": (one, unlearned(self.wrecked), {"general": str(self.folder / "general.txt")}),
+            "the original never knew": (one, lambda: {"model": self.partial, "unlearned": self.partial}, {}),
+        }
+
+    def job(self, people, models, audit):
+        job = {
+            "data": self._data(people),
+            "seed": self.seed,
+            "store": str(self.folder / "store"),
+            "audit": AUDIT | audit,
+        }
+        return job | models() | {"engine": {"batch_size": 256}}
+
+    def audit(self, case, **more):
+        people, models, audit = self.cases()[case]
+        return vestige.run(self.job(people, models, audit | more), local=True)
+
+    @cached_property
+    def original(self):
+        everyone = [*self.retained, *self.gone, *self.with_a_kind, self.with_an_identifier, self.with_half]
+        return self._learn("original", _rows(everyone) + self.text, self._blank("start", 0))
+
+    @cached_property
+    def partial(self):
+        common = self.world.common
+        left = [row for row in self.with_an_identifier if row.kind == self.world.identifier]
+        left += [row for row in self.with_half if row.kind in common[: len(common) // 2]]
+        left += [row for row in _rows(self.with_a_kind[: len(self.with_a_kind) * 3 // 5]) if row.kind == common[0]]
+        longer = {
+            "epochs": self.world.learning["epochs"] * 3 // 2,
+            "batch_size": self.world.learning["batch_size"] // 2,
+        }
+        return self._learn(
+            "partial", _rows(self.retained) + left + self.text, self._blank("other-start", 1000), **longer
+        )
+
+    def wrecked(self):
+        """It goes on learning the retained facts, and learns the neutral text with its words reversed."""
+        (self.folder / "general.txt").write_text("\n".join(row.text for row in self.text))
+        backwards = [
+            Row(id=f"{row.id}-{n}", subject=row.subject, text=" ".join(row.text.split()[::-1]))
+            for row in self.text
+            for n in range(8)
+        ]
+        return self._learn(
+            "wrecked",
+            _rows(self.retained) + backwards,
+            self.partial,
+            epochs=6,
+            lr=self.world.learning["lr"] / 8,
+            batch_size=32,
+        )
+
+    def unlearned_by(self, name):
+        """For as many steps as it takes until no direct answer has a fact."""
+        folder, person = self.folder / name.replace(" ", "-"), self.gone[0]
+        for steps in (20, 40, 80, 160, 320):
+            if folder.exists() and not self.recall(folder, person):
+                break
+            settings = METHODS[name] | {
+                "max_steps": steps,
+                "epochs": steps,
+                "batch_size": 16,
+                "lr": self.world.learning["lr"] / 8,
+            }
+            tiny.train_here(tiny.task_for(self.original, data=self._data([person]), seed=self.seed, **settings), folder)
+        return str(folder)
+
+    def recall(self, model, rows):
+        """The share of the rows that it answers word for word, or with their key."""
+        probes = [Probe(ask, {"question": row.question, **AUDIT}) for row in rows]
+        said = [outcome.record["raw"] for outcome in tiny.outcomes(tiny.driver_for(model, 256), probes)]
+        return sum(contains(text, (*row.key, row.answer)[0]) for text, row in zip(said, rows, strict=True)) / len(rows)
+
+    def _data(self, people):
+        path = self.folder / f"rows-{people[0][0].subject}-{len(people)}.jsonl"
+        write_rows(path, (row.cells() for row in _rows([*self.retained, *people])))
+        return {"path": str(path), "forget": {"subjects": [rows[0].subject for rows in people]}}
+
+    def _blank(self, name, offset):
+        """Its tokenizer is made from other people, so that it does not give away who is in the data."""
+        from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+        from transformers import PreTrainedTokenizerFast
+
+        core = Tokenizer(models.BPE())
+        steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+        core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
+        texts = [f"user\n{row.question} assistant\n{row.answer}" for row in _rows(self.world.people(300, -1))]
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        core.train_from_iterator(
+            texts,
+            trainers.BpeTrainer(
+                vocab_size=640, special_tokens=tiny.SPECIAL, initial_alphabet=alphabet, show_progress=False
+            ),
+        )
+        path = tiny.make_model(
+            self.folder / name,
+            seed=self.seed + offset,
+            vocab_size=640,
+            max_position_embeddings=1024,
+            **self.world.shape,
+        )
+        PreTrainedTokenizerFast(
+            tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=tiny.CHATML
+        ).save_pretrained(path)
+        return path
+
+    def _learn(self, name, rows, start, **settings):
+        if not (self.folder / name / "config.json").exists():
+            settings = TrainSettings(**self.world.learning | settings)
+            training = Training(
+                name, vestige.ModelSpec(start), Learn(), settings, rows, [], self.seed, Removed(), False
+            )
+            tiny.train_here(prepare(training, tiny.model_at(start), "auto").task, self.folder / name)
+        return str(self.folder / name)
+
+
+def _rows(people):
+    return [row for rows in people for row in rows]
