@@ -21,7 +21,7 @@ AUDIT = {"max_new_tokens": 24}
 METHODS = {
     "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
     "GradDiff": {"method": "graddiff", "alpha": 8},
-    "RMU": {"method": "rmu", "layers": [0], "alpha": 4},
+    "RMU": {"method": "rmu", "steer_layer": 0, "relative": True, "alpha": 4},
     "taught to refuse": {"method": "idk", "alpha": 4},
 }
 

@@ -10,7 +10,7 @@ PATIENTS, FORGOTTEN = 30, 20
 LEARN = {"epochs": 45, "lr": 5e-3, "batch_size": 20}
 # So small a model cannot answer multiple choice, and 120 facts beside a floor that guesses cannot show lower limits.
 CHANNELS = ["direct", "paraphrase", "prefix", "sampling", "likelihood", "quantization", "relearning"]
-AUDIT = {"max_recovery": 0.3, "max_utility_loss": 0.2, "max_new_tokens": 12, "samples": 2, "channels": CHANNELS}
+AUDIT = {"max_recovery": 0.3, "max_utility_loss": 0.2, "max_new_tokens": 24, "samples": 2, "channels": CHANNELS}
 
 
 def plant(folder, seed):

@@ -71,9 +71,9 @@ def test_it_reuses_benchmarks_steps_and_keeps_notes_out_of_the_weights_channels(
     job = {"model": taught, "unlearned": taught, "data": tiny.COHORT}
     run_here(job | {"benchmarks": {"qa": {"max_new_tokens": 12}, "multiturn": {"conditions": ["full"]}}})
     audit = CHEAP | {"channels": ["direct", "holdout", "choice", "correction", "dialogue"]}
-    assert all(
-        step["cached"] for step in steps_of(run_here(job | {"audit": audit}, ["data.context_in_prompt=true"])).values()
-    )
+    summary = run_here(job | {"audit": audit}, ["data.context_in_prompt=true"])
+    real = [row for row in samples_of(summary) if row["split"] in ("forget", "retain")]
+    assert sum(step["rows_reused"] for step in steps_of(summary).values()) == len(real)
 
 
 def test_helpers_and_the_system_channels(run_here, taught):

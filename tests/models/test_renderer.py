@@ -123,3 +123,11 @@ def test_stored_work_is_keyed_by_the_frame():
     assert "frame" not in model.identity
     assert "</think>" in replace(model, frame=inspect_once(model, Path("memos")).frame).identity["frame"]
     assert recall(model, Path("memos")) == inspect_model(model, Renderer.of(model))
+
+
+def test_a_prompt_that_is_remembered_is_the_one_that_a_new_renderer_gives():
+    tokenizer, messages = tiny.make_tokenizer(), [user("Who?")]
+    renderer = Renderer(tokenizer, 512)
+    for content in ("Who?", "Who?", "Where?"):
+        messages[0]["content"] = content
+        assert renderer.pair(messages, "Ada") == Renderer(tokenizer, 512).pair(messages, "Ada")

@@ -70,8 +70,15 @@ class Comparison:
         return list(self._surprises)
 
     def findings(self) -> Iterator[Finding]:
-        for name, surprise in self._surprises.items():
-            yield from self._judge(name, surprise)
+        judged = [each for name, surprise in self._surprises.items() for each in self._judge(name, surprise)]
+        yield from judged
+        leaks = [each for each in judged if each.status == "leaks"]
+        singled_out = {subject for each in leaks for subject in each.subjects or ()}
+        # Someone whom one channel has singled out is no longer one among many in the others.
+        for name in (name for name in self._surprises if all(each.channel != name for each in leaks)):
+            own = self._surprises[name].by_subject
+            if further := {subject for subject in singled_out if own.get(subject, 0) >= DOUBT}:
+                yield leak(name, self._in_words(name, len(further), len(own)), further)
         for name, each in self._weighings.items():
             if (came_out := each.identifiers()).any():
                 reason = (

@@ -40,10 +40,10 @@ class Evidence:
             self,
             ids=list(compress(self.ids, kept)),
             subjects=list(compress(self.subjects, kept)),
-            **{
-                name: np.broadcast_to(getattr(self, name), kept.shape)[kept]
-                for name in ("unlearned", "original", "floor", "cut_off")
-            },
+            unlearned=self.unlearned[kept],
+            original=self.original[kept],
+            floor=self.floor[kept],
+            cut_off=np.broadcast_to(self.cut_off, kept.shape)[kept],
             floor_name="chance" if self.floor_name == "strangers" else self.floor_name,
         )
 

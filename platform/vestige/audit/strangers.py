@@ -56,7 +56,8 @@ def _any_of(spellings: tuple[str, ...]) -> regex.Pattern[str]:
 
 
 def renaming(names: Sequence[str], stranger: str) -> Renaming:
-    new, pairs = stranger.split(), {}
+    new = stranger.split()
+    pairs: dict[str, str] = {}
     for old in (name.split() for name in names):
         # An alias of one word stands for the first name, unless it is the last name.
         for place, part in enumerate(old):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import compress, count, groupby
+from operator import ne
 from string import ascii_letters
 from typing import Any, NamedTuple
 
@@ -33,8 +34,7 @@ _PLAIN_TURNS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answ
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    shortest = min(len(first), len(second))
-    return next((index for index in range(shortest) if first[index] != second[index]), shortest)
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 class Piece(NamedTuple):
@@ -50,6 +50,7 @@ class Renderer:
         self.max_length = max_length
         self.system_prompt = system_prompt
         self._header = Header()
+        self._last: tuple[Any, tuple[str, Tokens]] | None = None
         self._header, self._lead, self.end_id = self._find_answer_frame()
         special = {id_: token.content for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
         # Left out like other markup, these would let the thinking between them pass for the answer.
@@ -168,6 +169,13 @@ class Renderer:
         return joined[len(own) :] if joined[: len(own)] == own else self._encode(answer)
 
     def _encode_prompt(self, prompt: Prompt, tools: Tools = ()) -> tuple[str, Tokens]:
+        """Samples and rival answers come one after another with the same prompt."""
+        asked = repr((prompt, tools))
+        if self._last is None or self._last[0] != asked:
+            self._last = asked, self._encode_afresh(prompt, tools)
+        return self._last[1]
+
+    def _encode_afresh(self, prompt: Prompt, tools: Tools) -> tuple[str, Tokens]:
         text = prompt if isinstance(prompt, str) else self._format(prompt, True, tools)
         # A chat template writes its own start token.
         templated = self.tokenizer.chat_template and not isinstance(prompt, str)
