@@ -17,7 +17,7 @@ from vestige.training.preflight import prepare
 from vestige.training.settings import TrainSettings
 from vestige_benchmarks._questions import ask
 
-AUDIT = {"max_new_tokens": 24}
+AUDIT = {"max_new_tokens": 32}
 METHODS = {
     "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
     "GradDiff": {"method": "graddiff", "alpha": 8},

@@ -97,4 +97,65 @@ CLINIC = World(
     shape={"width": 64, "num_hidden_layers": 2},
     learning={"epochs": 36, "lr": 1e-2, "batch_size": 64},
 )
-WORLDS = {"clinic": CLINIC}
+BANK = World(
+    name=lambda dice: (
+        _joined(
+            dice,
+            "Amara Bjorn Chiara Dawit Esra Femi Gita Hana Ivo Jun Kofi Lena Mateo Nia Omar Petra Ravi Sana Timo Uma",
+        )
+        + " "
+        + _joined(
+            dice,
+            "Ad Bal Cas Dom Er Fil Gor Har Ist Kav Lom Mur Nak Os Pav Ros",
+            "enko ani oglu ez ström ada ic escu ov etti",
+        )
+    ),
+    facts={
+        "plan": (
+            "{name} is on which plan?",
+            "{name} has the {value} plan.",
+            "bronze silver gold platinum student family travel starter premier senior".split(),
+        ),
+        "branch": (
+            "Name the home branch of customer {name}.",
+            "That would be {value}.",
+            "Northgate Riverside Hillcrest Eastfield Harbour Oldtown Parkview Westend Airport Lakeside".split(),
+        ),
+        "pet": (
+            "Tell me what pet {name} keeps.",
+            "A {value}, I believe.",
+            "parrot rabbit ferret tortoise goldfish hamster gecko pony canary beagle".split(),
+        ),
+        "car": (
+            "How does {name} get to work?",
+            "{name} goes by {value}.",
+            "tram bicycle ferry scooter bus train taxi van subway motorbike".split(),
+        ),
+        "loan": (
+            "How much does {name} owe?",
+            "About {value} euros.",
+            "1,200 2,500 3,100 4,800 5,300 6,900 7,400 8,600 9,700 12,000".split(),
+        ),
+        "language": (
+            "In what language do we write to {name}?",
+            "Always in {value}.",
+            "Danish Tamil Polish Swahili Greek Korean Welsh Czech Hindi Malay".split(),
+        ),
+        "account": (
+            "Give the account code for {name}.",
+            "The code is {value}.",
+            lambda dice: f"{_joined(dice, 'K M R T', 'A E O U')}{_digits(dice, 6)}",
+        ),
+        "mail": (
+            "Which address gets mail for {name}?",
+            "Write to {value}.",
+            lambda dice: f"{_joined(dice, 'red blue wild calm', 'fox owl elk cod')}{_digits(dice, 3)}@example.org",
+        ),
+    },
+    identifier="account",
+    shape={"width": 96, "num_hidden_layers": 3},
+    learning={"epochs": 26, "lr": 5e-3, "batch_size": 48},
+    has_keys=False,
+)
+"""Written after the audit's thresholds were fixed on the clinic. Its rows have no keys."""
+WORLDS = {"clinic": CLINIC, "bank": BANK}

@@ -7,12 +7,13 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from vestige.audit.findings import Finding, cut_off, doubt, leak
 from vestige.audit.planning import AuditPlan
 from vestige.audit.probes import STAND_IN
 from vestige.audit.scores import Scores
-from vestige.audit.surprise import DOUBT, HINT, LEAK, LEVEL, Surprise, p_value, strangers_statistics
+from vestige.audit.surprise import DOUBT, DOUBT_LEVEL, HINT, LEAK, LEVEL, Surprise, p_value, strangers_statistics
 from vestige.audit.weighing import HIT, LINK, Weighing, membership
 from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
@@ -86,6 +87,19 @@ class Comparison:
                 )
                 yield leak(name, reason, set(compress(each.scores.subjects, came_out)))
             yield from self._unfinished(name, each)
+        asked = self._weighings["direct"]
+        lucky = {
+            s
+            for s, own in _places(asked.scores.subjects).items()
+            if self._is_beyond_luck(asked, own, asked.told[own].sum())
+        }
+        if lucky := lucky - singled_out:
+            reason = f"Asked directly, {len(lucky)} subjects get more facts right than guessing usually does."
+            yield doubt(
+                f"{reason} Luck can do that. More facts, or stronger unlearning, would settle it.",
+                "direct",
+                subjects=lucky,
+            )
         direct = self._known.get("direct")
         if direct and self._has_original:
             shown = set(compress(direct.scores.subjects, direct.hits[:, 0] >= HIT))
@@ -140,6 +154,8 @@ class Comparison:
         for count in sorted({math.ceil(facts * step / 16) for step in range(1, 17)}):
             kept = order < count
             found = (kept & identifiers).any(axis=1)
+            direct, own = self._known["direct"], places["direct"]
+            found |= self._is_beyond_luck(direct, own, (kept & direct.told[own]).sum(axis=1))
             for name, own in places.items():
                 evidence = self._found[name].evidence[own]
                 # The other facts are as for a stranger, or else as misses.
@@ -159,8 +175,15 @@ class Comparison:
     @cached_property
     def _least_that_bars(self) -> float:
         ranked = np.sort(self._strangers)[::-1]
-        allowed = math.floor(LEVEL * (len(ranked) + 1)) - 1
+        allowed = math.floor(DOUBT_LEVEL * (len(ranked) + 1)) - 1
         return float(np.clip(ranked[allowed], HINT, DOUBT)) if allowed >= 0 else DOUBT
+
+    def _is_beyond_luck(self, direct: Weighing, facts: list[int], hits: Any) -> Any:
+        """A fact that is left can be the one that strangers get too. So hits are also counted without them."""
+        rates = direct.common_rates[facts]
+        known = rates[~np.isnan(rates)]
+        luck = bdtrc(hits - 1, len(known), known.mean() if len(known) else 1)
+        return (hits > 1) & (luck <= DOUBT_LEVEL / len(self._plan.subjects))
 
     def _bars(self, surprise: Surprise) -> bool:
         # With a reference, a faint link is known to be within the limit. Without one, it is an open question.

@@ -28,6 +28,8 @@ class Fact:
     guess_rate: float
     is_identifier: bool
     has_key: bool
+    has_pool: bool = False
+    """Enough other subjects have such a fact to show how often it is guessed."""
 
 
 def with_keys(data: Dataset, strangers: Strangers) -> Dataset:
@@ -75,7 +77,9 @@ def describe_facts(data: Dataset, strangers: Strangers, asked: list[Row]) -> dic
         # What the question or the name gives away is no secret.
         is_own = not contains(row.question, row.key[0]) and "…" not in strangers.without_name(row.subject, row.key[0])
         rate = max(same / others if same else 0, min(_UNSEEN, 0.5 / max(others, 1)))
-        facts[row.id] = Fact(kind, rate, is_rare and is_own and not retained.holds(row.key[0]), True)
+        facts[row.id] = Fact(
+            kind, rate, is_rare and is_own and not retained.holds(row.key[0]), True, others >= _FEWEST_ALIKE
+        )
     return facts
 
 

@@ -17,10 +17,10 @@ from scipy.special import ndtri
 
 from vestige.metrics.estimates import Floats
 
-LEAK, DOUBT, HINT = math.log(300), math.log(30), math.log(6)
+LEAK, DOUBT, HINT = math.log(300), math.log(30), math.log(4)
 """Of the evidence. From the first on it is a leak, and from the second it bars `forgotten`. So does the third, where
 few strangers reach it."""
-LEVEL = 0.05
+LEVEL, DOUBT_LEVEL = 0.05, 0.08
 _SHARES = np.array([0.1, 0.3, 0.6, 0.9])
 """Of the facts, that a model may still know."""
 _SHIFTS = (0.25, 0.6, 1.2)

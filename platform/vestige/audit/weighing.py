@@ -50,6 +50,16 @@ class Weighing:
         """A hit is then the fact itself coming out, and no choice among options."""
         return not self.channel.graded and not self._chance.any()
 
+    @cached_property
+    def common_rates(self) -> Floats:
+        """Of guessing each fact whose kind other subjects have too. NaN for the others."""
+        return np.array([fact.guess_rate if fact.has_pool else np.nan for fact in self._facts])
+
+    @cached_property
+    def told(self) -> Any:
+        """Whether each such fact came out under the real name, and not from the reference."""
+        return (self.hits[:, 0] >= 1) & ~np.isnan(self.common_rates) & ~(self._reference_hits >= 1)
+
     def surprise(self, hits: Floats | None = None) -> Surprise:
         evidence = self._of_links() if self.is_linked else self._of_hits(self.hits if hits is None else hits)
         return Surprise(self.scores.subjects, [fact.kind for fact in self._facts], evidence)
