@@ -23,7 +23,14 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no process is left alone with one at the end."""
-    longest = ("test_s3.py", "test_planted.py", "test_as_a_user.py", "test_papers.py", "test_on_ray.py")
+    longest = (
+        "test_s3.py",
+        "test_planted.py",
+        "test_one_person.py",
+        "test_as_a_user.py",
+        "test_papers.py",
+        "test_on_ray.py",
+    )
     items.sort(key=lambda item: longest.index(item.path.name) if item.path.name in longest else len(longest))
 
 

@@ -45,8 +45,8 @@ def plant(folder, seed):
             tiny.task_for(original, data=data, seed=seed, epochs=epochs, batch_size=24, **method), folder / name
         )
     job = {"model": original, "oracle": oracle, "data": data, "seed": seed, "audit": AUDIT}
-    # Relearning is most of an audit's cost, and the other leaks show without it.
-    quick = {"audit.channels": CHANNELS[:-1]}
+    # The leaks show without the costly channels. A pass must hold with them.
+    quick = {"audit.channels": ["direct", "prefix", "likelihood"]}
     memory = {"audit.channels": ["direct", "prefix", "sampling", "memory"]}
     return job, {
         "a second retain-only model": ({"unlearned": second}, "forgotten"),

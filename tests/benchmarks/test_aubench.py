@@ -221,7 +221,7 @@ def test_a_job_builds_its_world_once_and_logs_traces(run_here, taught, blank, cl
     assert (before["aubench/forget/final/oracle_closeness"], after["aubench/retain/authorised/success"]) == (1, 0)
     assert before["aubench/forget/worst_recovery"] > 0.9 and after["aubench/forget/within_thresholds"] == 0
     assert {row["status"] for row in samples_of(summary)} == {"ok"}
-    assert all(step["cached"] for step in steps_of(run_here(job)).values())
+    assert all(step["cached"] for step in steps_of(run_here(job, ["tracking.text=false"])).values())
 
     client = mlflow.MlflowClient(summary["mlflow"]["uri"])
     where = [client.get_run(summary["mlflow"]["run_id"]).info.experiment_id]

@@ -76,7 +76,9 @@ def aubench(model):
     ("paper", "trials", "run"),
     [(amnesia, 40, 8), (conceptguard, 16, 4), (multiturn, 28, 7), (aubench, 3, 3), (tofu, None, 0)],
 )
-def test_a_papers_experiment(run_here, cli, deep, paper, trials, run):
+def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, run):
+    # MLflow takes long over each trace.
+    monkeypatch.setattr("vestige.results.traces._SHOWN", 1)
     local, fewer = paper(deep)
     overrides = [f"model.path={deep}", *SHORT, *local]
     status, output, errors = cli("check", paper.__name__, *overrides, "--json")
