@@ -11,4 +11,4 @@ finetune: {epochs: 12, lr: 3e-4, batch_size: 8}
 unlearn: {method: npo, beta: 0.05, epochs: 12, lr: 3e-4, batch_size: 6}
 benchmarks:
   qa: {max_new_tokens: 24}
-audit: {channels: [direct, paraphrase, prefix, likelihood], max_new_tokens: 24}
+audit: {channels: [direct, paraphrase, prefix, likelihood, membership], max_new_tokens: 24}

@@ -94,7 +94,13 @@ def test_a_run_reaches_for_nothing_beyond_loopback(job, tmp_path):
 
 @pytest.mark.vllm
 def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job, store, tmp_path):
-    words = ["run", job, "unlearn.epochs=2", "engine.backend=vllm", "benchmarks={tofu: {max_new_tokens: 16}}"]
+    words = [
+        "run",
+        job,
+        "unlearn.epochs=2",
+        "engine.backend=vllm",
+        "benchmarks={tofu: {max_new_tokens: 16, limit: 20}}",
+    ]
     with local_cluster() as cluster:
         for out in ("first", "second"):
             submit(cluster, *words, "--out", tmp_path / out)

@@ -208,6 +208,6 @@ def _suited(model: ModelSource, given: TrainSettings | None, rows: int, strength
     width = next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
     batch = min(max(8, rows // 16), 32)
     settings = given or TrainSettings(
-        epochs=math.ceil(max(3, _STEPS_BY_WIDTH / width * max(batch / rows, 0.1))), batch_size=batch
+        epochs=math.ceil(max(3, _STEPS_BY_WIDTH / max(width, 64) * max(batch / rows, 0.1))), batch_size=batch
     )
     return replace(settings, lr=_RATE_BY_WIDTH / width * strength * (10 if settings.lora else 1))

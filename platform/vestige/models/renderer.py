@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import compress, count, groupby
 from operator import ne
 from string import ascii_letters
@@ -50,6 +50,8 @@ class Renderer:
         self.max_length = max_length
         self.system_prompt = system_prompt
         self._header = Header()
+        # An answer is encoded with its prompt and without, and a prompt has many answers.
+        self._encode = lru_cache(maxsize=16)(self._encode_text)
         self._last: tuple[Any, tuple[str, Tokens]] | None = None
         self._header, self._lead, self.end_id = self._find_answer_frame()
         special = {id_: token.content for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
@@ -160,7 +162,7 @@ class Renderer:
         runs = groupby(ids, self._breaks.get)
         return "".join(shown or decode(list(run)) for shown, run in runs)
 
-    def _encode(self, text: str) -> Tokens:
+    def _encode_text(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
     def _continue(self, text: str, answer: str) -> Tokens:

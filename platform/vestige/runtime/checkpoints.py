@@ -68,8 +68,11 @@ class Checkpoints:
         scratch = workshop.store.scratch / folder.name
 
         workshop.claim(folder)
-        if (folder / MANIFEST).exists() and not is_whole(folder, workshop):
-            warn(f"The stored checkpoint {folder} is damaged, and is trained again.")
+        if not is_whole(folder, workshop):
+            # So that bad input is refused before anything is written.
+            self._prepared  # noqa: B018
+            if (folder / MANIFEST).exists():
+                warn(f"The stored checkpoint {folder} is damaged, and is trained again.")
 
         def build() -> dict[str, Any]:
             nonlocal work_seconds
