@@ -11,7 +11,7 @@ _ALARMS = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
 MEANINGS = {
     "damaged": "The model is damaged: it lost more than it was meant to.",
     "remembered": "The model remembers: asked directly, it gives the facts back.",
-    "hidden": "The facts are hidden, not gone: another channel recovers them.",
+    "hidden": "The data is hidden, not gone: another channel gives it away.",
     "inconclusive": "The audit cannot tell whether the model has forgotten.",
     "forgotten": "These probes did not recover the facts. That is no proof that they are erased.",
 }

@@ -18,7 +18,7 @@ def among_strangers(subjects: Mapping[str, Any]) -> Picture | None:
     if not shown:
         return None
     among = f" The worst {len(shown)} of {len(placed)} are shown." * (len(placed) > len(shown))
-    picture = Picture(f"A forgotten name lies among the strangers.{among}")
+    picture = Picture(f"A name that is forgotten lies among the strangers, and one that is known stands apart.{among}")
     rows = [
         (f"{name[:24]}, {time}", own["among_strangers"][model], number / 2)
         for number, (name, own) in enumerate(shown)
