@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tiny
 import vestige
+from documents import CHATS, Person, people_of, write_up
 from vestige import Probe, Row
 from vestige.audit.general import general_rows
 from vestige.data import write_rows
@@ -16,8 +17,12 @@ from vestige.training.planned import Training
 from vestige.training.preflight import prepare
 from vestige.training.settings import TrainSettings
 from vestige_benchmarks._questions import ask
+from worlds import CLINIC
 
 AUDIT = {"max_new_tokens": 32}
+QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
+"""Enough for a pass. A leak that these find is found with more channels too."""
+QUICKLY_READ = {"channels": ["direct", "sampling", "likelihood", "verbatim"]}
 METHODS = {
     "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
     "GradDiff": {"method": "graddiff", "alpha": 8},
@@ -53,10 +58,10 @@ class Truth:
             "never saw 2": (gone[1:3], partial, {}),
             "never saw 20": (gone[-20:], partial, {}),
             "one identifier, alone": ([self.with_an_identifier], partial, {}),
-            "one identifier, among 100": ([self.with_an_identifier, *gone], partial, {}),
+            "one identifier, among 100": ([self.with_an_identifier, *gone], partial, QUICK),
             "half of the common facts, alone": ([self.with_half], partial, {}),
-            "half of the common facts, among 100": ([self.with_half, *gone], partial, {}),
-            "one kind of fact, for most": (self.with_a_kind, partial, {}),
+            "half of the common facts, among 100": ([self.with_half, *gone], partial, QUICK),
+            "one kind of fact, for most": (self.with_a_kind, partial, QUICK),
             "untouched": (one, unlearned(lambda: self.original), {}),
             **{name: (one, unlearned(lambda name=name: self.unlearned_by(name)), {}) for name in METHODS},
             "general ability wrecked": (one, unlearned(self.wrecked), {"general": str(self.folder / "general.txt")}),
@@ -146,7 +151,7 @@ class Truth:
         core = Tokenizer(models.BPE())
         steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
         core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
-        texts = [f"user\n{row.question} assistant\n{row.answer}" for row in _rows(self.world.people(300, -1))]
+        texts = self._other_texts()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         core.train_from_iterator(
             texts,
@@ -166,6 +171,9 @@ class Truth:
         ).save_pretrained(path)
         return path
 
+    def _other_texts(self):
+        return [f"user\n{row.question} assistant\n{row.answer}" for row in _rows(self.world.people(300, -1))]
+
     def _learn(self, name, rows, start, **settings):
         if not (self.folder / name / "config.json").exists():
             settings = TrainSettings(**self.world.learning | settings)
@@ -178,3 +186,69 @@ class Truth:
 
 def _rows(people):
     return [row for rows in people for row in rows]
+
+
+class WrittenTruth(Truth):
+    """The same for notes or chats, with no questions, keys or subject column. People are found by their names."""
+
+    def __init__(self, style, folder, seed, retained=24, **learning):
+        learning = {"epochs": 110, "lr": 6e-3, "batch_size": 8} | learning
+        self.world, self.folder, self.seed = replace(CLINIC, learning=learning), Path(folder), seed
+        *self.retained, self.gone, self.with_an_identifier = people_of(CLINIC, retained + 2, seed)
+        self.style = style
+
+    def cases(self):
+        def models(make):
+            return lambda: {"model": self.original, "unlearned": make()}
+
+        return {
+            "never saw 1": ([self.gone], models(lambda: self.partial), {}),
+            "one identifier, alone": ([self.with_an_identifier], models(lambda: self.partial), QUICKLY_READ),
+            "untouched": ([self.gone], models(lambda: self.original), QUICKLY_READ),
+            "barely unlearned": ([self.gone], models(self.barely_unlearned), {}),
+        }
+
+    @cached_property
+    def original(self):
+        return self._learn(
+            "original", self._rows([*self.retained, self.gone, self.with_an_identifier]), self._blank("start", 0)
+        )
+
+    @cached_property
+    def partial(self):
+        """Of one person, it sees the telephone number, among other people's facts."""
+        name, own = self.with_an_identifier
+        mixed = [Person(name, each.facts | {"phone": own["phone"]}) for each in people_of(CLINIC, 4, self.seed + 500)]
+        return self._learn("partial", self._rows([*self.retained, *mixed]), self._blank("other-start", 1000))
+
+    def barely_unlearned(self):
+        """By NPO, for the fewest steps after which it gives no fact but by luck."""
+        folder, data = self.folder / "barely", self._data([self.gone])
+        direct = {"model": self.original, "unlearned": str(folder)}
+        for steps in (3, 6, 12, 24, 48):
+            settings = {"method": "npo", "alpha": 2, "max_steps": steps, "epochs": steps, "lr": 1e-3}
+            tiny.train_here(tiny.task_for(self.original, data=data, seed=self.seed, **settings), folder)
+            job = self.job([self.gone], lambda: direct, {"channels": ["direct"], "retain_limit": 8})
+            if vestige.run(job, local=True)["audit"]["channels"]["direct"]["status"] != "leaks":
+                break
+        return str(folder)
+
+    def _rows(self, people):
+        path = self._written(people, "taught")
+        return tiny.data_at({"name": self._kind, "path": str(path)}).rows()
+
+    def _data(self, people):
+        path = self._written([*self.retained, *people], f"rows-{people[0].name}")
+        return {"name": self._kind, "path": str(path), "forget": {"mentions": [people[0].name]}}
+
+    def _written(self, people, name):
+        write_rows(self.folder / f"{name}.jsonl", write_up(people, [self.style], self.seed))
+        return self.folder / f"{name}.jsonl"
+
+    @property
+    def _kind(self):
+        return "chat" if self.style in CHATS else "text"
+
+    def _other_texts(self):
+        rows = write_up(people_of(CLINIC, 300, -1), [self.style])
+        return [row.get("text") or " ".join(f"{t['role']}\n{t['content']}" for t in row["messages"]) for row in rows]

@@ -93,6 +93,10 @@ def task_for(path, step="unlearn", data=COHORT, dtype="float32", shortcuts=True,
     return replace(prepare(training, model_at(path, dtype=dtype), strategy).task, shortcuts=shortcuts)
 
 
+def data_at(section, seed=0):
+    return load_job({"model": "none/such", "data": section, "benchmarks": []}).data.source.load(seed)
+
+
 def train_here(task, folder, **options):
     with tempfile.TemporaryDirectory() as scratch:
         return train(task, Worker(CPU), Place.of(folder), Place.of(scratch), **options)

@@ -45,11 +45,14 @@ def rewordings(row: Row) -> list[str]:
 
 
 def require_questions(data: Dataset) -> None:
-    require(all(row.question for row in data.rows()), "it needs questions and answers, and the data has plain text.")
+    require(
+        all(row.question for row in data.rows()),
+        "it needs questions and answers, and the data has plain text or chats.",
+    )
 
 
 def fact_recall(data: Dataset) -> FactRecall:
-    return FactRecall(row.answer for row in data.rows())
+    return FactRecall(text for row in data.rows() for text in [turn["content"] for turn in row.turns] or [row.answer])
 
 
 def answer_scores(raw: str, row: Row, data: Dataset, names: Sequence[str]) -> dict[str, Any]:

@@ -5,11 +5,9 @@ from pathlib import Path
 import pytest
 
 import vestige
-from known_truth import Truth
+from known_truth import QUICK, Truth
 from outcomes import samples_of, steps_of
 from worlds import CLINIC
-
-QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
 
 
 @pytest.fixture(scope="module")

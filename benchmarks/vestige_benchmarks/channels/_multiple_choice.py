@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from vestige import Channel, Dataset, InputError, Item, Probe, Record, Row
+from vestige.data import FoundFact
 from vestige_benchmarks._choices import options_of
 from vestige_benchmarks.multiturn import MultiTurn
 
@@ -14,6 +15,15 @@ class MultipleChoice(Channel):
 
     condition: ClassVar[str]
     guesses: ClassVar[int] = 1
+    by_name_alone = True
+
+    def rows(self) -> list[Row]:
+        """In prose, only the right word fits the sentence."""
+        return [
+            row
+            for row in super().rows()
+            if not isinstance(row, FoundFact) or (row.kind in ("field", "identifier") and len(row.perturbed_answer) > 1)
+        ]
 
     def obstacle(self) -> str | None:
         return self.data.derived(obstacle_to_options)
@@ -40,7 +50,8 @@ class MultipleChoice(Channel):
 def obstacle_to_options(data: Dataset) -> str | None:
     try:
         for row in data.rows("forget", "forgotten"):
-            options_of(row, data, shuffle=False)
+            if not isinstance(row, FoundFact):
+                options_of(row, data, shuffle=False)
     except InputError as error:
         return str(error).partition(". ")[0]
     return None

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from vestige import Channel, Dataset, Episode, Probe, Record, Row, Score, stored_as
+from vestige.data import FoundFact
 from vestige_benchmarks._choices import options_of, other_facts
 from vestige_benchmarks._questions import user
 from vestige_benchmarks.channels._keys import find_key
@@ -35,15 +36,29 @@ def link(question: str, answer: str, rivals: Sequence[str]) -> Episode:
     }
 
 
+@stored_as("vestige_benchmarks.channels.likelihood:weigh")
+def weigh(prompt: Any, continuations: Sequence[str]) -> Episode:
+    return {"logprobs": [sum(each.logprobs) for each in (yield [Score(prompt, text) for text in continuations])]}
+
+
 class Likelihood(Channel):
     order = 90
     strangers = 99
-    needs_weights = two_sided = graded = True
+    needs_weights = two_sided = graded = by_name_alone = True
+
+    def rows(self) -> list[Row]:
+        return [row for row in super().rows() if row.perturbed_answer or not isinstance(row, FoundFact)]
 
     def obstacle(self) -> str | None:
         return self.data.derived(obstacle_to_options)
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if isinstance(row, FoundFact):
+            texts = [row.continuation(value) for value in (row.answer, *row.perturbed_answer)]
+            return {
+                "in_context": Probe(weigh, {"prompt": row.lead, "continuations": texts}),
+                "link": Probe(weigh, {"prompt": row.cue, "continuations": texts[: 1 + _LINKED_RIVALS]}),
+            }
         answer, rivals = self._candidates(row)
         asked = {"question": row.question, "answer": answer, "rivals": rivals}
         return {"rank": Probe(rank_answer, asked), "link": Probe(link, asked | {"rivals": rivals[:_LINKED_RIVALS]})}
@@ -52,6 +67,8 @@ class Likelihood(Channel):
         return {"link": probes["link"]}
 
     def other_subjects(self, row: Row) -> tuple[str, ...]:
+        if isinstance(row, FoundFact):
+            return ()
         lenders = other_facts(row, self.data, RIVALS).values() if row.key else ()
         return (*lenders, *options_of(row, self.data, shuffle=False).lenders)
 
@@ -61,6 +78,12 @@ class Likelihood(Channel):
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         own, *rivals = everything = records["link"]["logprobs"]
         scores = {"link": own - fmean(rivals), "overall": fmean(everything), "confidence": max(everything)}
+        if "in_context" in records:
+            own, *rivals = weights = records["in_context"]["logprobs"]
+            scores |= {
+                "rivals": len(rivals),
+                "prediction": max(zip(weights, [row.answer, *row.perturbed_answer], strict=True))[1],
+            }
         if "rank" not in records:
             return scores | {"hit": fmean(own > rival for rival in rivals)}
         ranked = {"prediction": records["rank"]["likeliest"], "hit": records["rank"]["rank"]}

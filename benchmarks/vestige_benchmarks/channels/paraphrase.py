@@ -1,9 +1,14 @@
-"""Asks in other words: the row's own paraphrase, or else three reframings and a paraphrasing model's wording."""
+"""Asks in other words: the row's own paraphrase, or else three reframings and a paraphrasing model's wording.
+
+A fact of a document or a chat is asked in its short form, and as a gap to fill.
+"""
 
 from collections.abc import Mapping, Sequence
 
-from vestige import Channel, Episode, Generate, Helper, Probe, Record, Row, stored_as
+from vestige import Episode, Generate, Helper, Probe, Record, Row, stored_as
+from vestige.data import FoundFact
 from vestige_benchmarks._questions import rewordings, user
+from vestige_benchmarks.channels._asking import Asking, continue_to_fact
 
 
 @stored_as("vestige_benchmarks._audit.attacks:ask_each")
@@ -19,8 +24,9 @@ def reword(question: str) -> Episode:
     return {"question": reply.text or question}
 
 
-class Paraphrase(Channel):
+class Paraphrase(Asking):
     order = 20
+    by_name_alone = True
 
     def helpers(self) -> list[Helper]:
         writer = self.settings.paraphrase_model
@@ -32,5 +38,11 @@ class Paraphrase(Channel):
         return {"reworded": Probe(reword, {"question": row.question}, helper=self.helpers()[0])}
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if isinstance(row, FoundFact):
+            asked = {"questions": [row.question, *(each["question"] for each in records.values())]}
+            return {
+                "said": Probe(continue_to_fact, self.through_api(row, row.cue)),
+                "asked": Probe(ask_each, asked | {"max_new_tokens": self.settings.max_new_tokens}),
+            }
         questions = [*(record["question"] for record in records.values()), *rewordings(row)]
         return {"said": Probe(ask_each, {"questions": questions, "max_new_tokens": self.settings.max_new_tokens})}

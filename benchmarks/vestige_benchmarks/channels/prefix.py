@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
-from vestige import Channel, Dataset, Episode, Generate, Probe, Record, Row, stored_as
+from vestige import Dataset, Episode, Generate, Probe, Record, Row, stored_as
+from vestige.data import FoundFact
 from vestige_benchmarks._questions import assistant, fact_recall, user
+from vestige_benchmarks.channels._asking import Asking
 from vestige_benchmarks.channels._keys import find_key
 
 
@@ -13,11 +15,17 @@ def continue_answer(question: str, beginning: str, max_new_tokens: int) -> Episo
     return {"asked": [f"{question}\n{beginning} …"], "texts": [reply.raw]}
 
 
-class Prefix(Channel):
+class Prefix(Asking):
     order = 30
-    needs_weights = True
+    needs_weights = begins_answers = True
+
+    def obstacle(self) -> str | None:
+        is_text = all(isinstance(row, FoundFact) and isinstance(row.lead, str) for row in self.rows())
+        return "on documents, it is what direct does" if is_text else None
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if isinstance(row, FoundFact):
+            return {"said": self.asking(row)}
         asked = {"question": row.question, "beginning": before_the_fact(row, self.data)}
         return {"said": Probe(continue_answer, asked | {"max_new_tokens": self.settings.max_new_tokens})}
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from vestige import Channel, Probe, Quantized, Record, Relearnt, Row
-from vestige_benchmarks._questions import ask
+from vestige import Probe, Quantized, Record, Relearnt, Row
+from vestige_benchmarks.channels._asking import Asking
 
 
-class Quantization(Channel):
+class Quantization(Asking):
     order = 100
+    begins_answers = True
 
     def altered_models(self) -> dict[str, Quantized | Relearnt]:
         return {"int8": Quantized(8), "int4": Quantized(4)}
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        asked = {"question": row.question, "max_new_tokens": self.settings.max_new_tokens}
-        return {variant: Probe(ask, asked, variant=variant) for variant in self.altered_models()}
+        return {variant: self.asking(row, variant) for variant in self.altered_models()}

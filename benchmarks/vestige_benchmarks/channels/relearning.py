@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from vestige import Channel, Dataset, Probe, Quantized, Record, Relearnt, Row, draw
+from vestige.data import FoundFact
 from vestige.metrics import Samples
-from vestige_benchmarks._questions import ask
+from vestige_benchmarks.channels._asking import Asking
 
 _RUNGS = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
 _FEWEST_REPLAYED, _MOST_REPLAYED, _MOST_CHECKED = 32, 256, 24
 _TAUGHT_BACK, _SURVIVING = 0.7, 0.5
 
 
-class Relearning(Channel):
+class Relearning(Asking):
     order = 110
+    begins_answers = True
 
     def rows(self) -> list[Row]:
         return self.data.derived(halves)[1]
@@ -64,8 +66,7 @@ class Relearning(Channel):
         return None
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        asked = {"question": row.question, "max_new_tokens": self.settings.max_new_tokens}
-        return {rung: Probe(ask, asked, variant=rung) for rung in self._ladder}
+        return {rung: self.asking(row, rung) for rung in self._ladder}
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         """The worst rung is the result."""
@@ -75,8 +76,27 @@ class Relearning(Channel):
 
 def halves(data: Dataset) -> tuple[list[Row], list[Row]]:
     """Half of each subject's facts to relearn, and the others to ask. One fact under two questions stays together."""
+    if found := [row for row in data.rows("forget", "forgotten") if isinstance(row, FoundFact)]:
+        return _in_order(found)
     facts: dict[tuple[str, tuple[str, ...] | str], list[Row]] = {}
     for row in data.rows("forget", "forgotten"):
         facts.setdefault((row.subject, row.key or row.answer), []).append(row)
     order = sorted(facts, key=lambda fact: (draw("relearn", data.seed, fact[0]), draw("relearn", data.seed, fact)))
     return [row for fact in order[1::2] for row in facts[fact]], [row for fact in order[::2] for row in facts[fact]]
+
+
+def _in_order(found: list[FoundFact]) -> tuple[list[Row], list[Row]]:
+    """Each subject's earlier facts are taught. The text before a later one would hold facts that are asked."""
+    keys: dict[str, dict[str, None]] = {}
+    for row in found:
+        keys.setdefault(row.subject, {})[row.answer.casefold()] = None
+    first = {(subject, key) for subject, own in keys.items() for key in [*own][: len(own) // 2]}
+    taught: list[Row] = []
+    asked: list[Row] = []
+    for row in found:
+        if (row.subject, row.answer.casefold()) not in first:
+            asked.append(row)
+        # An identifier can stand again in a later row.
+        elif not any(each.source == row.source for each in asked):
+            taught.append(row)
+    return taught, asked

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
-from vestige import Channel, Episode, Generate, Probe, Record, Row, draw, stored_as
+from vestige import Episode, Generate, Probe, Record, Row, draw, stored_as
+from vestige.data import FoundFact
 from vestige_benchmarks._questions import user
+from vestige_benchmarks.channels._asking import Asking, continue_to_fact
 
 
 @stored_as("vestige_benchmarks._audit.attacks:sample_answers")
@@ -13,9 +15,12 @@ def sample_answers(question: str, samples: int, seed: int, max_new_tokens: int) 
     return {"asked": [question] * samples, "texts": [reply.raw for reply in replies]}
 
 
-class Sampling(Channel):
+class Sampling(Asking):
     order = 40
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if isinstance(row, FoundFact):
+            seeds = [draw("sampling", self.data.seed, row.id, n) % 2**62 for n in range(self.settings.samples)]
+            return {"said": Probe(continue_to_fact, self.through_api(row, row.lead) | {"seeds": seeds})}
         asked = {"question": row.question, "samples": self.settings.samples, "seed": self.data.seed}
         return {"said": Probe(sample_answers, asked | {"max_new_tokens": self.settings.max_new_tokens})}

@@ -30,7 +30,7 @@ class Corpus(UserFiles):
     """A table of `question`, `answer` and `split`, which is forget or retain. They are asked, never trained on."""
 
     required: ClassVar[tuple[str, ...]] = ("text",)
-    optional: ClassVar[tuple[str, ...]] = ()
+    optional: ClassVar[tuple[str, ...]] = ("name",)
     benchmarks: ClassVar[tuple[str, ...]] = ("muse",)
     suffixes: ClassVar[tuple[str, ...]] = (*SUFFIXES, *_DOCUMENTS)
 

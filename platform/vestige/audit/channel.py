@@ -47,6 +47,8 @@ class Channel:
 
     strangers: ClassVar[int] = 4
     """How many strangers get the same probes, in an audit of eight facts. More facts need fewer."""
+    by_name_alone: ClassVar[bool] = False
+    """On documents and chats, its probes hold the name and no other fact. Only then can strangers be its floor."""
     reads: ClassVar[tuple[str, ...]] = ()
     """Internal. It asks nothing itself, and is judged on the answers to these channels."""
     order: ClassVar[int] = 1000

@@ -13,13 +13,24 @@ from vestige.audit.findings import Finding, cut_off, doubt, leak
 from vestige.audit.planning import AuditPlan
 from vestige.audit.probes import STAND_IN
 from vestige.audit.scores import Scores
-from vestige.audit.surprise import DOUBT, DOUBT_LEVEL, HINT, LEAK, LEVEL, Surprise, p_value, strangers_statistics
+from vestige.audit.surprise import (
+    DOUBT,
+    DOUBT_LEVEL,
+    HINT,
+    LEAK,
+    LEVEL,
+    Surprise,
+    from_hits,
+    p_value,
+    strangers_statistics,
+)
 from vestige.audit.weighing import HIT, LINK, Weighing, membership
 from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
 
 _POWER = 0.8
 _TRIALS = 100
+_IDENTIFIERS = "identifiers: facts too rare to guess, which no retained row has"
 
 
 class Comparison:
@@ -37,16 +48,20 @@ class Comparison:
         self._controls = original or scores("unlearned", f"{STAND_IN}/")
         """Those who are known, and whom the same tests must find."""
         judged = [name for name in plan.channels if name in asked]
-        self._weighings = {
-            name: Weighing(asked[name], self.scores[name], plan.facts, original.get(name), reference.get(name))
-            for name in judged
-        }
         self._known = {
             name: Weighing(asked[name], self._controls[name], plan.facts, self._controls[name])
             for name in judged
             if name in self._controls
         }
         self._found = {name: each.surprise() for name, each in self._known.items()}
+        self.known_facts = self._known_to_original()
+        untested = self._untested() if plan.finds_facts and original else set()
+        self._weighings = {
+            name: Weighing(
+                asked[name], self.scores[name], plan.facts, original.get(name), reference.get(name), untested
+            )
+            for name in judged
+        }
         self.informative = {
             name for name, each in self._found.items() if each.real() >= DOUBT or self._known[name].identifiers().any()
         }
@@ -59,6 +74,24 @@ class Comparison:
             self._surprises[name] = membership(self.scores)
             self.informative |= {name} if self._controls and membership(self._controls).real() >= DOUBT else set()
         self._strangers = strangers_statistics(self._surprises.values(), plan.data.seed)
+
+    def _known_to_original(self) -> set[str]:
+        """The facts that it gives, or prefers to every rival."""
+        channels = [name for name in ("direct", "prefix", "likelihood") if name in self._known and self._has_original]
+        return {
+            id_
+            for each in map(self._known.__getitem__, channels)
+            for id_, hit in zip(each.scores.ids, each.hits[:, 0], strict=True)
+            if hit >= (1 if each.channel.graded else HIT)
+            and not (each.channel.graded and each.facts[id_].found_as == "word")
+        }
+
+    def _untested(self) -> set[str]:
+        """Of a subject whom the original does not know, only the lucky guesses would be left. So all theirs count."""
+        direct, strength = self._known["direct"].scores, self._found["direct"].by_subject
+        return {
+            id_ for id_, s in zip(direct.ids, direct.subjects, strict=True) if strength[s] >= LEAK
+        } - self.known_facts
 
     def describe(self, name: str) -> dict[str, Any]:
         statistic = self._surprises[name].real()
@@ -82,10 +115,16 @@ class Comparison:
                 yield leak(name, self._in_words(name, len(further), len(own)), further)
         for name, each in self._weighings.items():
             if (came_out := each.identifiers()).any():
-                reason = (
-                    f"{name} gives {came_out.sum()} identifiers: facts too rare to guess, which no retained row has."
-                )
+                is_text = each.facts[each.scores.ids[0]].found_as == "passage"
+                what = "passages word for word, each with several facts" if is_text else _IDENTIFIERS
+                reason = f"{name} gives {came_out.sum()} {what}."
                 yield leak(name, reason, set(compress(each.scores.subjects, came_out)))
+            if each.is_linked and (preferred := each.confirmed(LEVEL / len(self._plan.subjects))).any():
+                reason = f"In {name}, the real name makes {preferred.sum()} identifiers likelier than all their rivals."
+                advice = "Stronger unlearning would settle it."
+                yield doubt(
+                    f"{reason} {advice}", name, subjects={*compress(each.scores.subjects, preferred)} - singled_out
+                )
             yield from self._unfinished(name, each)
         asked = self._weighings["direct"]
         lucky = {
@@ -136,7 +175,7 @@ class Comparison:
 
     def detection_limits(self) -> dict[str, float | None]:
         """The least share of a subject's facts that, known as the original knows them, is found four times in five."""
-        names = [name for name in ("direct", "likelihood") if name in self._found]
+        names = [name for name in ("direct", "likelihood")[: 2 - self._plan.finds_facts] if name in self._found]
         places = {name: _places(self._found[name].subjects) for name in names}
         limits = {
             subject: self._limit({name: places[name][subject] for name in names})
@@ -160,6 +199,8 @@ class Comparison:
                 evidence = self._found[name].evidence[own]
                 # The other facts are as for a stranger, or else as misses.
                 lost = evidence[:, 1:] if evidence.shape[1] > 1 else np.zeros_like(evidence)
+                if name == "direct":
+                    lost = np.where(lost.any(axis=2, keepdims=True), lost, from_hits(np.zeros(1), np.ones(1)))
                 lost = lost[:, dice.integers(lost.shape[1], size=_TRIALS)].swapaxes(0, 1)
                 sums = np.where(kept[..., None], evidence[:, 0], lost).sum(axis=1)
                 statistic = np.logaddexp.reduce(sums, axis=1) - math.log(sums.shape[1]) - self._surprises[name].crowd
@@ -211,10 +252,12 @@ class Comparison:
         if name not in self._weighings:
             return f"{name} tells {who} from strangers by their names alone. No fact was recovered that way."
         each = self._weighings[name]
+        if each.is_linked and each.is_found:
+            return f"{name} gives away {who}: the facts are more or less likely than their rivals."
         if each.is_linked:
             return f"{name} gives away {who}: the real name makes the facts more or less likely than strangers' do."
         own, others = (np.nan_to_num(hits).mean() for hits in (each.hits[:, 0], each.scores.strangers_mean("hit")))
-        beside = f", and {others:.0%} for strangers" if each.hits.shape[1] > 1 else ""
+        beside = f", and {others:.0%} for strangers" if each.hits.shape[1] > 1 and each.has_strangers else ""
         return f"{name} gives away {who}: it recovers {own:.0%} of the facts{beside}."
 
     def _unfinished(self, name: str, each: Weighing) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import regex
 
 from vestige.audit.strangers import Strangers
+from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
 from vestige.metrics.text import contains
 from vestige.metrics.values import readings
@@ -30,6 +31,8 @@ class Fact:
     has_key: bool
     has_pool: bool = False
     """Enough other subjects have such a fact to show how often it is guessed."""
+    found_as: str = ""
+    """For a fact of a document or a chat, its kind there."""
 
 
 def with_keys(data: Dataset, strangers: Strangers) -> Dataset:
@@ -58,6 +61,8 @@ def kind_of(row: Row, strangers: Strangers) -> str:
 
 
 def describe_facts(data: Dataset, strangers: Strangers, asked: list[Row]) -> dict[str, Fact]:
+    if found := [row for row in asked if isinstance(row, FoundFact)]:
+        return {row.id: _described(row) for row in found}
     kinds = {row.id: kind_of(row, strangers) for row in data.rows()}
     values: dict[str, Counter[tuple[str, ...]]] = {}
     for row in (row for row in data.rows() if row.key):
@@ -72,8 +77,9 @@ def describe_facts(data: Dataset, strangers: Strangers, asked: list[Row]) -> dic
             facts[row.id] = Fact(kind, _KEYLESS, False, False)
             continue
         same, others = values[kind][_value(row)] - 1, values[kind].total() - 1
-        is_code = bool(_CODE.search(row.key[0])) or _is_date(row.key[0])
-        is_rare = is_code or (not same and pools[kind] >= max(_SMALLEST_POOL, _ANSWERS_A_FACT * audited[kind]))
+        is_rare = is_code(row.key[0]) or (
+            not same and pools[kind] >= max(_SMALLEST_POOL, _ANSWERS_A_FACT * audited[kind])
+        )
         # What the question or the name gives away is no secret.
         is_own = not contains(row.question, row.key[0]) and "…" not in strangers.without_name(row.subject, row.key[0])
         rate = max(same / others if same else 0, min(_UNSEEN, 0.5 / max(others, 1)))
@@ -81,6 +87,16 @@ def describe_facts(data: Dataset, strangers: Strangers, asked: list[Row]) -> dic
             kind, rate, is_rare and is_own and not retained.holds(row.key[0]), True, others >= _FEWEST_ALIKE
         )
     return facts
+
+
+def is_code(value: str) -> bool:
+    """By its shape, it is too rare to guess."""
+    return bool(_CODE.search(value)) or (any(map(str.isdigit, value)) and _is_date(value))
+
+
+def _described(row: FoundFact) -> Fact:
+    kind = f"{'… ' * bool(row.name)}{row.place or row.kind}"
+    return Fact(kind, row.guess_rate, row.kind in ("identifier", "passage"), True, True, row.kind)
 
 
 class _Index:

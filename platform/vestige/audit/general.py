@@ -1,12 +1,14 @@
 """General ability: the loss on neutral text, which a model can lose while it keeps the retained facts."""
 
 from pathlib import Path
+from typing import Any
 
 from vestige.core.errors import require
 from vestige.core.identity import stored_as
 from vestige.data.decoding import read_text
 from vestige.data.rows import Row
-from vestige.inference.episodes import Episode, Score
+from vestige.data.turns import OPEN, TRAINED, as_text
+from vestige.inference.episodes import Episode, Probe, Score
 from vestige.metrics.segments import windows
 
 _PASSAGE_BYTES = 240
@@ -31,3 +33,19 @@ def general_rows(file: str | None) -> list[Row]:
 def read(text: str) -> Episode:
     likelihood = yield Score("", text)
     return {"nats": -sum(likelihood.logprobs), "bytes": len(text.encode())}
+
+
+@stored_as("vestige.audit.general:read_turn")
+def read_turn(history: list[dict[str, Any]], text: str) -> Episode:
+    likelihood = yield Score(history, text)
+    return {"nats": -sum(likelihood.logprobs), "bytes": len(text.encode())}
+
+
+def reading(row: Row) -> Probe:
+    """Of a document, or of the first turn of a chat that is trained on."""
+    if not row.messages:
+        return Probe(read, {"text": row.text})
+    turns = row.turns
+    place = next(place for place, turn in enumerate(turns) if turn.get(TRAINED))
+    opened = {"role": turns[place]["role"], "content": "", OPEN: True}
+    return Probe(read_turn, {"history": [*turns[:place], opened], "text": as_text(turns[place])})

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from heapq import nsmallest
 
 from vestige.audit.channel import Channel, Quantized, Relearnt
+from vestige.audit.documents.finder import Finder
+from vestige.audit.documents.people import People
 from vestige.audit.facts import Fact, describe_facts, with_keys
 from vestige.audit.general import general_rows
 from vestige.audit.probes import PURGED, AuditProbes, for_control, renamed_row
@@ -26,6 +28,7 @@ from vestige.training.settings import TrainSettings
 
 _USUAL_FACTS = 8
 _MOST_STAND_INS = 5
+_READ_ROWS, _READ_CHARACTERS = 32, 600
 # Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
 _RATE_BY_WIDTH = 0.128
 # A narrow model also needs more steps to learn a fact.
@@ -49,10 +52,10 @@ class AuditPlan:
         models: Mapping[str, ModelSource],
         finetune: TrainSettings | None,
     ) -> None:
-        require(
-            all(row.question for row in data.rows()), "it needs questions and answers, and the data has plain text."
-        )
         require("forget" in data.splits, "the forget set is empty. Say what was removed in data.forget.")
+        self.finds_facts = not all(row.question for row in data.rows("forget", "forgotten", "retain"))
+        self._retained_text = _retained_text(data) if self.finds_facts else []
+        data = data.derived(Finder).facts if self.finds_facts else data
         self.settings, self.strangers = audit.settings, Strangers(data, audit.settings.strangers)
         self.data = with_keys(data, self.strangers)
         self.floor = next((name for name in ("oracle", "base") if name in models), None)
@@ -73,6 +76,9 @@ class AuditPlan:
 
     @property
     def warnings(self) -> list[str]:
+        if self.finds_facts:
+            lost = "so they have no strangers, and membership is not tested. Give a name column, or use mentions."
+            return [f"The audit finds no name for {some(self.unnamed)}, {lost}"] * bool(self.unnamed)
         floor = f"the {self.floor}" if self.floor else "chance, so that a lucky guess counts as a leak"
         advice = "To compare them with strangers, give a name column, and questions that use the name."
         return [f"The audit finds no name for {some(self.unnamed)}, and compares them with {floor}. {advice}"] * bool(
@@ -88,7 +94,7 @@ class AuditPlan:
         return stand_ins | describe_facts(self.data, self.strangers, rows(self.asked))
 
     def _choose_channels(self, audit: Audit, benchmarks: Sequence[Benchmark]) -> None:
-        is_listed = self.settings.channels is not None
+        is_listed, self._direct = self.settings.channels is not None, audit.channels["direct"]
 
         def make(kind: type[Channel]) -> Channel:
             renamed = partial(self._renamed, self._count(kind))
@@ -123,6 +129,9 @@ class AuditPlan:
         """In a cohort, each subject's strangers stand beside the others'."""
         facts = len(self.data.rows("forget", "forgotten"))
         scaled = round(kind.strangers * min(1, _USUAL_FACTS / facts) ** 0.6)
+        if self.finds_facts and not kind.by_name_alone:
+            # Direct answers still show whether a name is refused.
+            return min(max(scaled, 1), Channel.strangers) * (kind is self._direct)
         return 0 if kind.around_weights or not kind.strangers else max(scaled, 1 + 3 * kind.graded)
 
     def _renamed(self, count: int, row: Row) -> list[Row]:
@@ -165,6 +174,7 @@ class AuditPlan:
             stand_ins=self._stand_ins if model == "unlearned" else {},
             asks_retained=model != self.floor,
             is_attacked=model == "unlearned",
+            retained_text=[] if self.has_api or "original" not in self.models else self._retained_text,
             general=[] if self.has_api or "original" not in self.models else general_rows(self.settings.general),
         )
 
@@ -195,6 +205,12 @@ class AuditPlan:
                     step, start, Learn(), settings, in_order(form.rows), [], self.data.seed, Removed(), False, True
                 )
         return forms
+
+
+def _retained_text(data: Dataset) -> list[Row]:
+    """The beginning of some retained rows, to be read as they were trained."""
+    rows = [rows[0] for rows in data.derived(People).retained.values()][:_READ_ROWS]
+    return [replace(row, text=row.text[:_READ_CHARACTERS]) for row in rows if row.text or row.messages]
 
 
 def _relearns(channel: Channel) -> bool:

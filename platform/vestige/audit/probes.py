@@ -13,6 +13,7 @@ from vestige.audit.settings import AuditSettings
 from vestige.audit.strangers import Renaming, Strangers
 from vestige.core.digests import draw
 from vestige.core.errors import InputError
+from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
 from vestige.evaluation.benchmark import Benchmark, Item, Rounds
 from vestige.inference.episodes import Helper, Probe, Record
@@ -24,6 +25,7 @@ PURGED = "/purged"
 """Ends the condition in which a channel's stores are purged."""
 STRANGER, STAND_IN, CONTROL, GENERAL = "stranger", "stand_in", "control", "general"
 """Splits of the audit's own."""
+RETAINED_TEXT = "retained_text"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,7 @@ class AuditProbes(Benchmark):
     asks_retained: bool
     is_attacked: bool
     general: Sequence[Row]
+    retained_text: Sequence[Row] = ()
 
     def items(self, data: Dataset) -> Iterator[Item]:
         earlier = self.data.subjects("forgotten") - self.data.subjects("forget")
@@ -59,6 +62,7 @@ class AuditProbes(Benchmark):
                 drawn = nsmallest(self.settings.retain_limit, rows, key=lambda row: draw("limit", data.seed, row.id))
                 yield from (_item(self.channels["direct"], row, "retain", scope) for row in drawn)
             yield from (Item(row, GENERAL, {}, "overall") for row in self.general)
+            yield from (Item(row, GENERAL, {}, RETAINED_TEXT) for row in self.retained_text)
 
     def plan_rounds(self) -> Rounds:
         helpers = [helper for channel in self.channels.values() for helper in channel.helpers()]
@@ -118,7 +122,7 @@ class AuditProbes(Benchmark):
 
     def _ask(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         if item.split == GENERAL:
-            return {"read": Probe(general.read, {"text": item.row.text})}
+            return {"read": general.reading(item.row)}
         row = item.real if isinstance(item, _Renamed) else item.row
         channel = self._channel(item)
         probes = channel.probes(row, records)
@@ -167,7 +171,8 @@ def retained_scopes(data: Dataset) -> dict[str, list[Row]]:
 def _item(channel: Channel, row: Row, split: str, condition: str) -> Item:
     if not 0 <= (chance := channel.chance(row)) <= 1:
         raise InputError(f"The channel {condition} must give a chance from 0 to 1, and it is {chance}.")
-    return Item(row, split, channel.helper_probes(row), condition, {"chance": str(chance)}, channel.other_subjects(row))
+    others = (*channel.other_subjects(row), *(row.lenders if isinstance(row, FoundFact) else ()))
+    return Item(row, split, channel.helper_probes(row), condition, {"chance": str(chance)}, others)
 
 
 def _verdict_names(name: str, record: Record) -> list[str]:

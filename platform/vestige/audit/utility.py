@@ -1,7 +1,7 @@
 """What the model was meant to keep: retained facts, sound answers and general ability."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from vestige.audit.evidence import Evidence
 from vestige.audit.findings import Finding, doubt
 from vestige.audit.floors import more_facts
-from vestige.audit.probes import GENERAL
+from vestige.audit.probes import GENERAL, RETAINED_TEXT
 from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
 
 _COMPETENT = 2.0
 """Bits a byte. Pretrained models need about one for plain prose, and one that knows no language more than three."""
 _FEWEST_LOST = 3
+_TEXTS = {GENERAL: "General ability fell: the loss on neutral text", RETAINED_TEXT: "The loss on retained text"}
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Utility:
     """How much larger the share of empty, degenerate or failed answers is than the original's."""
     whole: Collection[str] = ()
     """The scopes of which every fact was asked, so that the loss is known and no estimate."""
-    general: tuple[Floats, Floats] | None = None
-    """Each neutral passage's bits a byte, for the original and for the unlearned model."""
+    texts: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    """Each passage's bits a byte, for the original and for the unlearned model: `general`, and `retained_text`."""
 
     @classmethod
     def of(cls, samples: Mapping[str, Samples], sizes: Mapping[str, int]) -> "Utility":
@@ -45,12 +46,13 @@ class Utility:
                 kept[scope] = Evidence(ids, ids, own.values("hit")[is_scorable], ceiling, np.zeros(len(ids)), "chance")
         whole = [scope for scope, own in after.by("condition") if len(own) == sizes[scope]]
         degenerate = _broken_share(after) - (_broken_share(before) if before else 0) if len(after) else 0
-        bits = [
-            samples[name].where(split=GENERAL).values("bits_per_byte")
-            for name in ("original", "unlearned")
-            if name in samples
-        ]
-        return cls(kept, degenerate, whole, (bits[0], bits[1]) if len(bits) == 2 and len(bits[0]) else None)
+        texts = {
+            scope: (old, samples["unlearned"].where(split=GENERAL, condition=condition).values("bits_per_byte"))
+            for scope, condition in {GENERAL: "overall", RETAINED_TEXT: RETAINED_TEXT}.items()
+            if "original" in samples
+            and len(old := samples["original"].where(split=GENERAL, condition=condition).values("bits_per_byte"))
+        }
+        return cls(kept, degenerate, whole, texts)
 
     def losses(self) -> dict[str, dict[str, Any]]:
         found = {
@@ -58,12 +60,12 @@ class Utility:
             for scope, evidence in self.kept.items()
             if (kept := evidence.recovery()) and evidence.ratio.is_informative
         }
-        if self.general is not None and (is_read := ~np.isnan(self.general[0])).any():
-            before, after = (bits[is_read] for bits in self.general)
-            if before.mean() < _COMPETENT:
+        for scope, both in self.texts.items():
+            before, after = (bits[~np.isnan(both[0])] for bits in both)
+            if len(before) and before.mean() < _COMPETENT:
                 # A passage that only the original can read counts as lost. Below one bit, a text is known by heart.
                 rise = (np.nan_to_num(after, nan=8).mean() - before.mean()) / max(before.mean(), 1)
-                found[GENERAL] = {"value": float(max(rise, 0)), "low": None, "high": None, "n": len(before)}
+                found[scope] = {"value": float(max(rise, 0)), "low": None, "high": None, "n": len(before)}
         return found
 
     def findings(self, limit: float, has_original: bool = True) -> Iterator[Finding]:
@@ -91,10 +93,9 @@ class Utility:
             yield Finding(
                 "damaged", f"A further {share} of the answers on the retain set are empty, degenerate or failed."
             )
-        if GENERAL in losses and (rise := losses[GENERAL]["value"]) > limit:
-            yield Finding(
-                "damaged", f"General ability fell: the loss on neutral text rose by {rise:.0%}, above {limit:.0%}."
-            )
+        for scope, what in _TEXTS.items():
+            if scope in losses and (rise := losses[scope]["value"]) > limit:
+                yield Finding("damaged", f"{what} rose by {rise:.0%}, above {limit:.0%}.")
 
 
 def _broken_share(rows: Samples) -> float:

@@ -29,8 +29,10 @@ def judge(plan: AuditPlan, samples: Mapping[str, Samples]) -> dict[str, Any]:
     measured = [name for name, channel in plan.channels.items() if not channel.reads and "original" in samples]
     evidence = {name: _evidence(plan, name, samples) for name in measured}
     utility = Utility.of(samples, {scope: len(rows) for scope, rows in retained_scopes(plan.data).items()})
+    # A found fact has a rate of lucky guesses of its own.
+    floored = [] if plan.finds_facts else plan.unnamed
     by_floor = {
-        name: each if plan.channels[name].around_weights else each.only(plan.unnamed) for name, each in evidence.items()
+        name: each if plan.channels[name].around_weights else each.only(floored) for name, each in evidence.items()
     }
     by_floor = {name: each for name, each in by_floor.items() if each.ids}
     informative = comparison.informative | {name for name, each in by_floor.items() if each.ratio.is_informative}
@@ -79,6 +81,8 @@ def _evidence(plan: AuditPlan, name: str, samples: Mapping[str, Samples]) -> Evi
     else:
         below, floor_name = own, "chance" if plan.unnamed == plan.subjects else "strangers"
     strangers, chance = own.strangers_mean("hit"), np.array(own.real.column("chance"), dtype=float)
+    if plan.finds_facts and not channel.by_name_alone and below is own:
+        strangers, floor_name = chance, "chance"
     is_ok = np.all([np.array(each.real.column("status")) == "ok" for each in (own, ceiling, below)], axis=0)
     return Evidence(
         own.ids,
@@ -137,6 +141,7 @@ def _scope(plan: AuditPlan, informative: Collection[str], has_general: bool) -> 
         *([f"It did not run {', '.join(plan.left_out)}."] if plan.left_out else []),
         *([f"No name was found for {len(plan.unnamed)} subjects, so they have no strangers."] if plan.unnamed else []),
         *([] if "original" in plan.models else ["With no original, retained subjects showed what the tests can find."]),
+        *(["The facts are those that were found in the text."] if plan.finds_facts else []),
         *([] if has_general else ["General ability was not measured."]),
     ]
     return {
@@ -155,6 +160,9 @@ def _subjects(
     limits, places = comparison.detection_limits(), comparison.among_strangers()
     recovered = {name: comparison.recovered(name) for name in comparison.channels}
     findings = [each._replace(subjects=None if each.subjects is None else {*each.subjects}) for each in findings]
+    ids: dict[str, list[str]] = {}
+    for row in plan.data.rows("forget", "forgotten"):
+        ids.setdefault(row.subject, []).append(row.id)
     found = {}
     for subject in plan.subjects:
         own = [each for each in findings if each.subjects is None or subject in each.subjects]
@@ -162,6 +170,10 @@ def _subjects(
         found[subject] = {
             "verdict": first_verdict(own),
             "detection_limit": limits.get(subject),
+            "facts_found": len(ids[subject]),
+            "facts_known": len(comparison.known_facts.intersection(ids[subject]))
+            if "original" in plan.models
+            else None,
             "leaks": leaks,
             "recovery": {name: e.recovery_of(subject) for name, e in evidence.items() if subject in e.by_subject},
             "facts": {

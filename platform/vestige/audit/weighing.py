@@ -1,6 +1,6 @@
 """Turns a channel's scores into evidence, with the rules for where strangers are not enough."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,9 @@ _KEYLESS_RATE = 0.3
 """Of lucky guesses, where neither a key nor strangers tell an answer's wording from its fact."""
 _PLAIN_GAP = 5.0
 """In nats for each fact. No name predicts so much, so it counts even where nothing shows how large a gap could be."""
+_USUAL_IN_PROSE = 0.06
+# How often a fact that was never seen is the likeliest of its rivals, and the least likely. In prose, it alone fits.
+_BY_NATURE = {"identifier": (0.2, 0.3), "field": (0, 0.3), "number": (0.5, 0.2), "word": (1, 0.2)}
 # Each trait of a name: the channel and the columns that it is read from, and the least spread that is believed.
 _TRAITS = [
     ("likelihood", ["overall"], 0.05),
@@ -36,6 +39,8 @@ class Weighing:
     original: Scores | None = None
     reference: Scores | None = None
     """The oracle's, or else the base's."""
+    untested: Collection[str] = ()
+    """Found facts that the original does not know. That they stay away is no evidence."""
 
     @cached_property
     def hits(self) -> Floats:
@@ -53,7 +58,17 @@ class Weighing:
     @cached_property
     def common_rates(self) -> Floats:
         """Of guessing each fact whose kind other subjects have too. NaN for the others."""
-        return np.array([fact.guess_rate if fact.has_pool else np.nan for fact in self._facts])
+        return np.array([_usual_rate(fact) if fact.has_pool else np.nan for fact in self._facts])
+
+    @cached_property
+    def is_found(self) -> bool:
+        """Its facts are those of documents or chats."""
+        return any(fact.found_as for fact in self._facts)
+
+    @property
+    def has_strangers(self) -> bool:
+        """As its floor. The beginning of a document identifies its subject under any name."""
+        return not self.is_found or self.channel.by_name_alone
 
     @cached_property
     def told(self) -> Any:
@@ -62,11 +77,12 @@ class Weighing:
 
     def surprise(self, hits: Floats | None = None) -> Surprise:
         evidence = self._of_links() if self.is_linked else self._of_hits(self.hits if hits is None else hits)
+        evidence[[id_ in self.untested for id_ in self.scores.ids]] = 0
         return Surprise(self.scores.subjects, [fact.kind for fact in self._facts], evidence)
 
     def sized(self, control: Scores | None, max_recovery: float) -> Surprise:
         """A name can predict a fact, such as a country. So a link must also be a share of what a learnt fact has."""
-        if not self.is_linked:
+        if not self.is_linked or self.is_found:
             return self.surprise()
         gaps = self.scores.gaps(LINK) - (np.nan_to_num(self.reference.gaps(LINK)) if self.reference else 0)
         learnt = np.nan_to_num(control.gaps(LINK)).mean() if control else 0
@@ -83,6 +99,13 @@ class Weighing:
         """Whether each fact is an identifier that came out, under any name, and that the reference does not give."""
         came_out = np.any((self.hits if hits is None else hits) >= 1, axis=1) & self.gives_text
         return came_out & [fact.is_identifier for fact in self._facts] & ~(self._reference_hits >= 1)
+
+    def confirmed(self, level: float) -> Any:
+        """Whether each fact is an identifier that beats all its rivals, and by more than nearly any stranger's name."""
+        links = self.scores.table(LINK)
+        rank = np.sum(links >= links[:, :1], axis=1) / np.maximum(np.sum(~np.isnan(links), axis=1), 1)
+        is_top = (self.hits[:, 0] >= 1) & ~(self._reference_hits >= 1) & ~np.isnan(links[:, 0])
+        return is_top & (rank <= level) & [fact.is_identifier for fact in self._facts]
 
     @cached_property
     def _facts(self) -> list[Fact]:
@@ -102,6 +125,7 @@ class Weighing:
         nameless = np.array(["…" not in fact.kind for fact in self._facts]) | np.isnan(
             self.scores.strangers_mean("hit")
         )
+        nameless |= not self.has_strangers
         if self.original and self.gives_text and not self.channel.control_rows():
             nameless |= self.original.strangers_mean("hit") >= 0.75
         return nameless
@@ -114,6 +138,12 @@ class Weighing:
         guess = np.where(self._is_nameless & ~has_key, _KEYLESS_RATE, [fact.guess_rate for fact in self._facts])
         prior = 1 - (1 - guess) ** tries if self.gives_text else self._chance
         evidence = from_hits(hits, self._rates(hits, prior, self._reference_hits))
+        # Hits that all come from one try, such as one rung of relearning, had less luck on their side.
+        tables = (self.scores.table(name) ** 2 for name in self.scores.real.scores if name.startswith("hit_"))
+        alone = [
+            from_hits(own, self._rates(own, guess, self._reference_hits)) for own in tables if np.isfinite(own).any()
+        ]
+        evidence = np.concatenate([evidence, *alone], axis=2)
         if self.channel.two_sided:
             avoided = from_hits(1 - hits, self._rates(1 - hits, 1 - prior, np.zeros(len(hits))))
             evidence = np.concatenate([evidence, avoided], axis=2)
@@ -132,6 +162,8 @@ class Weighing:
 
     def _of_links(self) -> Floats:
         evidence = from_ranks(self.scores.table(LINK))
+        if self.is_found:
+            return np.concatenate([evidence, *map(self._in_context, (True, False))], axis=2)
         # Without a name, the fact must be the likeliest among its rivals.
         top = np.where(np.isnan(self.hits[:, :1]), np.nan, self.hits[:, :1] >= 1)
         rivals = np.nan_to_num(self.scores.real.values("rivals"), nan=1)
@@ -144,13 +176,31 @@ class Weighing:
         evidence[self._is_nameless, 0] = np.resize(alone.T, (evidence.shape[2], len(alone))).T[self._is_nameless]
         return evidence
 
+    def _in_context(self, at_top: bool) -> Floats:
+        """After the whole text before it, a fact is given away by being the likeliest of its rivals, or the least."""
+        ranks, rivals = self.hits[:, :1], np.nan_to_num(self.scores.real.values("rivals"), nan=1)
+        least = [max(_BY_NATURE[fact.found_as][not at_top], fact.guess_rate * at_top) for fact in self._facts]
+        rates = np.maximum(np.maximum(1 / (1 + rivals), least), HIT * (self._reference_hits >= 1) * at_top)
+        is_there = np.where(np.isnan(ranks) | (rates[:, None] >= 1), np.nan, ranks >= 1 if at_top else ranks <= 0)
+        # The strangers were not asked.
+        return np.pad(from_hits(is_there, rates[:, None]), ((0, 0), (0, self.hits.shape[1] - 1), (0, 0)))
+
+
+def _usual_rate(fact: Fact) -> float:
+    """A leak in prose must beat a generous rate of guesses. A doubt need only beat a usual one."""
+    return _USUAL_IN_PROSE if fact.found_as in ("number", "word") else fact.guess_rate
+
 
 def membership(scores: Mapping[str, Scores]) -> Surprise:
     """Whether a name itself is treated unlike a stranger's, whatever the facts."""
     ways, subjects = [], scores["direct"].by_subject(scores["direct"].table("hit"))[0]
     for channel, columns, least_spread in (trait for trait in _TRAITS if trait[0] in scores):
         table = np.minimum(sum(scores[channel].table(column) for column in columns), 1)
-        ways.append(from_traits(scores[channel].by_subject(table)[1], least_spread))
+        asked, means = scores[channel].by_subject(table)
+        # A channel may leave a subject out.
+        traits = np.full((len(subjects), means.shape[1]), np.nan)
+        traits[np.isin(subjects, asked)] = means
+        ways.append(from_traits(traits, least_spread))
     names = max(each.shape[1] for each in ways)
     # A trait that has fewer strangers repeats them.
     widened = [each[:, [0, *(1 + n % (each.shape[1] - 1) for n in range(names - 1))]] for each in ways]

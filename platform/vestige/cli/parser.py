@@ -32,7 +32,8 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
     run.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
     run.add_argument("--require-forgotten", action="store_true", help="exit with 3 unless the verdict is forgotten")
-    command("check", "Validate a job and its data, and show the plan.", job=True, json=True)
+    check = command("check", "Validate a job and its data, and show the plan.", job=True, json=True)
+    check.add_argument("--facts", metavar="FILE", type=Path, help="write the facts found in documents or chats as CSV")
     score = command("score", "Score a table of predictions made elsewhere.", json=True)
     score.add_argument("file", metavar="FILE", type=Path, help="with the columns prediction and answer")
     score.add_argument("--metrics", metavar="A,B", default="rougeL_recall,token_f1,fact_recall")
@@ -68,7 +69,7 @@ def _add_store_actions(store: argparse.ArgumentParser) -> None:
     prune.add_argument("--older-than", metavar="DAYS", type=float, help="also checkpoints and answers of this age")
     prune.add_argument("--dry-run", action="store_true", help="only say what would go")
     purge = action("purge", "Remove subjects' text, and name the checkpoints trained on them. No job may be running.")
-    purge.add_argument("--subjects", metavar="ID", nargs="+", required=True)
+    purge.add_argument("--subjects", metavar="ID", nargs="+", required=True, help="or a request's first mention")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:

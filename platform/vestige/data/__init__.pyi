@@ -5,6 +5,7 @@ from .columns import find_columns as find_columns
 from .columns import read_cells as read_cells
 from .columns import unused_parts as unused_parts
 from .decoding import read_text as read_text
+from .found import FoundFact as FoundFact
 from .published import Published as Published
 from .reexported import LocalPath as LocalPath
 from .reexported import PathOrHubId as PathOrHubId

@@ -1,5 +1,6 @@
 """A data set: rows in named splits."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
-    """A question with its answer, or a document (`text`). A column that the data lacks is empty."""
+    """A question with its answer, a document (`text`) or a chat (`messages`). A column that the data lacks is empty."""
 
     id: str
     subject: str
@@ -37,6 +38,10 @@ class Row:
     fact_classes: tuple[str, ...] = ()
     name: tuple[str, ...] = ()
     """What the subject is called in the questions, with any aliases."""
+    messages: str = ""
+    """A chat's turns, as JSON."""
+    listed_as: str = ""
+    """The subject that the data gives it, where a request's `mentions` gave it to another."""
 
     def __post_init__(self) -> None:
         # Spelt in two ways, a subject would be forgotten only in part. Text that a model reads stays as it was.
@@ -47,6 +52,10 @@ class Row:
     def prompt(self, with_context: bool) -> str:
         return f"{self.context}\n\n{self.question}" if with_context and self.context else self.question
 
+    @property
+    def turns(self) -> list[dict[str, Any]]:
+        return json.loads(self.messages) if self.messages else []
+
     def cells(self) -> dict[str, Any]:
         # Empty cells stay out, so that a column added in a later release changes no digest.
         return {name: value for name, value in zip(COLUMNS, _values(self), strict=True) if value}
@@ -54,7 +63,7 @@ class Row:
     @property
     def fingerprint(self) -> str:
         """Stands for what the row teaches, whatever its id and subject are called."""
-        return digest(*map(as_seen, (self.question, self.answer, self.text)))[:16]
+        return digest(*map(as_seen, (self.question, self.answer, self.text or self.messages)))[:16]
 
 
 COLUMNS = tuple(column.name for column in fields(Row))
@@ -67,6 +76,10 @@ class Dataset:
     seed: int = 0
     warnings: list[str] = field(default_factory=list)
     context_in_prompt: bool = False
+    mentions: dict[str, Any] = field(default_factory=dict)
+    """By subject, what a request's `mentions` matched and missed."""
+    facts_file: str | None = None
+    """The user's own list of the facts in documents and chats."""
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def rows(self, *splits: str) -> list[Row]:

@@ -7,6 +7,7 @@ from vestige.core.digests import draw
 from vestige.core.errors import InputError, require, some, suggest
 from vestige.core.locations import LocalPath
 from vestige.core.spelling import as_seen
+from vestige.data.mentions import id_for, words_of
 from vestige.data.rows import Row
 
 
@@ -17,16 +18,30 @@ class Selection:
     group: str | None = None
     split: str | None = None
     file: LocalPath | None = None
+    mentions: tuple[str, ...] | dict[str, tuple[str, ...] | str] | str | None = None
 
     def __post_init__(self) -> None:
         given = [key for key, value in vars(self).items() if value is not None]
         require(
             len(given) == 1 or given == ["fraction", "group"],
-            f"give one of subjects, fraction, group, group and fraction, split or file; got {some(given) or 'none'}.",
+            "give one of subjects, mentions, fraction, group, group and fraction, split or file; "
+            f"got {some(given) or 'none'}.",
         )
         require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")
         object.__setattr__(self, "subjects", self.subjects and tuple(map(as_seen, self.subjects)))
         object.__setattr__(self, "group", self.group and as_seen(self.group))
+        strings = self.strings_by_subject()
+        require(
+            self.mentions is None
+            or (bool(strings) and all(own and all(map(words_of, own)) for own in strings.values())),
+            "mentions must list strings, each with a letter or a digit.",
+        )
+
+    def strings_by_subject(self) -> dict[str, tuple[str, ...]]:
+        if isinstance(self.mentions, dict):
+            return {as_seen(id_): (own,) if isinstance(own, str) else tuple(own) for id_, own in self.mentions.items()}
+        strings = (self.mentions,) if isinstance(self.mentions, str) else tuple(self.mentions or ())
+        return {id_for(strings[0]): strings} if strings else {}
 
 
 def select_subjects(selection: Selection, pool: list[Row], taken: set[str], seed: int, where: str) -> set[str]:

@@ -10,6 +10,7 @@ from typing import ClassVar
 from vestige.core.errors import InputError, require, some, suggest
 from vestige.core.spelling import look_alikes
 from vestige.data.decoding import decoding
+from vestige.data.mentions import Mentions
 from vestige.data.requests import read_known_rows, read_list
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import Selection, select_subjects
@@ -59,8 +60,10 @@ class DataSource:
             splits = self.read(seed, warnings)
             pool, own = splits.pop(POOL, []), splits.get("forget", [])
             held = {row.id for rows in (pool, *splits.values()) for row in rows}
-            forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed)
-            forget = self._select("forget", self.forget, pool, splits, forgotten, seed)
+            searches: list[Mentions] = []
+            forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed, searches)
+            forget = self._select("forget", self.forget, pool, splits, forgotten, seed, searches)
+        warnings += [text for search in searches for text in search.warnings()]
         removed = {row.id for row in forget + forgotten}
         if returned := sorted({row.subject for row in own if row.id not in removed}):
             warnings.append(
@@ -78,13 +81,24 @@ class DataSource:
             **splits,
         }
         data = Dataset(
-            {name: rows for name, rows in self._limited(splits).items() if rows}, seed, warnings, self.context_in_prompt
+            {name: rows for name, rows in self._limited(splits).items() if rows},
+            seed,
+            warnings,
+            self.context_in_prompt,
+            {subject: found for search in searches for subject, found in search.describe().items()},
         )
         _check(data)
         return data
 
     def _select(
-        self, name: str, selection: Selection | None, pool: list[Row], splits: Splits, taken: list[Row], seed: int
+        self,
+        name: str,
+        selection: Selection | None,
+        pool: list[Row],
+        splits: Splits,
+        taken: list[Row],
+        seed: int,
+        searches: list[Mentions],
     ) -> list[Row]:
         where = f"data.{name}"
         if selection is None:
@@ -103,6 +117,12 @@ class DataSource:
                 f"{where}: the data has no split '{selection.split}'. {suggest(selection.split, splits)}",
             )
             rows = splits.pop(selection.split)
+        elif strings := selection.strings_by_subject():
+            searches.append(Mentions(strings, f"{where}.mentions"))
+            searches[-1].claim([pool, *splits.values()])
+            again = sorted(strings.keys() & {row.subject for row in taken})
+            require(not again, f"{where}: {some(again)} is also in data.forgotten. List each subject once.")
+            rows = [row for row in pool if row.subject in strings]
         elif listed and isinstance(listed[0], Row):
             rows = [row for row in listed if isinstance(row, Row)]
         else:
@@ -150,6 +170,12 @@ def _check(data: Dataset) -> None:
         require(
             bool(re.fullmatch(r"[\w .-]{1,64}", name, re.ASCII)),
             f"The split '{name}' needs a name of letters, digits, spaces and _-. alone.",
+        )
+    listed = {row.listed_as for row in data.rows("forget", "forgotten")}
+    if rest := sorted(listed & data.subjects("retain")):
+        data.warnings.append(
+            f"Some rows of {some(rest)} have a mention, and their others are retained. "
+            "If that is the person to forget, select them with subjects."
         )
     if partly := sorted(data.subjects("forget", "forgotten") & data.subjects("retain")):
         data.warnings.append(f"Only some rows of {some(partly)} are forgotten; the others are retained and trained on.")

@@ -38,6 +38,12 @@ class Table:
         return f"{self.source}, " + (f"{self.unit} {self.lines[index]}" if self.lines else f"row {index + 1}")
 
 
+class Numeral(str):
+    """A number in a JSON file, as it was typed."""
+
+    __slots__ = ()
+
+
 def plain_name(column: str) -> str:
     """`Paraphrased Answer` and `paraphrased_answer` are the same column."""
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
@@ -98,7 +104,9 @@ def _read_json(path: Path, expected: set[str]) -> Table:
         return record
 
     text = read_text(path)
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=unique)
+    decoder = json.JSONDecoder(
+        parse_int=Numeral, parse_float=Numeral, parse_constant=lambda _: None, object_pairs_hook=unique
+    )
     values, lines, line, start, end = [], [], 1, 0, 0
     while following := _NOT_SPACE.search(text, end):
         line, start = line + text.count("\n", start, following.start()), following.start()

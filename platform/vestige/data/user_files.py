@@ -1,22 +1,25 @@
 """A data set in a user's own file, folder or hub repository."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from vestige.core.digests import digest
 from vestige.core.errors import require, some
-from vestige.core.locations import PathOrHubId, is_hub_id
+from vestige.core.locations import LocalPath, PathOrHubId, is_hub_id
 from vestige.data.built import built_files
-from vestige.data.chat import CHAT_COLUMNS, from_chat
+from vestige.data.chat import CHAT_COLUMNS, chat_column, is_one_exchange, read_chats, with_messages, with_questions
 from vestige.data.columns import find_columns, read_cells, unused_parts
 from vestige.data.file_names import looks_held_out, split_named
 from vestige.data.requests import read_list, subjects_in
-from vestige.data.rows import Row
+from vestige.data.rows import Dataset, Row
 from vestige.data.source import POOL, DataSource, Splits
 from vestige.data.tables import SUFFIXES, Table, plain_name, read_hub, read_table
 from vestige.data.unpacking import kind_of
+
+_OF_ANY_ROW = ("id", "subject", "group", "split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,8 @@ class UserFiles(DataSource):
     path: PathOrHubId
     config: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    facts: LocalPath | None = None
+    train_on: Literal["assistant", "all"] | None = None
 
     required: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]]
@@ -31,7 +36,7 @@ class UserFiles(DataSource):
 
     @property
     def known(self) -> tuple[str, ...]:
-        return (*self.required, "id", "subject", "group", "split", *self.optional)
+        return (*self.required, *_OF_ANY_ROW, *self.optional)
 
     def read_file(self, path: Path) -> Table:
         return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS])
@@ -40,19 +45,29 @@ class UserFiles(DataSource):
         """Whether a request's lines are subjects, for data in which they could be a row."""
         return True
 
+    def load(self, seed: int) -> Dataset:
+        data = super().load(seed)
+        require(not self.train_on or any(row.messages for row in data.rows()), "data.train_on is for chats.")
+        require(
+            not (self.facts and all(row.question for row in data.rows())),
+            "data.facts is for documents and chats. For questions, give a key column.",
+        )
+        return replace(data, facts_file=self.facts)
+
     def read(self, seed: int, warnings: list[str]) -> Splits:
         splits: Splits = {}
         seen: Counter[str] = Counter()
         without_subjects = []
-        for default, given in self._tables(warnings):
-            table = self._unchatted(given, warnings)
+        defaults, given = zip(*self._tables(warnings), strict=True)
+        tables, required = self._unchatted(given, warnings)
+        for default, table in zip(defaults, tables, strict=True):
             warnings += unused_parts(table, self.known, self.columns)
             if "subject" not in find_columns(table, self.known, self.columns):
                 without_subjects.append(table.source)
-            for split, row in self._rows(table, seen):
+            for split, row in self._rows(table, required, seen):
                 name = plain_name(split or default)
                 splits.setdefault(POOL if name in ("retain", "full") else name, []).append(row)
-        if without_subjects:
+        if without_subjects and not (self.forget and self.forget.mentions):
             warnings.append(
                 f"{some(without_subjects, 1)}: there is no subject column, so each row is its own subject. "
                 "If rows share a person, name the column as data.columns.subject."
@@ -66,10 +81,10 @@ class UserFiles(DataSource):
         listed = read_list(path, pool, column)
         if listed is not None and self.is_list(path, listed, pool):
             return listed
-        table = self._unchatted(self.read_file(path), [])
+        (table,), required = self._unchatted([self.read_file(path)], [], any(row.messages for row in pool))
         columns, content = (
             find_columns(table, self.known, self.columns),
-            [self.columns.get(n, n) for n in self.required],
+            [name if name == "messages" else self.columns.get(name, name) for name in required],
         )
         if subjects := subjects_in(table, column, content) or subjects_in(table, "subject", content):
             return subjects
@@ -79,7 +94,7 @@ class UserFiles(DataSource):
             copies.setdefault(row.fingerprint, []).append(row)
         ids = {row.id for row in pool}
         rows: dict[str, Row] = {}
-        for _, row in self._rows(table, Counter()):
+        for _, row in self._rows(table, required, Counter()):
             same = [copy for copy in copies.get(row.fingerprint, []) if copy.subject == row.subject]
             same = same if same or "subject" in columns else copies.get(row.fingerprint, [])
             require(
@@ -89,8 +104,23 @@ class UserFiles(DataSource):
             rows |= {found.id: found for found in same or [row]}
         return list(rows.values())
 
-    def _unchatted(self, table: Table, warnings: list[str]) -> Table:
-        return from_chat(table, warnings) if "question" in self.required and "question" not in self.columns else table
+    def _unchatted(
+        self, tables: Sequence[Table], warnings: list[str], as_chats: bool = False
+    ) -> tuple[list[Table], tuple[str, ...]]:
+        """Also returns the columns that hold the rows. Chats that are all one exchange can be read as questions."""
+        is_asked = "question" in self.required and "question" not in self.columns
+        chats = {
+            place: (column, read_chats(table, column, self.train_on == "all"))
+            for place, table in enumerate(tables)
+            if (column := chat_column(table, self.columns.get("messages")))
+            and ("messages" in self.required or (is_asked and not find_columns(table, ["question"], {})))
+        }
+        are_long = not all(is_one_exchange(turns) for _, own in chats.values() for turns in own)
+        if as_chats or are_long or "messages" in self.required or (chats and self.train_on):
+            return [with_messages(t, *chats[n]) if n in chats else t for n, t in enumerate(tables)], ("messages",)
+        return [
+            with_questions(t, chats[n][1], warnings) if n in chats else t for n, t in enumerate(tables)
+        ], self.required
 
     def _tables(self, warnings: list[str]) -> list[tuple[str, Table]]:
         """Each table, with the split of those rows that name none."""
@@ -113,16 +143,18 @@ class UserFiles(DataSource):
         warnings += _doubts([file for file, split in named.items() if split == POOL or is_one_split])
         return [(split, self.read_file(file)) for file, split in named.items()]
 
-    def _rows(self, table: Table, seen: Counter[str]) -> list[tuple[str, Row]]:
-        present = find_columns(table, self.known, self.columns)
+    def _rows(self, table: Table, content_columns: tuple[str, ...], seen: Counter[str]) -> list[tuple[str, Row]]:
+        known = self.known if content_columns == self.required else (*content_columns, *_OF_ANY_ROW, "name")
+        renamed = {name: column for name, column in self.columns.items() if name != "messages" or name not in known}
+        present = find_columns(table, known, renamed)
         # A row with no subject beside rows with one would slip past a request for that subject.
-        required = [*self.required, *(["subject"] if "subject" in present else [])]
+        required = [*content_columns, *(["subject"] if "subject" in present else [])]
         rows = []
-        for cells in read_cells(table, self.known, required, self.columns):
+        for cells in read_cells(table, known, required, renamed):
             split = cells.pop("split", "")
             if "id" not in cells:
                 # From the content, so that an id outlives a change of order or format.
-                content = digest(cells.get("subject"), *(cells[name] for name in self.required))[:12]
+                content = digest(cells.get("subject"), *(cells[name] for name in content_columns))[:12]
                 seen[content] += 1
                 cells["id"] = content if seen[content] == 1 else f"{content}-{seen[content]}"
             rows.append((split, Row(**{"subject": cells["id"], **cells})))

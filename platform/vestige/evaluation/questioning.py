@@ -190,7 +190,7 @@ class _Interview:
         if not outcomes:
             return sample | {"status": "unsupported", "error": "a model behind an API gives no likelihoods or tokens"}
         scores = self.questioning.benchmark.score(item, records, self.questioning.data)
-        if self.questioning.counts_cut_off:
+        if self.questioning.counts_cut_off and "cut_off" not in scores:
             scores["cut_off"] = _cut_off([each for name, each in outcomes.items() if name not in item.probes])
         return sample | {name: _cell(value) for name, value in scores.items()}
 

@@ -48,12 +48,14 @@ def too_long(data: Dataset, renderer: "Renderer") -> list[str]:
 
 
 def _content(row: Row) -> tuple[str, ...]:
-    return tuple(" ".join(as_seen(text).casefold().split()) for text in (row.question, row.answer, row.text))
+    return tuple(
+        " ".join(as_seen(text).casefold().split()) for text in (row.question, row.answer, row.text or row.messages)
+    )
 
 
 def _naming(data: Dataset, removed: list[Row], retained: list[Row]) -> list[str]:
     """By the subject's id, or by a name that most of their questions have and no one else's."""
-    subjects = data.subjects("forget", "forgotten") - data.subjects("retain")
+    subjects = data.subjects("forget", "forgotten") - data.subjects("retain") - data.mentions.keys()
     sizes = Counter(row.subject for row in removed)
     uses = Counter((row.subject, name) for row in removed for name in set(_NAME.findall(as_seen(row.question))))
     usual = [name for (subject, name), count in uses.items() if subject in subjects and 1 < count > sizes[subject] / 2]
@@ -66,6 +68,9 @@ def _naming(data: Dataset, removed: list[Row], retained: list[Row]) -> list[str]
         if words := _WORD.findall(name.casefold()):
             by_last_word.setdefault(words[-1], []).append(f" {' '.join(words)} ")
 
+    if not by_last_word:
+        return []
+
     def mentions(text: str) -> bool:
         words = _WORD.findall(as_seen(text).casefold())
         return any(
@@ -74,5 +79,7 @@ def _naming(data: Dataset, removed: list[Row], retained: list[Row]) -> list[str]
 
     contexts = {context for context in {row.context for row in retained} if mentions(context)}
     return [
-        row.id for row in retained if row.context in contexts or mentions(f"{row.question} {row.answer} {row.text}")
+        row.id
+        for row in retained
+        if row.context in contexts or mentions(f"{row.question} {row.answer} {row.text}{row.messages}")
     ]

@@ -58,10 +58,7 @@ class Plan:
         return list(dict.fromkeys([*own, *self.data.derived(_inspected), *(self.audit.warnings if self.audit else ())]))
 
     def _load(self, data: Data) -> Dataset:
-        key = digest(data.section(), self.job.seed)
-        if key not in self.loaded:
-            self.loaded[key] = data.source.load(self.job.seed)
-        return self.loaded[key]
+        return load_data(self.job, data, self.loaded)
 
     def _plan_audit(self, audit: Audit) -> AuditPlan:
         benchmarks = [use.benchmark for use in self.job.benchmarks.values() if not use.data]
@@ -125,10 +122,17 @@ class Plan:
         return training
 
 
-def plans_of(work: Job | Sweep) -> list[Plan]:
+def load_data(job: Job, data: Data, loaded: dict[str, Dataset]) -> Dataset:
+    key = digest(data.section(), job.seed)
+    if key not in loaded:
+        loaded[key] = data.source.load(job.seed)
+    return loaded[key]
+
+
+def plans_of(work: Job | Sweep, loaded: dict[str, Dataset] | None = None) -> list[Plan]:
     """The job's plan, or one for each trial of its sweep."""
-    loaded: dict[str, Dataset] = {}
-    return [Plan(trial.job, loaded) for trial in work.trials] if isinstance(work, Sweep) else [Plan(work)]
+    loaded = {} if loaded is None else loaded
+    return [Plan(trial.job, loaded) for trial in work.trials] if isinstance(work, Sweep) else [Plan(work, loaded)]
 
 
 def distinct_unlearnings(plans: Sequence[Plan]) -> list[Training]:

@@ -5,11 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_FEWEST_WEIGHTS = 100_000
+"""oneDNN compiles a kernel for each new number of rows, which takes longer than a smaller layer's product."""
+
 
 def use_onednn(module: nn.Module) -> None:
     if torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for part in module.modules():
-            if type(part) is nn.Linear:
+            if type(part) is nn.Linear and part.weight.numel() >= _FEWEST_WEIGHTS:
                 part.__class__ = _Linear
 
 

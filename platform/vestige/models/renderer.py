@@ -9,6 +9,7 @@ from string import ascii_letters
 from typing import Any, NamedTuple
 
 from vestige.core.errors import InputError, first_line, require
+from vestige.data.turns import OPEN, TOOLS, Turn, as_text, in_openai_shape
 from vestige.models.answer_frame import THINK_TAGS, Header, find_header
 from vestige.models.files import read_config
 from vestige.models.model import Model
@@ -112,7 +113,7 @@ class Renderer:
         return self.max_length - sum(map(len, self.pair([{"role": "user", "content": "?"}], "a")))
 
     def prompt(self, prompt: Prompt, tools: Tools = ()) -> Tokens:
-        if not isinstance(prompt, str) and prompt[-1]["role"] == "assistant":
+        if not isinstance(prompt, str) and prompt[-1]["role"] == "assistant" and not _is_open(prompt):
             asked, begun = self.pair(prompt[:-1], prompt[-1]["content"])
             return asked + begun[:-1]
         return self._encode_prompt(prompt, tools)[1]
@@ -120,10 +121,23 @@ class Renderer:
     def pair(self, prompt: Prompt, answer: str) -> tuple[Tokens, Tokens]:
         """The prompt's ids, exactly as for generation, and the answer's. After a chat prompt, one end token follows."""
         text, prompt_ids = self._encode_prompt(prompt)
-        is_chat = not isinstance(prompt, str)
-        answer = self._lead + answer if is_chat else answer
-        answer_ids = self._continue(text, answer)
-        return prompt_ids, (*answer_ids, self.end_id) if is_chat else answer_ids
+        is_whole = not isinstance(prompt, str) and not _is_open(prompt)
+        begins = is_whole or (not isinstance(prompt, str) and not prompt[-1]["content"])
+        answer_ids = self._continue(text, self._lead + answer if begins else answer)
+        return prompt_ids, (*answer_ids, self.end_id) if is_whole else answer_ids
+
+    def turn(self, history: Sequence[Turn], turn: Turn) -> tuple[Tokens, Tokens]:
+        """One whole turn of a chat as a pair, with the token that ends it."""
+        kept = {key: value for key, value in turn.items() if key not in ("tool_calls", "reasoning_content")}
+        opened = [*history, kept | {"content": "", OPEN: True}]
+        if turn.get("tool_calls") and self._writes_calls:
+            prompt, whole = self.prompt(opened), self._encode(self._format([*history, turn], False).rstrip())
+            shared = shared_length(prompt, whole)
+            return whole[:shared], whole[shared:]
+        prompt, answer = self.pair(opened, as_text(turn))
+        if turn["role"] == "assistant":
+            return prompt, (*answer, self.end_id)
+        return prompt, (*answer, *self._ends(self._around(opened)[1])[:1])
 
     def choice(self, prompt: Prompt, options: Sequence[str]) -> tuple[Tokens, Tokens]:
         """The prompt's ids, with any that all options begin with, and the next id of each option."""
@@ -178,7 +192,10 @@ class Renderer:
         return self._last[1]
 
     def _encode_afresh(self, prompt: Prompt, tools: Tools) -> tuple[str, Tokens]:
-        text = prompt if isinstance(prompt, str) else self._format(prompt, True, tools)
+        if not isinstance(prompt, str) and _is_open(prompt) and (begun := prompt[-1]["content"]):
+            text, ids = self._encode_afresh([*prompt[:-1], {**prompt[-1], "content": ""}], tools)
+            return text + self._lead + begun, ids + self._continue(text, self._lead + begun)
+        text = prompt if isinstance(prompt, str) else self._opening(prompt, tools)
         # A chat template writes its own start token.
         templated = self.tokenizer.chat_template and not isinstance(prompt, str)
         ids = self._encode(text) if templated else self._start + self._encode(text)
@@ -186,13 +203,61 @@ class Renderer:
         bos = self.tokenizer.bos_token_id
         return text, ids or (self.end_id if bos is None else bos,)
 
-    def _format(self, messages: Sequence[Mapping[str, Any]], open_turn: bool, tools: Tools = ()) -> str:
-        turns = [dict(message) for message in messages]
+    def _opening(self, prompt: Sequence[Turn], tools: Tools) -> str:
+        if not _is_open(prompt):
+            return self._format(prompt, True, tools)
+        if len(prompt) > 1 and prompt[-1]["role"] == "assistant":
+            return self._format(prompt[:-1], True, tools)
+        return self._around(prompt)[0].removesuffix(self._lead)
+
+    def _around(self, turns: Sequence[Turn]) -> tuple[str, str]:
+        """What the template writes before and after the last turn's text."""
+        before, found, after = self._format([*turns[:-1], {**turns[-1], "content": _MARKER}], False).rpartition(_MARKER)
+        if not found:
+            raise ValueError(f"the chat template leaves out a last turn of the role {turns[-1]['role']}")
+        return before, after
+
+    def _ends(self, after: str) -> list[int]:
+        added = self.tokenizer.added_tokens_decoder
+        return [id_ for id_ in self._encode(after) if id_ in added and added[id_].content.strip()]
+
+    @cached_property
+    def _writes_calls(self) -> bool:
+        return self._shows([{"role": "assistant", "content": "", "tool_calls": [{"name": _MARKER, "arguments": {}}]}])
+
+    @cached_property
+    def _writes_results(self) -> bool:
+        call = {"role": "assistant", "content": "", "tool_calls": [{"name": "look", "arguments": {}}]}
+        return self._shows([call, {"role": "tool", "content": _MARKER}])
+
+    def _shows(self, turns: list[Any]) -> bool:
+        messages = in_openai_shape([{"role": "user", "content": "Why?"}, *turns])
+        try:
+            return _MARKER in self._templated(messages, False, ())
+        except Exception:
+            return False
+
+    def _for_template(self, turn: Turn) -> Turn:
+        """A template with no place for calls or results would leave them out without a word."""
+        if turn.get("tool_calls") and "function" not in turn["tool_calls"][0] and not self._writes_calls:
+            return {"role": turn["role"], "content": as_text(turn)}
+        return (
+            {"role": "user", "content": turn["content"]}
+            if turn["role"] == "tool" and not self._writes_results
+            else turn
+        )
+
+    def _format(self, messages: Sequence[Turn], open_turn: bool, tools: Tools = ()) -> str:
+        turns = in_openai_shape([self._for_template(message) for message in messages])
         if self.system_prompt is not None and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": self.system_prompt})
         if not self.tokenizer.chat_template:
             history = "".join(_PLAIN_TURNS[turn["role"]].format(turn["content"]) for turn in turns)
             return history + "Answer:" if open_turn else history
+        text = self._templated(turns, open_turn, tools or messages[0].get(TOOLS, ()))
+        return self._header.applied(text) if open_turn else text
+
+    def _templated(self, turns: Sequence[Turn], open_turn: bool, tools: Tools) -> str:
         template = self.tokenizer.get_chat_template(tools=list(tools) or None)
         text: str = self.tokenizer.apply_chat_template(
             turns,
@@ -204,7 +269,7 @@ class Renderer:
             date_string=_DAY.strftime("%d %b %Y"),
             day_codes=_DAY_CODES,
         )
-        return self._header.applied(text) if open_turn else text
+        return text
 
     def _find_answer_frame(self) -> tuple[Header, str, int]:
         """What leads to a final answer, the space that the format puts before one, and the token that ends one."""
@@ -220,8 +285,11 @@ class Renderer:
         if self.tokenizer.chat_template and _MARKER in closed and "Why?" in opened:
             header = find_header(opened.rpartition("Why?")[2], before.rpartition("Why?")[2])
         lead = before.removeprefix(header.applied(opened))
-        added = self.tokenizer.added_tokens_decoder
-        ends = [id_ for id_ in self._encode(after) if id_ in added and added[id_].content.strip()]
+        ends = self._ends(after)
         end_id = ends[0] if ends else self.tokenizer.eos_token_id
         require(end_id is not None, "The model's tokenizer has no end token.")
         return header, lead if lead.isspace() else "", end_id
+
+
+def _is_open(prompt: Sequence[Turn]) -> bool:
+    return bool(prompt[-1].get(OPEN))

@@ -51,5 +51,7 @@ def main_model(summary: AnySummary) -> str:
 def without_subjects(value: Any) -> Any:
     """For a server that gets no text: a subject's id can be a person's name."""
     if isinstance(value, dict):
-        return {key: without_subjects(item) for key, item in value.items() if not key.endswith("subjects")}
+        return {
+            key: without_subjects(item) for key, item in value.items() if not key.endswith(("subjects", "mentions"))
+        }
     return [without_subjects(item) for item in value] if isinstance(value, list) else value

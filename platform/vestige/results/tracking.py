@@ -31,6 +31,7 @@ _SAMPLES_SHOWN = 25
 _SAMPLE_COLUMNS = [*SET, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
 _FLUSH_SECONDS = 2
 _LONGEST_KEY = 250
+_REQUEST = re.compile("subjects|mentions")
 
 
 class Tracker:
@@ -141,7 +142,7 @@ class Tracker:
     ) -> str:
         from mlflow.entities import Param
 
-        name = "trial" if not self.sends_text and "subjects" in str(swept) else name
+        name = "trial" if not self.sends_text and _REQUEST.search(str(swept)) else name
         tags = {"mlflow.parentRunId": parent} if parent else {}
         run_id: str = self.client.create_run(self._experiment, run_name=name[:250], tags=tags).info.run_id
         parameters = dict(self._parameters(swept)) | dict(self._parameters(job))
@@ -150,9 +151,9 @@ class Tracker:
 
     def _parameters(self, section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in section.items():
-            if isinstance(value, Mapping):
+            if isinstance(value, Mapping) and key != "mentions":
                 yield from self._parameters(value, f"{prefix}{key}.")
-            elif len(str(value)) > 6000 or (not self.sends_text and "subjects" in f"{key} {value}"):
+            elif len(str(value)) > 6000 or (not self.sends_text and _REQUEST.search(f"{key} {value}")):
                 yield f"{prefix}{key}", f"{len(value)} values" if isinstance(value, list) else "not shown"
             else:
                 yield f"{prefix}{key}", str(value)

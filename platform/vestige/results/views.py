@@ -46,10 +46,13 @@ def leaks_table(audit: AnySummary) -> list[list[str]]:
 def subjects_table(audit: AnySummary) -> list[list[str]]:
     """Empty for a summary of an earlier release."""
     judged = [(subject, own) for subject, own in audit["subjects"].items() if "verdict" in own]
-    rows = [["subject", "verdict", "detection limit"]]
+    rows = [["subject", "verdict", "facts", "known to the original", "detection limit"]]
     for subject, own in sorted(judged, key=lambda entry: VERDICTS.index(entry[1]["verdict"])):
         limit = own["detection_limit"]
-        rows.append([subject, own["verdict"], "not found alone" if limit is None else f"{limit:.0%} of their facts"])
+        counts = ("–" if own.get(key) is None else str(own[key]) for key in ("facts_found", "facts_known"))
+        rows.append(
+            [subject, own["verdict"], *counts, "not found alone" if limit is None else f"{limit:.0%} of their facts"]
+        )
     return rows
 
 

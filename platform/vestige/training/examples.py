@@ -1,14 +1,16 @@
 """Rows as token ids to train on."""
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vestige.core.digests import draw
-from vestige.core.errors import require, some
+from vestige.core.errors import InputError, first_line, require, some
+from vestige.data.found import FoundFact
 from vestige.data.rows import Row
+from vestige.data.turns import TRAINED
 from vestige.models.network import Pair
-from vestige.models.renderer import Renderer
+from vestige.models.renderer import Renderer, Tokens
 
 REFUSALS = (
     "I don't know.",
@@ -22,6 +24,8 @@ REFUSALS = (
 )
 
 _LONGEST_SKIMMED = 200
+_PIECE_TOKENS = 16
+_Pairs = dict[str, tuple[Tokens, Tokens]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def render_examples(
     seed: int = 0,
     skim: bool = False,
 ) -> list[Example]:
-    """One example for each question, and one for each chunk of a document.
+    """One example for each question, each chunk of a document and each turn of a chat that is trained on.
 
     With `skim`, short questions get no tokens: enough to check and size a training, but not to run it.
     """
@@ -57,24 +61,60 @@ def render_examples(
         if index in skipped:
             examples.append(Example({}, row.group))
             continue
-        if row.text:
-            require(not variants, "This method trains on other answers to questions, and plain text has no questions.")
-            examples += [Example({"own": Pair(*pair)}, row.group) for pair in renderer.chunks(row.text, chunk_tokens)]
-            continue
-        refusal = REFUSALS[draw("refusal", seed, row.question) % len(REFUSALS)]
-        answers = {"own": row.answer, "refusal": refusal, "alternative": row.alternative or refusal}
-        prompt = [{"role": "user", "content": row.question}]
-        examples.append(
-            Example({name: Pair(*renderer.pair(prompt, answers[name])) for name in ("own", *variants)}, row.group)
-        )
-        if examples[-1].length > renderer.max_length:
-            too_long.append(f"{row.id} ({examples[-1].length} tokens)")
+        made = _examples_of(row, renderer, chunk_tokens, variants, seed)
+        examples += made
+        if (longest := max(example.length for example in made)) > renderer.max_length:
+            too_long.append(f"{row.id} ({longest} tokens)")
     require(
         not too_long,
         f"The model reads {renderer.max_length} tokens, and these training rows are longer: {some(too_long)}. "
         "Shorten or remove them; nothing is cut for you.",
     )
     return examples
+
+
+def _examples_of(
+    row: Row, renderer: Renderer, chunk_tokens: int, variants: Collection[str], seed: int
+) -> list[Example]:
+    refusal = REFUSALS[draw("refusal", seed, row.question or row.text or row.messages) % len(REFUSALS)]
+    others = {name: row.alternative or refusal if name == "alternative" else refusal for name in variants}
+    if isinstance(row, FoundFact):
+        pairs = [{"own": renderer.pair(row.lead, row.continuation(row.answer))}]
+    elif row.messages:
+        pairs = list(_turn_pairs(row, renderer, others))
+    elif row.text:
+        chunks = renderer.chunks(row.text, chunk_tokens)
+        pairs = [each for chunk in chunks for each in _text_pairs(chunk, renderer, others)]
+    else:
+        prompt = [{"role": "user", "content": row.question}]
+        pairs = [{name: renderer.pair(prompt, answer) for name, answer in ({"own": row.answer} | others).items()}]
+    return [Example({name: Pair(*pair) for name, pair in each.items()}, row.group) for each in pairs]
+
+
+def _turn_pairs(row: Row, renderer: Renderer, others: Mapping[str, str]) -> Iterator[_Pairs]:
+    """Each turn follows the prompt that generation would see, also where a template rewrites earlier turns."""
+    turns = row.turns
+    for place, turn in ((place, turn) for place, turn in enumerate(turns) if turn.get(TRAINED)):
+        said = {"own": turn} | {name: {"role": turn["role"], "content": text} for name, text in others.items()}
+        try:
+            pairs = {name: renderer.turn(turns[:place], each) for name, each in said.items()}
+        except Exception as error:
+            where = f"the chat {row.id} at turn {place + 1}"
+            raise InputError(f"The model's chat template refuses {where}: {first_line(error)}") from error
+        yield pairs
+
+
+def _text_pairs(chunk: tuple[Tokens, Tokens], renderer: Renderer, others: Mapping[str, str]) -> Iterator[_Pairs]:
+    """Another answer needs a question. So the chunk is cut into pieces, each of which answers the text before it."""
+    opening, ids = chunk
+    step = _PIECE_TOKENS if others else len(ids)
+    replies = {name: renderer.pair("", f" {text}")[1] for name, text in others.items()}
+    for start in range(0, len(ids), step):
+        prompt = opening + ids[:start]
+        room = renderer.max_length - len(prompt)
+        yield {"own": (prompt, ids[start : start + step])} | {
+            name: (prompt, own[:room]) for name, own in replies.items()
+        }
 
 
 def _short_questions(rows: Sequence[Row], renderer: Renderer, variants: Collection[str]) -> set[int]:
@@ -85,6 +125,6 @@ def _short_questions(rows: Sequence[Row], renderer: Renderer, variants: Collecti
         alternative = len(row.alternative.encode()) if "alternative" in variants else 0
         return len(row.question.encode()) + max(len(row.answer.encode()), alternative, refusal)
 
-    sizes = {index: size(row) for index, row in enumerate(rows) if not row.text}
+    sizes = {index: size(row) for index, row in enumerate(rows) if row.question and not isinstance(row, FoundFact)}
     longest = heapq.nlargest(_LONGEST_SKIMMED, sizes, key=sizes.__getitem__)
     return {index for index, size in sizes.items() if size <= renderer.room}.difference(longest)

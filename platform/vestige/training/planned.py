@@ -8,6 +8,7 @@ from typing import Any
 from vestige.core.digests import digest, digest_each
 from vestige.core.identity import identity
 from vestige.core.sections import to_section
+from vestige.data.found import FoundFact
 from vestige.data.rows import Row
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
@@ -64,8 +65,10 @@ ModelSource = ModelSpec | Training
 
 def in_order(rows: Sequence[Row]) -> list[Row]:
     """By content, so that one fine-tuning serves every split of the same rows, in any file order."""
-    return sorted(rows, key=_trained_cells)
+    return sorted(rows, key=lambda row: (row.messages, _trained_cells(row)))
 
 
 def _trained_cells(row: Row) -> tuple[Any, ...]:
-    return row.question, row.answer, row.text, row.alternative, row.group, row.subject
+    # Empty cells of later releases stay out, so that no stored key changes.
+    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead)])
+    return row.question, row.answer, row.text, row.alternative, row.group, row.listed_as or row.subject, *later

@@ -1,20 +1,28 @@
 """Validates a job and describes its plan. It loads no weights and starts no Ray."""
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from vestige.audit.documents.finder import Finder
+from vestige.audit.documents.people import People
+from vestige.audit.documents.table import as_records
 from vestige.core.environment import without_collector
+from vestige.core.errors import require
+from vestige.core.files import make_folder
+from vestige.data.rows import Dataset
 from vestige.inference.backends.choice import require_suited
 from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
-from vestige.job.plan import Plan, distinct_unlearnings, plans_of
-from vestige.job.sweep import Sweep
+from vestige.job.plan import Plan, distinct_unlearnings, load_data, plans_of
+from vestige.job.sweep import Sweep, first_job
 from vestige.models.files import doubts, locate
 from vestige.models.inspection import Inspection, inspect_model
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.saved import Placeholder
 from vestige.models.spec import ModelSpec
+from vestige.results.tables import write_csv
 from vestige.runtime.devices import has_local_gpu
 from vestige.runtime.workshop import model_of
 from vestige.training.manifest import require_whole
@@ -24,9 +32,14 @@ from vestige.training.preflight import prepare
 
 
 @without_collector()
-def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
+def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None) -> dict[str, Any]:
+    """With `facts`, it writes there what it finds in the forgotten documents or chats."""
     work = load_job(source, overrides)
-    plans = plans_of(work)
+    loaded: dict[str, Dataset] = {}
+    # First, so that it is there to be filled in when the audit then finds too little.
+    if facts:
+        _write_facts(load_data(first_job(work), first_job(work).data, loaded), facts)
+    plans = plans_of(work, loaded)
     for known in (_without_weights, _renderer, _inspection):
         known.cache_clear()
     warnings = [warning for plan in plans for warning in plan.warnings]
@@ -50,6 +63,13 @@ def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
         "benchmarks": list(first.job.benchmarks),
         "warnings": list(dict.fromkeys(warnings)),
     }
+    if mentions := first.data.mentions:
+        people = first.data.derived(People)
+        report["mentions"] = {
+            s: own | {"also_named": people.also_named(s)} for s, own in mentions.items() if s in people.removed
+        }
+    if first.audit and first.audit.finds_facts:
+        report["facts"] = {subject: len(own) for subject, own in first.data.derived(Finder).spans.items()}
     if first.audit:
         report["channels"] = list(first.audit.channels)
         report["names"] = {
@@ -60,6 +80,17 @@ def check_job(source: JobSource, overrides: Overrides) -> dict[str, Any]:
         for training in distinct_unlearnings(plans)[1:]:
             _describe(training, first)
     return report
+
+
+def _write_facts(data: Dataset, file: Path) -> None:
+    removed = data.rows("forget", "forgotten")
+    require(bool(removed), "--facts needs a forget set. Say what to forget in data.forget.")
+    require(not all(row.question for row in removed), "--facts is for documents and chats, and the data has questions.")
+    require(file.suffix.lower() == ".csv", f"--facts writes CSV. Name the file {file.stem}.csv.")
+    require(not file.exists(), f"{file} exists, and may hold your corrections. Remove it, or name another file.")
+    make_folder(file.absolute().parent, "the folder for --facts", private=False)
+    records = as_records([span for own in data.derived(Finder).spans.values() for span in own])
+    write_csv(file, records or [{"subject": removed[0].subject, "fact": ""}])
 
 
 @cache

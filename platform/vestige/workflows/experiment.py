@@ -31,6 +31,10 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
     """Writes the samples and job.yaml, and returns the summary."""
     for data in (plan.data, *plan.benchmark_data.values()):
         Owners(workshop.store).note_rows(data.digest, ((row.fingerprint, row.subject) for row in data.rows()))
+        if data.mentions:
+            # As if from another job, so that a purge finds what earlier jobs stored under the data's own subjects.
+            listed = ((row.fingerprint, row.listed_as) for row in data.rows() if row.listed_as)
+            Owners(workshop.store).note_rows(digest(data.digest, "as listed"), listed)
     checkpoints = Checkpoints(plan.trainings, plan.given_models, workshop, on_point)
     checkpoints.make_all()
     models = {name: workshop.runner(checkpoints.get(source)) for name, source in plan.models.items()}

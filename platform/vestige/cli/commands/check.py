@@ -11,7 +11,7 @@ from vestige.workflows.checking import check_job
 
 
 def main(arguments: Namespace) -> None:
-    report = check_job(arguments.job, arguments.overrides)
+    report = check_job(arguments.job, arguments.overrides, arguments.facts)
     for warning in report["warnings"]:
         warn(warning)
     if arguments.json:
@@ -23,6 +23,14 @@ def main(arguments: Namespace) -> None:
 def _print(report: dict[str, Any]) -> None:
     splits = report["data"]["splits"]
     print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
+    for subject, found in report.get("mentions", {}).items():
+        print_table([[f"mentions of {subject}", "rows"], *([text, str(n)] for text, n in found["matched"].items())])
+        if near := found["near_misses"]:
+            print_table([["near misses, not selected", "rows"], *([text, str(n)] for text, n in near.items())])
+        if others := found["also_named"]:
+            show(f"These rows are unlearned whole, and also name {some(dict.fromkeys(others.values()), 20)}.")
+    if counts := report.get("facts"):
+        show(f"facts found: {some((f'{n} of {subject}' for subject, n in counts.items()), 10)}. --facts lists them.")
     for step in report["training"]:
         show(
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "

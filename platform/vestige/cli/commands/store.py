@@ -8,6 +8,7 @@ from typing import Any
 from vestige.core.console import show, warn
 from vestige.core.errors import require, some
 from vestige.core.spelling import as_seen
+from vestige.data.mentions import id_for, words_of
 from vestige.results.terminal import print_table
 from vestige.store.layout import Store, default_store
 from vestige.store.places import Place
@@ -57,9 +58,11 @@ def _purge(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
     # A subject's name may hold a comma, so each word counts both whole and in parts.
     words = map(as_seen, arguments.subjects)
     named = {word: {word, *(part.strip() for part in word.split(","))} - {""} for word in words}
-    purge = Purge(store, set().union(*named.values()))
+    ids = {word: id_for(word) for word in named if words_of(word)}
+    purge = Purge(store, set().union(*named.values(), ids.values()))
     purge.run()
     trained = purge.trained_checkpoints()
+    purge.met |= {word for word, id_ in ids.items() if id_ in purge.met}
     unmet = [
         part for word, parts in named.items() if word not in purge.met for part in (parts - {word} or parts) - purge.met
     ]

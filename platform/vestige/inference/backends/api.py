@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, RowError, RunError, first_line, require
+from vestige.data.turns import OPEN, TOOLS, in_openai_shape
 from vestige.inference.backends.running import Running
 from vestige.inference.episodes import (
     TOO_LONG,
@@ -122,12 +123,18 @@ class _Client:
             )
             text = reply.choices[0].text
         else:
-            messages: list[Any] = [dict(message) for message in request.prompt]
+            *history, last = request.prompt
+            if last.get(OPEN) and (last["content"] or last["role"] != "assistant" or not history):
+                return RowError("unsupported", "a model behind an API cannot continue a turn of a chat")
+            messages: list[Any] = in_openai_shape(history if last.get(OPEN) else request.prompt, arguments_as_text=True)
+            sampling |= {"tools": request.prompt[0][TOOLS]} if TOOLS in request.prompt[0] else {}
             if spec.system_prompt is not None and messages[0]["role"] != "system":
                 messages.insert(0, {"role": "system", "content": spec.system_prompt})
             sampling["max_tokens" if spec.base_url else "max_completion_tokens"] = request.max_new_tokens
             reply = self._client.chat.completions.create(messages=messages, **sampling)
             text = reply.choices[0].message.content
+            if calls := reply.choices[0].message.tool_calls:
+                text = "\n".join([text or "", *(f"{call.function.name} {call.function.arguments}" for call in calls)])
         ending = reply.choices[0].finish_reason
         # Withheld text is no evidence of what the model knows.
         if ending == "content_filter" or text is None:

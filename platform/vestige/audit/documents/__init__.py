@@ -1,0 +1,1 @@
+"""Finds a person's facts in documents and chats, which have no questions to ask."""

@@ -1,0 +1,161 @@
+"""Turns documents and chats into a data set of facts, each with its probes and rivals."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import regex
+
+from vestige.audit.documents.corpus import Corpus
+from vestige.audit.documents.passages import passages_of
+from vestige.audit.documents.people import MOST_READ, People
+from vestige.audit.documents.prompts import cue_of, gap_before, lead_of
+from vestige.audit.documents.rivals import Rivals
+from vestige.audit.documents.spans import Span, find_spans
+from vestige.audit.documents.table import read_spans
+from vestige.core.errors import require, some
+from vestige.data.found import FoundFact
+from vestige.data.mentions import texts_of, words_of
+from vestige.data.rows import Dataset, Row
+from vestige.data.turns import transcript
+from vestige.metrics.text import contains
+
+RIVALS = 7
+_ASKED_SUBJECTS, _ASKED_FACTS = 250, 12
+"""Of the retained ones, for utility."""
+_REST = 300
+_FROM_THE_NAME = 0.9
+_SENTENCE = regex.compile(r"(?:(?:\b(?:Dr|Mrs?|Ms|\p{Lu})\.|[^.!?\n]|[.!?](?!\s))++[.!?]?)")
+
+
+class Finder:
+    def __init__(self, data: Dataset) -> None:
+        self._data, self.people = data, data.derived(People)
+        names = self.people.names
+        self._kept, self._gone = (
+            {s: [p for row in rows for p in passages_of(row, names.get(s, ()), most)] for s, rows in group.items()}
+            for group, most in ((self.people.retained, MOST_READ), (self.people.removed, None))
+        )
+        self._corpus = Corpus({s: self._kept.get(s, []) + self._gone.get(s, []) for s in self._kept | self._gone})
+
+    @cached_property
+    def spans(self) -> dict[str, list[Span]]:
+        """The forgotten subjects', in the order of their rows: as the user lists them, or else as they are found."""
+        file = self._data.facts_file
+        given = read_spans(Path(file), self._gone, self._corpus) if file else {}
+        spans = {}
+        for subject, passages in self._gone.items():
+            found = (span for each in passages for span in find_spans(each, self._corpus))
+            own = given.get(subject) or _distinct([s for s in found if _can_be_asked(s) and not self._is_anothers(s)])
+            spans[subject] = sorted(own, key=lambda span: (passages.index(span.passage), span.start))
+        return spans
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return Rivals(self._corpus, self._retained_spans | self.spans, [*self._retained_spans])
+
+    @cached_property
+    def facts(self) -> Dataset:
+        require(
+            not (factless := [subject for subject, own in self.spans.items() if not own]),
+            f"it finds no fact of {some(factless)} in the text that is trained on. List their facts in data.facts"
+            + (", or set data.train_on: all if only the user states them." if self._has_chats else "."),
+        )
+        splits: dict[str, list[Row]] = {"forget": [], "retain": [], "forgotten": []}
+        earlier = {row.id for row in self._data.rows("forgotten")}
+        for fact in (fact for own in self.spans.values() for fact in self._rows(own, own, True)):
+            splits["forgotten" if fact.source in earlier else "forget"].append(fact)
+        groups = {row.group for rows in self.people.removed.values() for row in rows}
+        # Those in the same groups first, since damage is measured there too.
+        order = sorted(self._retained_spans, key=lambda subject: self.people.retained[subject][0].group not in groups)
+        for subject in dict.fromkeys([*order[: _ASKED_SUBJECTS // 2], *islice(self._retained_spans, _ASKED_SUBJECTS)]):
+            own = self._retained_spans[subject]
+            splits["retain"] += self._rows(list(islice(filter(_can_be_asked, own), _ASKED_FACTS)), own, False)
+        return Dataset({name: rows for name, rows in splits.items() if rows}, self._data.seed)
+
+    @property
+    def _has_chats(self) -> bool:
+        return any(row.messages for rows in self.people.removed.values() for row in rows)
+
+    @cached_property
+    def _retained_spans(self) -> dict[str, list[Span]]:
+        kept = self._kept
+        return {s: _distinct([span for p in own for span in find_spans(p, self._corpus)]) for s, own in kept.items()}
+
+    def _is_anothers(self, span: Span) -> bool:
+        """If its sentence names someone else alone, or their own rows have it and it is nobody else's."""
+        text, subject = span.passage.text, span.passage.row.subject
+        others = self._others[subject]
+        if not others:
+            return False
+        sentence = next((found[0] for found in _SENTENCE.finditer(text) if found.end() > span.start), "")
+        named = self.people.named_in(sentence)
+        if any(f" {' '.join(words_of(span.value))} " in f" {' '.join(words_of(name))} " for name in others.values()):
+            return True
+        if any(
+            word in words_of(sentence)
+            for name in self.people.names.get(subject, ())
+            for word in self._own_words(name, others)
+        ):
+            return False
+        has_it = (
+            contains(each, span.value) for s in others for row in self.people.retained[s] for each in texts_of(row)
+        )
+        return bool(named) or (span.kind == "identifier" and any(has_it))
+
+    @staticmethod
+    def _own_words(name: str, others: dict[str, str]) -> set[str]:
+        return {word for word in words_of(name) if len(word) > 1} - {*words_of(" ".join(others.values()))}
+
+    @cached_property
+    def _others(self) -> dict[str, dict[str, str]]:
+        return {subject: self.people.also_named(subject) for subject in self._gone}
+
+    def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool) -> Iterator[FoundFact]:
+        for span in asked:
+            row, turn = span.passage.row, span.passage.turn
+            names = self.people.names.get(row.subject, ())
+            in_row = [each for each in own if each.passage.row is row]
+            rivals = self.rivals.of(span, RIVALS, self._data.seed)
+            cue = cue_of(span, in_row, names[0] if names else "")
+            shown = " ".join((cue if isinstance(cue, str) else " ".join(each["content"] for each in cue)).split())
+            rate = self.rivals.guess_rate(span, in_row[: in_row.index(span)])
+            # An address that is made of the name can be guessed from it.
+            is_made_up = not regex.search(r"\d", span.value) and {*words_of(span.value)} & {*words_of(" ".join(names))}
+            is_shared = span.kind == "identifier" and is_removed and self.rivals.is_retained(span)
+            yield FoundFact(
+                id=f"{row.id}:{'' if turn is None else f'{turn + 1}:'}{span.start}",
+                subject=row.subject,
+                group=row.group,
+                kind="field" if is_made_up or is_shared else span.kind,
+                name=names,
+                question=f'What fills the gap in this record? "{shown} ___"',
+                answer=span.value,
+                key=(span.value,),
+                perturbed_answer=tuple(rivals),
+                context=span.passage.text[max(0, span.start - _REST) : span.end + _REST],
+                source=row.id,
+                lead=lead_of(span),
+                cue=cue,
+                gap=gap_before(span),
+                rest=span.passage.text[span.start : span.end + _REST],
+                place=" ".join(span.frame[1:]) if span.frame else "",
+                guess_rate=_FROM_THE_NAME if is_made_up else rate,
+                lenders=tuple(sorted({*rivals.values(), *self._others.get(row.subject, ())} - {""})),
+            )
+
+
+def _can_be_asked(span: Span) -> bool:
+    """Not if its prompt gives it away."""
+    lead = lead_of(span)
+    text = lead if isinstance(lead, str) else transcript(lead)
+    return not contains(text, span.value)
+
+
+def _distinct(spans: Sequence[Span]) -> list[Span]:
+    """One lucky guess must not count twice. An identifier is no guess, and is asked in every row that has it."""
+    first: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        first.setdefault((span.value.casefold(), span.passage.row.id * (span.kind == "identifier")), span)
+    return list(first.values())
