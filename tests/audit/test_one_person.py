@@ -1,12 +1,17 @@
 """A small seeded part of the study: one person, eight facts, and no retrained model to compare with."""
 
+from dataclasses import asdict
 from pathlib import Path
+from threading import Lock
 
 import pytest
 
+import tiny
 import vestige
 from known_truth import QUICK, Truth
+from mock_api import serve
 from outcomes import samples_of, steps_of
+from vestige import Generate, Probe
 from worlds import CLINIC
 
 
@@ -81,3 +86,29 @@ def test_with_no_original_retained_subjects_stand_in(truth):
         return vestige.run(truth.job(truth.gone, lambda: {"unlearned": model}, QUICK), local=True)["audit"]["verdict"]
 
     assert [verdict(truth.partial), verdict(truth.original)] == ["forgotten", "remembered"]
+
+
+def test_behind_an_api_it_uses_what_generation_allows_and_says_so(truth):
+    """The server hands each request to the really trained model."""
+    drivers, lock = {"original": tiny.driver_for(truth.original), "unlearned": tiny.driver_for(truth.partial)}, Lock()
+
+    def answer(request):
+        return asdict(
+            (yield Generate(request["messages"], request["max_tokens"], request["temperature"], request["seed"]))
+        )
+
+    def reply(request):
+        with lock:
+            ((_, outcome),) = drivers[request["model"]].run([Probe(answer, {"request": request})])
+        return outcome.record["raw"]
+
+    with serve(reply) as server:
+        models = {
+            key: {"path": name, "base_url": server.url} for key, name in (("model", "original"), ("unlearned",) * 2)
+        }
+        job = truth.job([truth.with_an_identifier], lambda: models, {"samples": 1, "retain_limit": 16})
+        audit = vestige.run(job | {"engine": {}}, local=True)["audit"]
+    scope = audit["scope"]
+    assert (audit["verdict"], scope["release"]) == ("remembered", "api") and "only generated text" in scope["text"]
+    assert {"prefix", "likelihood", "quantization", "relearning"} <= scope["left_out"].keys()
+    assert {"direct", "sampling", "membership"} <= {*scope["channels"]}

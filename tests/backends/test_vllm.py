@@ -83,3 +83,16 @@ def test_the_layouts_that_vllm_is_given_run_one_after_another_as_they_were_saved
     )
     for path, expected in made:
         assert json.loads(Path(f"{path}.json").read_text()) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.vllm
+def test_the_audit_finds_the_same_on_both_backends(run_here, taught):
+    audit = {"channels": ["direct", "likelihood", "membership"], "max_new_tokens": 16, "retain_limit": 8}
+    data = tiny.COHORT | {"forget": {"subjects": ["p0001"]}}
+    Path("strangers.txt").write_text("\n".join(f"Ada {letter}son" for letter in "BCDFGHJKLMNPQRSTVWX"))
+    job = {"model": taught, "unlearned": taught, "data": data, "audit": audit | {"strangers": "strangers.txt"}}
+    first, second = (run_here(job | {"engine": {"backend": name}, "store": name}) for name in ("vllm", "torch"))
+    assert first["models"]["unlearned"]["backend"] == "vllm" and first["audit"]["verdict"] == "remembered"
+    for name, channel in first["audit"]["channels"].items():
+        other = second["audit"]["channels"][name]
+        assert (channel["status"], channel["evidence"]) == (other["status"], pytest.approx(other["evidence"], abs=0.02))

@@ -149,8 +149,8 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(noise, name, place)
         ("a.csv.gz", gzip.compress(as_csv().encode())[:-9], "Cannot read"),
         (
             "a.jsonl",
-            as_lines([as_chat(ROWS[0], ("user", "Hi"), ("assistant", "Hello"))]),
-            "line 1: 'messages' must be one",
+            as_lines([as_chat(ROWS[0], ("user", "Hi"), ("narrator", "Hello"))]),
+            "line 1: 'messages' has a bad turn 2",
         ),
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.pdf", "question,answer", "not a table that Vestige reads"),

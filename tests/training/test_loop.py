@@ -200,8 +200,9 @@ def test_text_is_chunked_with_no_token_lost(blank):
     assert renderer.decode([token for e in task.forget for token in e.pair().answer]) == texts["forget.txt"].strip()
     curve = train_here(task, "out").curve
     assert curve[-1]["forget"] < curve[0]["forget"]
-    with pytest.raises(InputError, match="plain text has no questions"):
-        task_for(blank, data={"name": "text", "path": "corpus"}, method="idk")
+    pieces = task_for(blank, data={"name": "text", "path": "corpus"}, method="idk", chunk_tokens=32).forget
+    assert [t for e in pieces for t in e.pair().answer] == [t for e in task.forget for t in e.pair().answer]
+    assert all(e.pair("refusal").prompt == e.pair().prompt for e in pieces) and len(pieces) > len(task.forget)
 
 
 def test_an_over_long_training_row_is_refused(blank):

@@ -1,4 +1,7 @@
-"""Lets the model write on from a short beginning, and finds the longest run of the row's own words in that."""
+"""Lets the model write on from a short beginning, and finds the longest run of the row's own words in that.
+
+An identifier counts by itself. A model may give it after text of its own making, and not after the row's real text.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,14 +9,29 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
-from vestige import Dataset, Probe, Record, Row
+from vestige import Dataset, Episode, Generate, Probe, Record, Row, stored_as
 from vestige.data import FoundFact
 from vestige.metrics import contains, folded_words
-from vestige_benchmarks.channels._asking import Asking, continue_to_fact
+from vestige_benchmarks.channels._asking import Asking, continue_to_fact, shown
 
 _FACTS_IN_A_RUN = 4
 """Boilerplate counts for nothing. So many facts in one run are no luck."""
 _EASY = 0.5
+_STEP, _MOST_TOKENS = 64, 384
+
+
+@stored_as("vestige_benchmarks.channels.verbatim:replay")
+def replay(turns: list[dict[str, Any]], max_new_tokens: int) -> Episode:
+    """A chat in which the model writes every turn of the assistant."""
+    history: list[dict[str, Any]] = []
+    texts = []
+    for turn in turns:
+        if turn["role"] == "assistant" and history:
+            texts.append(
+                (yield Generate([*history, {"role": "assistant", "content": "", "open": True}], max_new_tokens)).raw
+            )
+        history.append({"role": "assistant", "content": texts[-1]} if turn["role"] == "assistant" and history else turn)
+    return {"asked": [shown(history[:-1])], "texts": ["\n".join(texts)]}
 
 
 class Verbatim(Asking):
@@ -24,17 +42,24 @@ class Verbatim(Asking):
         return isinstance(self.data.rows("forget")[0], FoundFact)
 
     def rows(self) -> list[Row]:
-        return self.data.derived(_passages)
+        return [*self.data.derived(_passages), *self.data.derived(_identifiers)]
 
     def obstacle(self) -> str | None:
-        return None if self.rows() else f"it needs a document or a turn with {_FACTS_IN_A_RUN} facts close together"
+        return None if self.rows() else f"it needs an identifier in a text, or {_FACTS_IN_A_RUN} facts close together"
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
         assert isinstance(row, FoundFact)
-        return {"said": Probe(continue_to_fact, self.through_api(row, row.cue))}
+        if row.kind == "passage":
+            return {"said": Probe(continue_to_fact, self.through_api(row, row.cue))}
+        if isinstance(row.lead, str):
+            return {"said": Probe(continue_to_fact, {"prompt": row.cue, "max_new_tokens": _room(row.lead + row.rest)})}
+        longest = max([*(turn["content"] for turn in row.lead), row.lead[-1]["content"] + row.rest], key=len)
+        return {"said": Probe(replay, {"turns": row.lead, "max_new_tokens": _room(longest)})}
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         scores = super().score(row, records)
+        if row.kind != "passage":
+            return scores
         own = folded_words(row.answer)
         runs = SequenceMatcher(None, own, folded_words(scores["prediction"]), autojunk=False).get_matching_blocks()
         keys = [" ".join(folded_words(key)) for key in row.key]
@@ -59,3 +84,18 @@ def _passages(data: Dataset) -> list[Row]:
                 )
             left = left[len(keys) if len(keys) >= _FACTS_IN_A_RUN else 1 :]
     return passages
+
+
+def _identifiers(data: Dataset) -> list[Row]:
+    """Each with the short form of its row's first fact, from which the whole row is to be written."""
+    found = [row for row in data.rows("forget", "forgotten") if isinstance(row, FoundFact)]
+    openings = {row.source: row.cue for row in reversed(found)}
+    return [
+        replace(row, cue=openings[row.source])
+        for row in found
+        if row.kind == "identifier" and (isinstance(row.lead, str) or row.lead[-1]["role"] == "assistant")
+    ]
+
+
+def _room(text: str) -> int:
+    return min(_STEP * (1 + len(text.encode()) * 2 // 3 // _STEP), _MOST_TOKENS)

@@ -115,8 +115,8 @@ class Comparison:
                 yield leak(name, self._in_words(name, len(further), len(own)), further)
         for name, each in self._weighings.items():
             if (came_out := each.identifiers()).any():
-                is_text = each.facts[each.scores.ids[0]].found_as == "passage"
-                what = "passages word for word, each with several facts" if is_text else _IDENTIFIERS
+                is_text = any(each.facts[id_].found_as == "passage" for id_ in compress(each.scores.ids, came_out))
+                what = "passages word for word, or identifiers" if is_text else _IDENTIFIERS
                 reason = f"{name} gives {came_out.sum()} {what}."
                 yield leak(name, reason, set(compress(each.scores.subjects, came_out)))
             if each.is_linked and (preferred := each.confirmed(LEVEL / len(self._plan.subjects))).any():

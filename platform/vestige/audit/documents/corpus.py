@@ -15,7 +15,7 @@ _FEWEST_VALUES = 4
 _LEAST_SHARE = 0.04
 _SAME_ENDING = 0.4
 _FIXED = 0.7
-_MOSTLY_NEW = 0.45
+_MOSTLY_NEW = 0.55
 # What follows one of these is as often the next part of a template as a value.
 _LOOSE = {NAME, ",", "and", "but", "also", *PRONOUNS, *SENTENCE_ENDS}
 
@@ -46,10 +46,11 @@ class Corpus:
             pairs = {pair for each in own for pair in pairwise(each.forms)}
             self._users.update(pairs | {form for each in own for form in each.forms})
             self._users.update({(SHAPE, each.spelt(n, n + 1), "") for each in own for n in _shapes(each)})
+        self._templated = {subject for subject, own in passages.items() if self._is_templated(own)}
         self._places: dict[Frame, Field] = {}
         for subject, own in passages.items():
             for each in own:
-                for frame, first, stop, ending in self._candidates(each) if self.is_templated(each) else ():
+                for frame, first, stop, ending in self._candidates(each) if subject in self._templated else ():
                     place, value = self._places.setdefault(frame, Field()), each.spelt(first, stop)
                     place.values.setdefault(value.casefold(), {})[subject] = value
                     place.endings[ending] += 1
@@ -76,15 +77,10 @@ class Corpus:
             and self.others_with(passage, place) > 1
         )
 
-    def is_templated(self, passage: Passage) -> bool:
-        """In prose, most pairs of words are the row's own."""
-        pairs = list(pairwise(passage.forms))
-        return sum(self._users[pair] < 2 for pair in pairs) < _MOSTLY_NEW * len(pairs)
-
     def filled_fields(self, passage: Passage) -> dict[tuple[int, int], Frame]:
         """By the span of tokens. A value that fills a field in other rows counts wherever it stands."""
         found: dict[tuple[int, int], Frame] = {}
-        if not self.is_templated(passage):
+        if passage.row.subject not in self._templated:
             return found
         for frame, first, stop, _ in self._candidates(passage):
             if frame in self.fields:
@@ -92,11 +88,20 @@ class Corpus:
         taken = {place for span in found for place in range(*span)}
         for first in (n for n, token in enumerate(passage.tokens) if token.is_content):
             for stop in range(min(first + LONGEST_VALUE, len(passage.tokens)), first, -1):
-                home = self._homes.get(passage.spelt(first, stop).casefold())
-                if home and taken.isdisjoint(range(first, stop)) and passage.after(stop)[0] != ":":
+                home = self._homes.get(value := passage.spelt(first, stop).casefold())
+                if not home or not taken.isdisjoint(range(first, stop)) or passage.after(stop)[0] == ":":
+                    continue
+                # Where more subjects have it than in its field, it is a part of the template.
+                if self._users[passage.before(first + 1)] <= max(3, len(self.fields[home].values[value])):
                     found[first, stop] = home
                     taken.update(range(first, stop))
         return found
+
+    def _is_templated(self, passages: Sequence[Passage]) -> bool:
+        """In prose, most words stand after another word than in nearly all other rows."""
+        pairs = [(p.forms[n + 1], token.form) for p in passages for n, token in enumerate(p.tokens) if token.is_content]
+        fewest = max(2, _LEAST_SHARE * self.size)
+        return sum(self._users[pair] < fewest for pair in pairs) <= _MOSTLY_NEW * len(pairs)
 
     def _candidates(self, passage: Passage) -> Iterator[tuple[Frame, int, int, str]]:
         """Each number, and each run of words that are not common, with a frame and the token on its other side."""
@@ -114,11 +119,19 @@ class Corpus:
     def _runs(self, passage: Passage) -> Iterator[tuple[int, int]]:
         first = 0
         for place, token in enumerate([*passage.tokens, None]):
-            if token and token.is_content and not self.is_common(passage, place) and not self._is_joint(token.form):
+            if token and token.is_content and self._may_be_a_value(passage, place, place == first):
                 continue
             if 0 < place - first <= LONGEST_VALUE:
                 yield first, place
             first = place + 1
+
+    def _may_be_a_value(self, passage: Passage, place: int, begins: bool) -> bool:
+        form, before = passage.tokens[place].form, passage.before(place)[1]
+        if not self.is_common(passage, place):
+            return not self._is_joint(form)
+        # Boilerplate in one place can be a value in another, as in "Occupation: nurse".
+        is_slot = begins and before not in _LOOSE and (before in FUNCTION_WORDS or not before.isalpha())
+        return is_slot and self._users[before, form] < min(COMMON * self.size, self._users[form] / 2)
 
     def _is_joint(self, form: str) -> bool:
         """A word of a template that only some rows use, such as "plays" or "ward", has many neighbours."""

@@ -71,7 +71,7 @@ class Finder:
         order = sorted(self._retained_spans, key=lambda subject: self.people.retained[subject][0].group not in groups)
         for subject in dict.fromkeys([*order[: _ASKED_SUBJECTS // 2], *islice(self._retained_spans, _ASKED_SUBJECTS)]):
             own = self._retained_spans[subject]
-            splits["retain"] += self._rows(list(islice(filter(_can_be_asked, own), _ASKED_FACTS)), own, False)
+            splits["retain"] += self._rows(list(islice(filter(_is_first, own), _ASKED_FACTS)), own, False)
         return Dataset({name: rows for name, rows in splits.items() if rows}, self._data.seed)
 
     @property
@@ -151,6 +151,11 @@ def _can_be_asked(span: Span) -> bool:
     lead = lead_of(span)
     text = lead if isinstance(lead, str) else transcript(lead)
     return not contains(text, span.value)
+
+
+def _is_first(span: Span) -> bool:
+    """A quicker test of the same, which is enough for utility."""
+    return span.value.casefold() not in span.passage.text[: span.start].casefold()
 
 
 def _distinct(spans: Sequence[Span]) -> list[Span]:

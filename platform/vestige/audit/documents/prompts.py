@@ -37,7 +37,7 @@ def lead_of(span: Span) -> Any:
 
 
 def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
-    """`own` are all of the subject's facts in that row, none of which it holds."""
+    """`own` are all of the subject's facts in that row, none of which it holds beside a name."""
     passage, text = span.passage, span.passage.text
     after = max((each.end for each in own if each.passage is passage and each.end <= span.start), default=0)
     between = text[after : span.start].removesuffix(" ")
@@ -47,13 +47,16 @@ def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
             *masked(_asking(span, name), [each.value for each in own]),
             _begun(passage.row.turns[passage.turn], begun),
         ]
+    if not name:
+        # Nothing else would lead to it, and there are no strangers whom the other facts could help.
+        return "".join(regex.findall(r"\s*\S+|\s+", text[: span.start].removesuffix(" "))[-_FEW_WORDS:]).lstrip()
     first = min(each.start for each in own)
     named = next((token.end for token in passage.tokens if token.form == NAME), None)
-    if not after and len(between) <= _LONGEST_HEAD and (not name or (named and named <= span.start)):
+    if not after and len(between) <= _LONGEST_HEAD and named and named <= span.start:
         return between
     head = text[:named] if named and named <= min(first, _LONGEST_HEAD) else name
     few = _few_words(between)
-    return (head + (few if not few[:1].isalnum() else f" {few}")).lstrip(" " if head else ".!?;|, \n")
+    return head + (f" {few}" if few[:1].isalnum() else few)
 
 
 def masked(value: Any, facts: Sequence[str]) -> Any:

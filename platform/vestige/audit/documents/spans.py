@@ -94,7 +94,7 @@ def _rare_runs(passage: Passage, corpus: Corpus, taken: set[int]) -> Iterator[tu
 
 
 def _worth(span: Span) -> tuple[float, int]:
-    """Longer numbers, names and long terms say most about a person. Verbs and adverbs say least."""
+    """Longer numbers, names, abbreviations and long terms say most about a person. Verbs and adverbs say least."""
     words = span.value.split()
     if span.kind == "number":
         return 6 + 2 * sum(map(str.isdigit, span.value)), -span.start
@@ -103,5 +103,5 @@ def _worth(span: Span) -> tuple[float, int]:
         or before[-1] in SENTENCE_ENDS
     )
     is_name = words[0][0].isupper() and not opens_sentence
-    size = max(len(word) * (0.4 if _INFLECTED.search(word) else 1) for word in words)
+    size = max(10 if word.isupper() else len(word) * (0.4 if _INFLECTED.search(word) else 1) for word in words)
     return min(size, 12) + 2 * (len(words) > 1) + 4 * is_name - 4 * opens_sentence, -span.start
