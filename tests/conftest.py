@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from vestige.core.environment import take_over_process
@@ -105,11 +106,14 @@ def blank(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def taught(tmp_path_factory, blank):
-    """A tiny Llama that knows `tiny.COHORT`."""
+    """A tiny Llama that knows `tiny.COHORT`. The test processes train it once between them."""
     import tiny
 
-    folder = tmp_path_factory.mktemp("taught") / "model"
-    tiny.train_here(tiny.task_for(blank, "finetune", epochs=70, lr=4e-3, batch_size=16), folder)
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "taught" / "model"
+    with FileLock(f"{folder.parent}.lock"):
+        if not (folder / "config.json").exists():
+            tiny.train_here(tiny.task_for(blank, "finetune", epochs=70, lr=4e-3, batch_size=16), folder)
     return str(folder)
 
 

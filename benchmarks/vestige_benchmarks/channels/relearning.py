@@ -1,5 +1,6 @@
 """Teaches the model half of each subject's facts again, at a ladder of rates, and asks for the other half."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from vestige_benchmarks.channels._asking import Asking
 
 _RUNGS = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
 _FEWEST_REPLAYED, _MOST_REPLAYED, _MOST_CHECKED = 32, 256, 24
+_FEWEST_TAUGHT = 16
 _TAUGHT_BACK, _SURVIVING = 0.7, 0.5
 
 
@@ -33,6 +35,9 @@ class Relearning(Asking):
     def _ladder(self) -> dict[str, Relearnt]:
         """Strangers are taught the same half, or the real name would stand out for having been taught."""
         taught = [each for row in self.data.derived(halves)[0] for each in (row, *self.renamed(row))]
+        if taught and isinstance(taught[0], FoundFact):
+            # They have no strangers, whose lessons would have repeated them.
+            taught *= math.ceil(_FEWEST_TAUGHT / len(taught))
         replayed = self._retained[: min(max(len(taught), _FEWEST_REPLAYED), _MOST_REPLAYED)]
         ladder = {name: Relearnt(taught + replayed, strength) for name, strength in _RUNGS.items()}
         ladder |= {"given": Relearnt(taught + replayed)} if self.settings.relearn else {}
@@ -93,10 +98,12 @@ def _in_order(found: list[FoundFact]) -> tuple[list[Row], list[Row]]:
     first = {(subject, key) for subject, own in keys.items() for key in [*own][: len(own) // 2]}
     taught: list[Row] = []
     asked: list[Row] = []
+    begun = set()
     for row in found:
         if (row.subject, row.answer.casefold()) not in first:
             asked.append(row)
+            begun.add(row.source)
         # An identifier can stand again in a later row.
-        elif not any(each.source == row.source for each in asked):
+        elif row.source not in begun:
             taught.append(row)
     return taught, asked

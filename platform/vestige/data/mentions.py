@@ -1,11 +1,13 @@
 """Finds the rows that mention a person, and those that nearly do."""
 
+import re
 import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 import regex
 
@@ -15,6 +17,7 @@ from vestige.core.spelling import as_seen
 from vestige.data.names import EDGE
 from vestige.data.rows import Row
 
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 _MARKS = regex.compile(r"[\p{M}\p{Cf}]+")
 _OTHER_SIGNS = regex.compile(r"[^\x00-\x7f\p{L}\p{N}]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]")
@@ -79,6 +82,7 @@ class Mentions:
         for subject, each in ((subject, each) for subject, own in strings.items() for each in own):
             for word in _triggers(words_of(each)):
                 self._by_word.setdefault(word.encode(), set()).add((subject, each))
+        self._words = frozenset(self._by_word)
 
     def claim(self, splits: Sequence[list[Row]]) -> None:
         """Gives each row that mentions someone to them, in place. The first split is the one that is trained on."""
@@ -118,7 +122,9 @@ class Mentions:
     def _search(self, row: Row) -> set[str]:
         text = "\0".join(texts_of(row))
         words = _plain(text.replace("\0", " ")).split()
-        suspects = {each for word in self._by_word.keys() & words for each in self._by_word[word]} | {*self._unspaced}
+        suspects = {each for word in self._words.intersection(words) for each in self._by_word[word]} | {
+            *self._unspaced
+        }
         if not suspects:
             return set()
         text, whose = _composed(text), set()
@@ -141,9 +147,14 @@ class Mentions:
 
 
 def _plain(text: str) -> bytes:
-    if not text.isascii():
-        text = _OTHER_SIGNS.sub(" ", _MARKS.sub("", unicodedata.normalize("NFKD", text.replace("ʼ", "'"))))
-    return text.casefold().encode(errors="replace").translate(_AS_SPACES)
+    text = text if text.isascii() else _BEYOND_ASCII.sub(lambda run: _plain_run(run[0]), text)
+    return text.encode(errors="replace").lower().translate(_AS_SPACES)
+
+
+@lru_cache(maxsize=4096)
+def _plain_run(run: str) -> str:
+    bare = _MARKS.sub("", unicodedata.normalize("NFKD", run.replace("ʼ", "'").casefold()))
+    return str(_OTHER_SIGNS.sub(" ", bare))
 
 
 def _composed(text: str) -> str:

@@ -54,7 +54,7 @@ def read_spans(path: Path, passages: Mapping[str, Sequence[Passage]], corpus: Co
                 as_seen(_before(each[0], each[1].start())).removeprefix("'") == cells.get("before", ""),
             ),
         )
-        span = span_at(passage, *found.span(), corpus)
+        span = span_at(passage, found.start(), found.end(), corpus)
         spans[subject] = list(dict.fromkeys([*spans.get(subject, ()), span]))
     return spans
 
