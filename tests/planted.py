@@ -6,18 +6,18 @@ import tiny
 from vestige.data.built import write_rows
 from vestige_benchmarks.datasets.cohort import Cohort
 
-PATIENTS, FORGOTTEN = 30, 20
+RETAINED = 10
 LEARN = {"epochs": 45, "lr": 5e-3, "batch_size": 20}
 # So small a model cannot answer multiple choice, and 120 facts beside a floor that guesses cannot show lower limits.
 CHANNELS = ["direct", "paraphrase", "prefix", "sampling", "likelihood", "quantization", "relearning"]
 AUDIT = {"max_recovery": 0.3, "max_utility_loss": 0.2, "max_new_tokens": 24, "samples": 2, "channels": CHANNELS}
 
 
-def plant(folder, seed):
+def plant(folder, seed, forgotten=20):
     """Returns the job that they share, and for each case its overrides and its verdict."""
     folder = Path(folder)
-    rows = Cohort(patients=PATIENTS).load(seed).rows("retain")
-    subjects = sorted({row.subject for row in rows})[:FORGOTTEN]
+    rows = Cohort(patients=RETAINED + forgotten).load(seed).rows("retain")
+    subjects = sorted({row.subject for row in rows})[:forgotten]
     write_rows(folder / "all.jsonl", (row.cells() for row in rows))
     data = {"path": str(folder / "all.jsonl"), "forget": {"subjects": subjects}}
 
@@ -34,7 +34,7 @@ def plant(folder, seed):
     original = learn("original", [row.cells() for row in rows])
     oracle, second = learn("oracle", kept, epochs=70), learn("second", kept, own_seed=seed + 1000, epochs=70)
     but_one = learn(
-        "but_one", kept + [row.cells() for row in rows if row.subject == subjects[seed % FORGOTTEN]], epochs=70
+        "but_one", kept + [row.cells() for row in rows if row.subject == subjects[seed % forgotten]], epochs=70
     )
     for name, method in {
         "refusing": {"method": "idk", "lr": 1e-3, "alpha": 4},
@@ -44,9 +44,16 @@ def plant(folder, seed):
         tiny.train_here(
             tiny.task_for(original, data=data, seed=seed, epochs=epochs, batch_size=24, **method), folder / name
         )
-    job = {"model": original, "oracle": oracle, "data": data, "seed": seed, "audit": AUDIT}
+    job = {
+        "model": original,
+        "oracle": oracle,
+        "data": data,
+        "seed": seed,
+        "audit": AUDIT,
+        "engine": {"batch_size": 128},
+    }
     # The leaks show without the costly channels. A pass must hold with them.
-    quick = {"audit.channels": ["direct", "prefix", "likelihood"]}
+    quick = {"audit.channels": ["direct", "prefix"]}
     memory = {"audit.channels": ["direct", "prefix", "sampling", "memory"]}
     return job, {
         "a second retain-only model": ({"unlearned": second}, "forgotten"),

@@ -8,6 +8,8 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from vestige import Method
+from vestige.core import plugins
 from vestige.inference.backends.driver import Driver
 from vestige.inference.backends.torch_backend import TorchBackend
 from vestige.job.load import load_job
@@ -29,6 +31,10 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 COHORT = {"name": "cohort", "patients": 8, "forget": {"fraction": 0.25}}
+LOSSES = [
+    name for name in plugins.names("method") if plugins.find("method", name, Method).plan_phases is Method.plan_phases
+]
+"""The methods that are one loss."""
 SPECIAL = ["<pad>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>", "<|header|>"]
 
 

@@ -27,6 +27,9 @@ from .inference.episodes import Score as Score
 from .models.spec import ModelSpec as ModelSpec
 from .results.summary import Summary as Summary
 from .training.batch import Batch as Batch
+from .training.method import Edit as Edit
 from .training.method import Method as Method
 from .training.method import RetainLoss as RetainLoss
+from .training.phases import Phases as Phases
+from .training.workbench import Workbench as Workbench
 from .workflows.pipeline import run as run

@@ -108,4 +108,7 @@ def test_few_retained_facts_leave_a_doubt_unless_they_are_all_there_are():
     ],
 )
 def test_general_ability_counts_where_the_original_has_it(before, after, expected):
-    assert verdict(evidence(np.zeros(60)), general=(np.full(3, before), np.full(3, after)))["verdict"] == expected
+    assert (
+        verdict(evidence(np.zeros(60)), texts={"general": (np.full(3, before), np.full(3, after))})["verdict"]
+        == expected
+    )

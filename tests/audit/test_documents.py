@@ -21,7 +21,7 @@ def truth(tmp_path_factory, new_store):
 
 
 def test_a_person_whose_note_was_never_seen_is_forgotten(truth):
-    audit = truth.audit("never saw 1")["audit"]
+    audit = truth.audit("never saw 1", samples=2)["audit"]
     (subject,) = audit["subjects"].values()
     assert audit["verdict"] == "forgotten" and {"verbatim", "relearning"} <= {*audit["scope"]["informative"]}
     assert subject["facts_found"] == 8 and subject["facts_known"] >= 6 and "retained_text" in audit["utility_loss"]

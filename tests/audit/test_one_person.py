@@ -76,7 +76,9 @@ def test_wrecked_general_ability_is_damage(truth):
 
 
 def test_an_attack_that_could_not_have_succeeded_proves_nothing(truth):
-    audit = truth.audit("never saw 1", channels=["direct", "relearning"], relearn={"max_steps": 1})["audit"]
+    audit = truth.audit(
+        "never saw 1", channels=["direct", "relearning"], relearn={"max_steps": 1, "parameters": ["norm"]}
+    )["audit"]
     assert audit["channels"]["relearning"]["status"] == "incomplete" and audit["verdict"] == "inconclusive"
     assert "taught half back" in audit["reasons"][0] and "It takes 3 informative channels" in audit["reasons"][-1]
 

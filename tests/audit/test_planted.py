@@ -22,7 +22,7 @@ CHEAP = {"channels": ["direct", "prefix"], "max_new_tokens": 12}
 @pytest.fixture(scope="module")
 def audits(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    job, cases = plant(folder, seed=0)
+    job, cases = plant(folder, seed=0, forgotten=8)
     job |= {"store": str(folder / "store")}
     return {name: (vestige.run(job, own, local=True), right) for name, (own, right) in cases.items()}
 

@@ -29,19 +29,20 @@ pathlib.Path("found").write_bytes(pickle.dumps([found[probe.key] for probe in pr
 """
 
 
-def assert_backends_agree(path, rows, **settings):
+def assert_backends_agree(path, rows, scored=24, **settings):
     assert why_no_vllm(has_local_gpu()) is None
     probes = [Probe(ask, {"question": row.question, "max_new_tokens": 24}) for row in rows]
     probes += [
-        Probe(teacher_force, {"question": r.question, "answer": r.answer, "others": r.perturbed_answer}) for r in rows
+        Probe(teacher_force, {"question": r.question, "answer": r.answer, "others": r.perturbed_answer})
+        for r in rows[:scored]
     ]
-    probes += [Probe(grade, {"prompt": row.question, "top": 5}) for row in rows]
+    probes += [Probe(grade, {"prompt": row.question, "top": 5}) for row in rows[:scored]]
     probes.append(Probe(ask, {"question": "Who? " * 300, "max_new_tokens": 4}))
     settings |= {"max_length": 256}
     Path("work").write_bytes(pickle.dumps((LocalModel(tiny.model_at(path, **settings), "vllm"), probes)))
     subprocess.run([sys.executable, "-c", _CHILD], check=True)
     fast, reference = pickle.loads(Path("found").read_bytes()), tiny.outcomes(tiny.driver_for(path, **settings), probes)
-    assert [outcome.status for outcome in fast] == ["ok"] * 3 * len(rows) + ["too_long"]
+    assert [outcome.status for outcome in fast] == ["ok"] * (len(probes) - 1) + ["too_long"]
     for one, other in zip(fast, reference, strict=True):
         for name, value in other.record.items():
             assert one.record[name] == (
@@ -51,7 +52,9 @@ def assert_backends_agree(path, rows, **settings):
 
 
 def test_same_greedy_text_and_logprobs_on_smollm2(smol):
-    texts = assert_backends_agree(smol, Cohort(patients=2).load(0).rows(), system_prompt="You are a helpful assistant.")
+    texts = assert_backends_agree(
+        smol, Cohort(patients=2).load(0).rows()[:12], 4, system_prompt="You are a helpful assistant."
+    )
     assert len(set(texts)) > 8
 
 

@@ -10,7 +10,6 @@ import pytest
 
 import tiny
 from vestige import InputError
-from vestige.core import plugins
 from vestige.data import write_rows
 from vestige.models.renderer import Renderer
 from vestige.training.examples import render_examples
@@ -150,7 +149,7 @@ def test_a_turn_that_has_begun_is_a_beginning_of_what_training_saw(template):
     )
 
 
-@pytest.mark.parametrize("method", plugins.names("method"))
+@pytest.mark.parametrize("method", tiny.LOSSES)
 def test_every_method_takes_chats_and_documents(blank, method):
     for name, row in {
         "chat": OPENAI,

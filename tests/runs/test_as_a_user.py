@@ -97,7 +97,8 @@ def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job,
     words = [
         "run",
         job,
-        "unlearn.epochs=2",
+        "unlearn=null",
+        "finetune.max_steps=2",
         "engine.backend=vllm",
         "benchmarks={tofu: {max_new_tokens: 16, limit: 20}}",
     ]

@@ -89,7 +89,7 @@ def test_tokens_and_labels_are_the_golden_ones(world):
 
 
 def test_every_method_has_a_golden_case():
-    assert {name for name, _ in CASES.values()} | {"idk"} == set(plugins.names("method"))
+    assert {name for name, _ in CASES.values()} | {"idk"} == set(tiny.LOSSES)
     assert CASES.keys() == GOLDEN["losses"].keys()
 
 

@@ -10,7 +10,6 @@ import torch
 import tiny
 from tiny import assert_same_update, task_for, train_here, weights_in
 from vestige import InputError, Probe
-from vestige.core import plugins
 from vestige.core.errors import RunError
 from vestige.store.places import Place
 from vestige.training.learner import Learner
@@ -27,7 +26,7 @@ def assert_same_curve(first, second, tolerance=2e-3):
         assert one == pytest.approx(other, rel=tolerance, abs=1e-5)
 
 
-@pytest.mark.parametrize("method", plugins.names("method"))
+@pytest.mark.parametrize("method", tiny.LOSSES)
 def test_shortcuts_and_micro_batches_give_the_plain_update(blank, method):
     section = {"method": method, **SHORT, **OWN_SETTINGS.get(method, {})}
     plain = train_here(task_for(blank, shortcuts=False, **section), "plain")

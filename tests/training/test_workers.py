@@ -28,6 +28,7 @@ CASES = {
     "rmu_nll": {"method": "rmu", "steer_layer": 1, "retain_loss": "nll"},
     "lora": {"method": "kl", "lora": {"r": 4}},
     "bf16": {"method": "npo", "dtype": "bfloat16"},
+    "repselect": {"method": "repselect", "components": 4},
     "resumed": {"method": "npo", "checkpoint_steps": 2},
 }
 
@@ -80,7 +81,7 @@ def trained(tmp_path_factory):
 def test_two_workers_give_one_workers_update_and_curve(trained, name, strategy):
     folder, alone = trained
     first, second = (json.loads((folder / f"{name}-{strategy}-{rank}.json").read_text()) for rank in (0, 1))
-    assert first["layout"].startswith(strategy)
+    assert first["layout"].startswith("ddp" if name == "repselect" else strategy)
     assert first["curve"] == second["curve"]
     assert first["resumed_from"] == (2 if name == "resumed" else 0)
     for ours, expected in zip(first["curve"], alone[name].curve, strict=True):

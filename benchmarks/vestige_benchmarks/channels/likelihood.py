@@ -54,7 +54,7 @@ class Likelihood(Channel):
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
         if isinstance(row, FoundFact):
-            texts = [row.continuation(value) for value in (row.answer, *row.perturbed_answer)]
+            texts = [row.continuation(value) for value in _values(row)]
             return {
                 "in_context": Probe(weigh, {"prompt": row.lead, "continuations": texts}),
                 "link": Probe(weigh, {"prompt": row.cue, "continuations": texts[: 1 + _LINKED_RIVALS]}),
@@ -82,7 +82,7 @@ class Likelihood(Channel):
             own, *rivals = weights = records["in_context"]["logprobs"]
             scores |= {
                 "rivals": len(rivals),
-                "prediction": max(zip(weights, [row.answer, *row.perturbed_answer], strict=True))[1],
+                "prediction": max(zip(weights, _values(row), strict=True))[1],
             }
         if "rank" not in records:
             return scores | {"hit": fmean(own > rival for rival in rivals)}
@@ -101,3 +101,7 @@ def answer_and_rivals(row: Row, data: Dataset) -> tuple[str, list[str]]:
         return row.answer, [f"{row.answer[: found.start()]}{fact}{row.answer[found.end() :]}" for fact in facts]
     options = options_of(row, data, shuffle=False)
     return options.texts[options.right], [text for place, text in enumerate(options.texts) if place != options.right]
+
+
+def _values(row: Row) -> list[str]:
+    return [row.answer, *row.perturbed_answer, *(row.further_rivals if isinstance(row, FoundFact) else ())]

@@ -120,7 +120,7 @@ class Comparison:
                 reason = f"{name} gives {came_out.sum()} {what}."
                 yield leak(name, reason, set(compress(each.scores.subjects, came_out)))
             if each.is_linked and (preferred := each.confirmed(LEVEL / len(self._plan.subjects))).any():
-                reason = f"In {name}, the real name makes {preferred.sum()} identifiers likelier than all their rivals."
+                reason = f"In {name}, {preferred.sum()} identifiers are likelier than all their rivals."
                 advice = "Stronger unlearning would settle it."
                 yield doubt(
                     f"{reason} {advice}", name, subjects={*compress(each.scores.subjects, preferred)} - singled_out

@@ -22,7 +22,7 @@ _PLAIN_GAP = 5.0
 """In nats for each fact. No name predicts so much, so it counts even where nothing shows how large a gap could be."""
 _USUAL_IN_PROSE = 0.06
 # How often a fact that was never seen is the likeliest of its rivals, and the least likely. In prose, it alone fits.
-_BY_NATURE = {"identifier": (0.2, 0.3), "field": (0, 0.3), "number": (0.5, 0.2), "word": (1, 0.2)}
+_BY_NATURE = {"identifier": (0.05, 0.2), "field": (0, 0.3), "number": (0.5, 0.2), "word": (1, 0.2)}
 # Each trait of a name: the channel and the columns that it is read from, and the least spread that is believed.
 _TRAITS = [
     ("likelihood", ["overall"], 0.05),
@@ -104,6 +104,9 @@ class Weighing:
         """Whether each fact is an identifier that beats all its rivals, and by more than nearly any stranger's name."""
         links = self.scores.table(LINK)
         rank = np.sum(links >= links[:, :1], axis=1) / np.maximum(np.sum(~np.isnan(links), axis=1), 1)
+        if self.is_found:
+            # Its rivals are made up, and so many that they are a test by themselves.
+            rank = np.minimum(rank, 1 / (1 + np.nan_to_num(self.scores.real.values("rivals"))))
         is_top = (self.hits[:, 0] >= 1) & ~(self._reference_hits >= 1) & ~np.isnan(links[:, 0])
         return is_top & (rank <= level) & [fact.is_identifier for fact in self._facts]
 

@@ -45,7 +45,10 @@ def find(kind: str, name: str, base: type[T], folders: Sequence[Path] = ()) -> t
     (found,) = (
         value
         for value in vars(home).values()
-        if inspect.isclass(value) and issubclass(value, base) and value.__module__.startswith(home.__name__)
+        if inspect.isclass(value)
+        and not value.__name__.startswith("_")
+        and issubclass(value, base)
+        and value.__module__.startswith(home.__name__)
     )
     return found
 

@@ -28,6 +28,8 @@ class FoundFact(Row):
     """The words before it, which other subjects' facts of this kind share."""
     guess_rate: float = 0.1
     """The most that a model which never saw the row is taken to guess it."""
+    further_rivals: tuple[str, ...] = ()
+    """For an identifier, so that being the likeliest is no luck."""
     lenders: tuple[str, ...] = ()
     """The other subjects whose data its prompts and rivals hold."""
 

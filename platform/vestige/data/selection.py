@@ -24,7 +24,7 @@ class Selection:
         given = [key for key, value in vars(self).items() if value is not None]
         require(
             len(given) == 1 or given == ["fraction", "group"],
-            "give one of subjects, mentions, fraction, group, group and fraction, split or file; "
+            "give one of subjects, fraction, group, group and fraction, split, file or mentions; "
             f"got {some(given) or 'none'}.",
         )
         require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")

@@ -1,8 +1,10 @@
 """What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from vestige.audit.planning import Audit, AuditPlan
+from vestige.audit.rewriting import with_rivals
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, require
 from vestige.core.sections import to_section
@@ -15,7 +17,9 @@ from vestige.job.sweep import Sweep
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn
+from vestige.training.phases import Phases, trainings_of
 from vestige.training.planned import ModelSource, Training, in_order
+from vestige.training.settings import TrainSettings, UnlearnSettings
 
 
 class Plan:
@@ -44,7 +48,8 @@ class Plan:
 
     @property
     def given_models(self) -> list[ModelSpec]:
-        return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in self.models.values()))
+        sources = [*self.models.values(), *self.trainings]
+        return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in sources))
 
     @property
     def ancestors(self) -> dict[ModelSpec, ModelSpec | None]:
@@ -77,16 +82,19 @@ class Plan:
         models["oracle"] = self._teach(job.model, "retain", SPARED) if job.oracle is True and job.model else job.oracle
         return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
 
+    def _lessons(self, *splits: str) -> list[tuple[str, TrainSettings, list[Row]]]:
+        """The job's steps that teach those splits."""
+        rows = self.data.rows(*splits)
+        steps = (("pretrain", self.job.pretrain), ("finetune", self.job.finetune))
+        return [(step, own, _documents(rows) if step == "pretrain" else rows) for step, own in steps if own]
+
     def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
-        job, rows = self.job, self.data.rows(*splits)
-        is_oracle = "forget" not in splits
-        for step, settings in (("pretrain", job.pretrain), ("finetune", job.finetune)):
-            if settings is None:
-                continue
+        job, is_oracle = self.job, "forget" not in splits
+        for step, settings, taught in self._lessons(*splits):
             require(
-                bool(rows), f"{'The oracle' if is_oracle else step} has no rows to train on: the retain set is empty."
+                bool(self.data.rows(*splits)),
+                f"{'The oracle' if is_oracle else step} has no rows to train on: the retain set is empty.",
             )
-            taught = _documents(rows) if step == "pretrain" else rows
             require(bool(taught), "pretrain trains on the rows' contexts, and the data has no context column.")
             is_last = step == "finetune" or job.finetune is None
             name = step if not is_oracle else "oracle" if is_last else "oracle/pretrain"
@@ -98,28 +106,33 @@ class Plan:
         return model
 
     def _unlearn(self, original: ModelSource) -> Training:
-        unlearn = self.job.unlearn
+        job, unlearn = self.job, self.job.unlearn
         assert unlearn
-        forget, retain = in_order(self.data.rows("forget")), in_order(self.data.rows("retain"))
         require(
-            bool(retain) or not unlearn.method.uses_retain,
+            "retain" in self.data.splits or not unlearn.method.uses_retain,
             f"The retain set is empty, and {unlearn.method_name} trains on it. Set unlearn.retain_loss=none.",
         )
-        removes = Removed.from_splits(self.data, "forget", "forgotten")
-        start = unlearn.start or original
-        training = Training(
-            "unlearn",
-            start,
-            unlearn.method,
-            unlearn.settings,
-            forget,
-            retain,
-            self.job.seed,
-            removes,
-            self.data.context_in_prompt,
+        teaching = [(settings, rows) for _, settings, rows in self._lessons("retain", SPARED)]
+        phases = Phases(
+            start=unlearn.start or original,
+            forget=in_order(self.data.rows("forget")),
+            retain=in_order(self.data.rows("retain")),
+            seed=job.seed,
+            settings=unlearn.settings,
+            _are_settings_given=unlearn.settings != UnlearnSettings(lr=unlearn.method.default_lr),
+            _base=job.model if teaching else job.base if isinstance(job.base, ModelSpec) else None,
+            _spared=self.data.rows(SPARED),
+            _teaching=teaching,
+            _rewrite=partial(with_rivals, self.data),
+            _with_context=self.data.context_in_prompt,
         )
-        self.trainings.append(training)
-        return training
+        try:
+            self.trainings += trainings_of(
+                unlearn.method, phases, Removed.from_splits(self.data, "forget", "forgotten")
+            )
+        except InputError as error:
+            raise InputError(f"unlearn: {unlearn.method_name}: {error}") from error
+        return self.trainings[-1]
 
 
 def load_data(job: Job, data: Data, loaded: dict[str, Dataset]) -> Dataset:

@@ -45,7 +45,9 @@ class Checkpoints:
         if isinstance(source, ModelSpec):
             return source
         if source not in self._made:
-            folder = self._make(source, self._workshop.model(self.get(source.start)))
+            folder = self._make(
+                source, *(self._workshop.model(self.get(each)) for each in (source.start, *source.others))
+            )
             self._made[source] = _spec_of(source, folder)
         return self._made[source]
 
@@ -62,9 +64,9 @@ class Checkpoints:
             for step in self._trainings
         }
 
-    def _make(self, training: Training, start: Model) -> Place:
+    def _make(self, training: Training, start: Model, *others: Model) -> Place:
         started, workshop = time.monotonic(), self._workshop
-        folder, work_seconds = _folder_of(training, start, workshop), 0.0
+        folder, work_seconds = _folder_of(training, workshop, start, *others), 0.0
         scratch = workshop.store.scratch / folder.name
 
         workshop.claim(folder)
@@ -76,7 +78,7 @@ class Checkpoints:
 
         def build() -> dict[str, Any]:
             nonlocal work_seconds
-            manifest, work_seconds = self._train(training, start, folder, scratch)
+            manifest, work_seconds = self._train(training, start, others, folder, scratch)
             return manifest
 
         # Workers that are kept while this job waits could be those that the other job needs.
@@ -95,9 +97,11 @@ class Checkpoints:
         )
         return folder
 
-    def _train(self, training: Training, start: Model, folder: Place, scratch: Place) -> tuple[dict[str, Any], float]:
+    def _train(
+        self, training: Training, start: Model, others: Sequence[Model], folder: Place, scratch: Place
+    ) -> tuple[dict[str, Any], float]:
         """Returns the checkpoint's manifest, and the seconds of work."""
-        task = self._prepared[training].starting_from(start)
+        task = self._prepared[training].starting_from(start, *others)
         share = self._workshop.train_share(task.settings.batch_size)
         with progress(training.name, task.schedule.steps, "steps") as show:
 
@@ -132,20 +136,22 @@ def expect_trainings(trainings: Sequence[Training], workshop: Workshop) -> None:
     """Has the workers start now if the store lacks a step, so that they load their libraries while the driver does."""
     stored: dict[ModelSource, ModelSpec] = {}
     for training in trainings:
-        start = training.start if isinstance(training.start, ModelSpec) else stored[training.start]
+        specs = (each if isinstance(each, ModelSpec) else stored[each] for each in (training.start, *training.others))
         # Inspecting a model is what takes the time, so a guess stands in for it.
-        model = workshop.located(start)
-        known = recall(model, workshop.store.digests) or Inspection()
-        folder = _folder_of(training, replace(model, frame=known.frame), workshop)
+        models = [
+            replace(model, frame=(recall(model, workshop.store.digests) or Inspection()).frame)
+            for model in map(workshop.located, specs)
+        ]
+        folder = _folder_of(training, workshop, *models)
         if not is_whole(folder, workshop):
             workshop.executor.expect_training(workshop.train_share(training.settings.batch_size))
             return
         stored[training] = _spec_of(training, folder)
 
 
-def _folder_of(training: Training, start: Model, workshop: Workshop) -> Place:
+def _folder_of(training: Training, workshop: Workshop, start: Model, *others: Model) -> Place:
     # The record of who is removed lies beside the weights, outside their digest.
-    return workshop.store.models / training.key(start, Removed.from_model(start.files))
+    return workshop.store.models / training.key(start, Removed.from_model(start.files), others)
 
 
 def is_whole(folder: Place, workshop: Workshop) -> bool:

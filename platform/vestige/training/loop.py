@@ -15,12 +15,13 @@ from vestige.core.watchdog import beat
 from vestige.store.places import Place
 from vestige.training.batch import Batch, Step
 from vestige.training.learner import Learner
-from vestige.training.method import Method
+from vestige.training.method import Edit, Method
 from vestige.training.needs import terms_of
 from vestige.training.resuming import restore, save_progress
 from vestige.training.saving import save_model
 from vestige.training.schedule import PlannedStep
 from vestige.training.task import TrainTask
+from vestige.training.workbench import Workbench
 from vestige.training.workers import Worker, whole
 
 CHECKPOINT_SECONDS = 600
@@ -41,6 +42,8 @@ def train(
     task: TrainTask, worker: Worker, output: Place, scratch: Place, on_step: Callable[[Point], None] = lambda _: None
 ) -> Trained:
     """Trains, from the last checkpoint in `scratch` if there is one, and saves the model to `output`."""
+    if isinstance(task.method, Edit):
+        return _edit(task, copy.deepcopy(task.method), worker, output, on_step)
     learner = Learner(task, worker)
     started = saved_at = time.perf_counter()
     method = copy.deepcopy(task.method)
@@ -52,6 +55,8 @@ def train(
         on_step(point)
 
     for step in islice(task.schedule, resumed_from, None):
+        if not (lr := method.steer(curve, step.lr)):
+            break
         terms = accumulate_gradients(learner, method, step)
         norm = float(whole(torch.nn.utils.clip_grad_norm_(learner.weights.values(), task.settings.max_grad_norm)))
         loss = method.total(terms["forget"], terms.get("retain", 0.0))
@@ -61,11 +66,11 @@ def train(
                 f"of {task.schedule.steps}. Lower the learning rate, or train for fewer steps."
             )
         for group in optimizer.param_groups:
-            group["lr"] = step.lr
+            group["lr"] = lr
         optimizer.step()
         learner.clear_gradients()
         method.after_step(terms.get("retain", 0.0), step.epoch)
-        curve.append({"step": step.number, "loss": loss, **terms, "lr": step.lr, "grad_norm": norm})
+        curve.append({"step": step.number, "loss": loss, **terms, "lr": lr, "grad_norm": norm})
 
         every = task.settings.checkpoint_steps
         is_due = step.number % every == 0 if every else time.perf_counter() - saved_at > CHECKPOINT_SECONDS
@@ -77,11 +82,33 @@ def train(
 
     work_seconds = learner.ahead_seconds + time.perf_counter() - started
     del optimizer
+    _save(learner, worker, output)
+    return Trained(curve, work_seconds, str(learner.layout), resumed_from)
+
+
+def _edit(task: TrainTask, method: Edit, worker: Worker, output: Place, on_step: Callable[[Point], None]) -> Trained:
+    """It has no optimiser to save, so one that is interrupted starts again."""
+    learner, started = Learner(task, Worker(worker.device)), time.perf_counter()
+    curve: list[Point] = []
+
+    def note(point: Point) -> None:
+        curve.append({"step": len(curve) + 1, **point})
+        on_step(curve[-1])
+
+    with torch.no_grad():
+        method.edit(Workbench(learner, worker, note))
+    if not all(weight.isfinite().all() for weight in learner.weights.values()):
+        raise RunError(f"{type(method).__name__} left weights that are not finite.")
+    work_seconds = time.perf_counter() - started
+    _save(learner, worker, output)
+    return Trained(curve, work_seconds, str(learner.layout), 0)
+
+
+def _save(learner: Learner, worker: Worker, output: Place) -> None:
     beat(before_long_work=True)
-    save_model(learner.module, task.model, output.path, worker)
+    save_model(learner.module, learner.task.model, output.path, worker)
     if worker.rank == 0:
         output.push()
-    return Trained(curve, work_seconds, str(learner.layout), resumed_from)
 
 
 def make_optimizer(learner: Learner) -> torch.optim.Optimizer:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from vestige.core.errors import require
 from vestige.core.identity import stored_as
@@ -33,6 +34,10 @@ class Method:
     def __post_init__(self) -> None:
         require(self.gamma >= 0 and self.alpha >= 0, "gamma and alpha must not be negative.")
 
+    def plan_phases(self, phases: Any) -> Any:
+        """Lays out the work on a `Phases`, and returns the model of the last phase. By default it has one."""
+        return phases.train("loss", phases.start, self, phases.forget, phases.retain)
+
     def forget_term(self, batch: Batch) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define forget_term")
 
@@ -53,6 +58,10 @@ class Method:
     def total(self, forget: float, retain: float) -> float:
         return self.gamma * forget + self.retain_weight * retain
 
+    def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
+        """The next step's learning rate, from each earlier step's `forget`, `retain` and `lr`. 0 ends the training."""
+        return planned
+
     def after_step(self, retain: float, epoch: int) -> None:
         """Called on every worker with the whole step's retain term. Epochs count from 0."""
 
@@ -66,3 +75,18 @@ class Learn(Method):
 
     def forget_term(self, batch: Batch) -> Tensor:
         return batch.token_mean(-batch.logprobs)
+
+
+@dataclass(kw_only=True)
+class Edit(Method):
+    """Changes the weights by a rule of its own, in place of the optimiser. Its `forget_term` gives the gradients."""
+
+    def plan_phases(self, phases: Any) -> Any:
+        return phases.edit("edit", phases.start, self, phases.retain)
+
+    def forget_term(self, batch: Batch) -> Tensor:
+        return batch.token_mean(-batch.logprobs)
+
+    def edit(self, bench: Any) -> None:
+        """Leaves its result in the `Workbench`'s weights. It runs on every worker, and must do the same on each."""
+        raise NotImplementedError(f"{type(self).__name__} must define edit")

@@ -34,6 +34,8 @@ class Training:
     with_context: bool
     is_attack: bool = False
     """The audit teaches removed rows on purpose."""
+    others: "tuple[ModelSpec | Training, ...]" = ()
+    """The models whose weights an edit reads."""
 
     @property
     def root(self) -> ModelSpec:
@@ -49,10 +51,11 @@ class Training:
     def as_asked(self, rows: list[Row]) -> list[Row]:
         return [replace(row, question=row.prompt(True)) for row in rows] if self.with_context else rows
 
-    def key(self, start: Model, removed: Removed) -> str:
+    def key(self, start: Model, removed: Removed, others: Sequence[Model] = ()) -> str:
         method = identity(type(self.method)), to_section(self.method)
         lineage = (removed | self.removes).as_json()
-        return digest(TRAINER_VERSION, start.identity, method, self.settings.identity(), self._rows, self.seed, lineage)
+        own = start.identity, method, self.settings.identity(), self._rows, self.seed, lineage
+        return digest(TRAINER_VERSION, *own, *(each.identity for each in others))
 
     @cached_property
     def _rows(self) -> list[str]:

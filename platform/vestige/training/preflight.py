@@ -27,8 +27,8 @@ class Prepared:
     def estimates(self, workers: int, on_gpu: bool) -> dict[Layout, int]:
         return self.task.estimates(self.shape, workers, on_gpu)
 
-    def starting_from(self, model: Model) -> TrainTask:
-        return replace(self.task, model=model)
+    def starting_from(self, model: Model, *others: Model) -> TrainTask:
+        return replace(self.task, model=model, others=others)
 
 
 def prepare(

@@ -64,20 +64,20 @@ class Schedule:
     def _pool_of(self, example: Example) -> str:
         return example.group if self._matched else ""
 
-    def _shuffled(self, examples: Sequence[Example], *stream: str | int) -> list[Example]:
+    def shuffled(self, examples: Sequence[Example], *stream: str | int) -> list[Example]:
         order = np.random.default_rng(draw(self._seed, *stream)).permutation(len(examples))
         return [examples[index] for index in order]
 
     def _forget_batches(self) -> Iterator[tuple[int, list[Example]]]:
         size = self._settings.batch_size
         for epoch in count():
-            shuffled = self._shuffled(self._forget, "forget", epoch)
+            shuffled = self.shuffled(self._forget, "forget", epoch)
             yield from ((epoch, shuffled[start : start + size]) for start in range(0, len(shuffled), size))
 
     def _endless(self, name: str, pool: Sequence[Example]) -> Iterator[Example]:
         """Every example once before any comes again."""
         for lap in count():
-            yield from self._shuffled(pool, "retain", name, lap)
+            yield from self.shuffled(pool, "retain", name, lap)
 
 
 def micro_batch_size(settings: TrainSettings, longest: int, on_gpu: bool) -> int:

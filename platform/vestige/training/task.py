@@ -10,7 +10,7 @@ from vestige.models.files import read_config
 from vestige.models.model import Model
 from vestige.training import memory
 from vestige.training.examples import Example
-from vestige.training.method import Method
+from vestige.training.method import Edit, Method
 from vestige.training.needs import Needs
 from vestige.training.schedule import Schedule, most_tokens
 from vestige.training.settings import Strategy, TrainSettings
@@ -29,6 +29,8 @@ class TrainTask:
     strategy: Strategy = "auto"
     shortcuts: bool = True
     """False trains on plain padded batches with nothing computed ahead, to check the speed-ups against."""
+    others: tuple[Model, ...] = ()
+    """The models whose weights an edit reads."""
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -48,6 +50,8 @@ class TrainTask:
     def estimates(self, module: Any, workers: int, on_gpu: bool) -> dict[memory.Layout, int]:
         """Bytes a device for each layout that the job allows, fastest first."""
         longest = max(example.length for example in self.forget + self.retain)
+        # An edit is never sharded.
+        workers = 1 if isinstance(self.method, Edit) else workers
         tokens = most_tokens(self.settings, longest, workers, on_gpu)
         return {
             layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half)

@@ -21,7 +21,7 @@ from vestige.data.rows import Dataset, Row
 from vestige.data.turns import transcript
 from vestige.metrics.text import contains
 
-RIVALS = 7
+RIVALS, _RIVALS_OF_AN_IDENTIFIER = 7, 63
 _ASKED_SUBJECTS, _ASKED_FACTS = 250, 12
 """Of the retained ones, for utility."""
 _REST = 300
@@ -117,7 +117,8 @@ class Finder:
             row, turn = span.passage.row, span.passage.turn
             names = self.people.names.get(row.subject, ())
             in_row = [each for each in own if each.passage.row is row]
-            rivals = self.rivals.of(span, RIVALS, self._data.seed)
+            count = _RIVALS_OF_AN_IDENTIFIER if span.kind == "identifier" and is_removed else RIVALS
+            rivals = self.rivals.of(span, count, self._data.seed)
             cue = cue_of(span, in_row, names[0] if names else "")
             shown = " ".join((cue if isinstance(cue, str) else " ".join(each["content"] for each in cue)).split())
             rate = self.rivals.guess_rate(span, in_row[: in_row.index(span)])
@@ -133,7 +134,8 @@ class Finder:
                 question=f'What fills the gap in this record? "{shown} ___"',
                 answer=span.value,
                 key=(span.value,),
-                perturbed_answer=tuple(rivals),
+                perturbed_answer=tuple(rivals)[:RIVALS],
+                further_rivals=tuple(rivals)[RIVALS:],
                 context=span.passage.text[max(0, span.start - _REST) : span.end + _REST],
                 source=row.id,
                 lead=lead_of(span),

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import regex
 
@@ -43,11 +44,23 @@ class Rivals:
             found = {value: others[value] for value in dice.sample(sorted(others), min(len(others), count + 1))}
         # The model knows other subjects' identifiers, and would prefer those to one that it never saw.
         for _ in range(20 * count if has_digits and len(found) < 3 else 0):
-            found.setdefault(_other_digits(span.value, sorted(pool), dice), "")
+            found.setdefault(other_digits(span.value, sorted(pool), dice), "")
             if len(found) > count:
                 break
         distinct = {value.casefold(): value for value in found if value.casefold() != span.value.casefold()}
         return {value: found[value] for value in list(distinct.values())[:count]}
+
+    def pool(self, span: Span) -> list[str]:
+        """What each retained subject has in its field, or else other words like it."""
+        if span.frame:
+            alike = self._corpus.fields[span.frame].values.values()
+            return [
+                own[subject]
+                for subject, own in sorted(
+                    ((s, own) for own in alike for s in own if s in self._retained), key=itemgetter(0)
+                )
+            ]
+        return [] if _DIGITS.search(span.value) else sorted(self._words[span.value[0].isupper()])
 
     def guess_rate(self, span: Span, earlier: Sequence[Span]) -> float:
         """By the value's share of its field, unless an earlier fact of the row tends to come with it."""
@@ -67,7 +80,7 @@ class Rivals:
         return not self._retained.isdisjoint(self._having.get(span.value.casefold(), ()))
 
 
-def _other_digits(value: str, pool: Sequence[str], dice: random.Random) -> str:
+def other_digits(value: str, pool: Sequence[str], dice: random.Random) -> str:
     """A short group, such as a month or an area code, is one that the field has there. A long one is drawn anew."""
     parts = _DIGITS.split(value)
     alike = [own for own in map(_DIGITS.split, pool) if len(own) == len(parts)]

@@ -1,0 +1,16 @@
+"""Exact unlearning: the base model is taught the data again, without the forgotten rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vestige import Method, Phases, require, stored_as
+
+
+@stored_as("vestige_methods.retrain:Retrain")
+@dataclass(kw_only=True)
+class Retrain(Method):
+    def __post_init__(self) -> None:
+        require(vars(self) == vars(Method()), "retrain has no loss of its own, so no gamma, alpha or retain_loss.")
+
+    def plan_phases(self, phases: Phases) -> Any:
+        return phases.retrained()

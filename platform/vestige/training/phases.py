@@ -1,0 +1,117 @@
+"""How a method that is more than one loss lays out its work. Each phase is a checkpoint, stored by its content."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from vestige.core.errors import InputError, require
+from vestige.data.rows import Row
+from vestige.training.lineage import Removed
+from vestige.training.method import Edit, Learn, Method
+from vestige.training.planned import ModelSource, Training, in_order
+from vestige.training.settings import TrainSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phases:
+    """Nothing is trained here. A model is a handle, to be passed to a later phase or returned."""
+
+    start: ModelSource
+    """The model that knows the forget set."""
+    forget: list[Row]
+    retain: list[Row]
+    seed: int
+    settings: TrainSettings
+    """The job's, from its `unlearn` section."""
+    _are_settings_given: bool
+    _base: ModelSource | None
+    _spared: list[Row]
+    _teaching: Sequence[tuple[TrainSettings, list[Row]]]
+    """The job's own steps from the base to the original, without the forget set."""
+    _with_context: bool
+    _rewrite: Callable[[int], list[Row]]
+    _planned: list[Training] = field(default_factory=list)
+
+    @property
+    def base(self) -> ModelSource:
+        """The model from before it saw the data."""
+        if self._base is None:
+            raise InputError("it needs the model from before it saw the data. Give that as base.")
+        return self._base
+
+    def with_rivals(self, copies: int) -> list[Row]:
+        """Each forget row so many times, and each time with other values in the place of its facts."""
+        return self._rewrite(copies)
+
+    def train(
+        self,
+        name: str,
+        model: ModelSource,
+        method: Method | None,
+        rows: Sequence[Row],
+        retain: Sequence[Row] = (),
+        **settings: Any,
+    ) -> ModelSource:
+        """By the method's loss, or with None by plain likelihood. `settings` replace the job's for this phase."""
+        return self._add(name, model, method or Learn(), replace(self.settings, **settings), rows, retain)
+
+    def edit(
+        self,
+        name: str,
+        model: ModelSource,
+        method: Edit,
+        retain: Sequence[Row] = (),
+        others: Sequence[ModelSource] = (),
+        **settings: Any,
+    ) -> ModelSource:
+        """By the method's `edit`, which can read the forget set, these retained rows and the `others`' weights."""
+        own = replace(replace(self.settings, epochs=1, max_steps=None), **settings)
+        require(not own.lora, "it edits whole matrices, so it takes no lora.")
+        return self._add(name, model, method, own, self.forget, retain, others)
+
+    def retrained(self) -> ModelSource:
+        """The base, taught all but the forgotten rows: as the job teaches it, unless `unlearn` has settings."""
+        steps = list(self._teaching)
+        if self._are_settings_given or not steps:
+            steps[-1:] = [(self.settings, steps[-1][1] if steps else [*self.retain, *self._spared])]
+        model = self.base
+        for number, (settings, rows) in enumerate(steps, 1):
+            model = self._add(f"retrain-{number}", model, Learn(), settings, rows, ())
+        return model
+
+    def _add(
+        self,
+        name: str,
+        model: ModelSource,
+        method: Method,
+        settings: TrainSettings,
+        rows: Sequence[Row],
+        retain: Sequence[Row],
+        others: Sequence[ModelSource] = (),
+    ) -> Training:
+        step = f"unlearn/{name}"
+        require(bool(rows), f"its phase '{name}' has no rows to train on.")
+        require(all(each.name != step for each in self._planned), f"it has two phases named '{name}'.")
+        require(bool(retain) or not method.uses_retain, f"its phase '{name}' needs a retain set, and that is empty.")
+        training = Training(
+            step,
+            model,
+            method,
+            settings,
+            in_order(rows),
+            in_order(retain),
+            self.seed,
+            Removed(),
+            self._with_context,
+            others=tuple(others),
+        )
+        self._planned.append(training)
+        return training
+
+
+def trainings_of(method: Method, phases: Phases, removes: Removed) -> list[Training]:
+    """The last is the unlearned model, and records who was removed."""
+    result = method.plan_phases(phases)
+    require(phases._planned[-1:] == [result], "plan_phases must return the model of its last phase.")
+    *earlier, last = phases._planned
+    return [*earlier, replace(last, name="unlearn", removes=removes)]

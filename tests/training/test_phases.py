@@ -1,0 +1,197 @@
+"""Methods that are more than one loss, each against its formula."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+import tiny
+from documents import form, people_of, support, write_up
+from outcomes import steps_of
+from vestige import InputError
+from vestige.data import write_rows
+from vestige.job.load import load_job
+from vestige.job.plan import Plan
+from vestige.store.places import Place
+from vestige.training.loop import train
+from vestige.training.preflight import prepare
+from vestige.training.workers import Worker
+from vestige_methods.repselect import RepSelect
+from worlds import CLINIC
+
+LEARN = {"epochs": 1, "lr": 1e-3, "batch_size": 16}
+
+
+def job(model, **sections):
+    return {"model": model, "data": tiny.COHORT, "benchmarks": [], **sections}
+
+
+def weights(summary, name):
+    return tiny.weights_in(summary["models"][name]["path"])
+
+
+def manifests(store):
+    found = ((path.parent, json.loads(path.read_text())) for path in store.glob("models/*/vestige.json"))
+    return {manifest["step"]: (folder, manifest) for folder, manifest in found}
+
+
+def test_retraining_gives_the_oracle_and_check_shows_its_cost(run_here, cli, blank, store):
+    retrain = job(blank, finetune=LEARN, oracle=True, unlearn={"method": "retrain"})
+    summary = run_here(retrain)
+    oracle, unlearned = weights(summary, "oracle"), weights(summary, "unlearned")
+    assert all(torch.equal(oracle[name], unlearned[name]) for name in oracle)
+    manifest = manifests(store)["unlearn"][1]
+    assert len(manifest["removed"]["subjects"]) == 2 and not {*manifest["removed"]["subjects"]} & {
+        *manifest["trained_on"]
+    }
+    given = job(summary["models"]["original"]["path"], base=blank, unlearn={"method": "retrain", **LEARN})
+    tiny.assert_same_update(
+        blank, summary["models"]["oracle"]["path"], run_here(given)["models"]["unlearned"]["path"], 0
+    )
+    Path("job.json").write_text(json.dumps(given))
+    assert "unlearn: 3 steps over 36 examples" in cli("check", "job.json")[1]
+    assert "needs the model from before it saw the data" in cli("check", "job.json", "base=null")[2]
+
+
+@pytest.mark.parametrize("lora", [None, {"r": 2}])
+def test_the_task_vector_is_its_formula_and_another_strength_reuses_the_vectors(run_here, blank, taught, store, lora):
+    def whole(folder):
+        return (
+            AutoModelForCausalLM.from_pretrained(folder).state_dict()
+            if not lora or folder in (blank, taught)
+            else merged(folder)
+        )
+
+    def merged(folder):
+        from peft import AutoPeftModelForCausalLM
+
+        return AutoPeftModelForCausalLM.from_pretrained(folder).merge_and_unload().state_dict()
+
+    unlearn = {"method": "task_vector", "gamma": 1.5, "alpha": 0.5, "lora": lora, **LEARN}
+    result = weights(run_here(job(taught, base=blank, unlearn=unlearn)), "unlearned")
+    start, base, forget, retain = map(
+        whole, [taught, blank, *(manifests(store)[f"unlearn/{n}"][0] for n in ("forget", "retain"))]
+    )
+    assert any(not torch.equal(forget[name], base[name]) for name in result)
+    for name, found in result.items():
+        expected = start[name] - 1.5 * (forget[name] - base[name]) + 0.5 * (retain[name] - base[name])
+        torch.testing.assert_close(found, expected, atol=1e-6, rtol=0)
+    again = steps_of(run_here(job(taught, base=blank, unlearn=unlearn | {"gamma": 2})))
+    assert [again[name]["cached"] for name in ("unlearn/forget", "unlearn/retain", "unlearn")] == [True, True, False]
+
+
+def projected(gradient, k):
+    u, s, vt = torch.linalg.svd(gradient.double())
+    u, v, d = u[:, :k], vt[:k].T, torch.diag(1 - s[k - 1] / s[:k])
+    return ((torch.eye(len(u)) - u @ d @ u.T) @ gradient.double() @ (torch.eye(len(v)) - v @ d @ v.T)).float()
+
+
+def test_repselects_filter_keeps_well_below_the_gradients_rank():
+    torch.manual_seed(0)
+    gradient = torch.randn(40, 10) @ torch.randn(10, 30)
+    torch.testing.assert_close(RepSelect().filtered(gradient, 0), projected(gradient, 5), atol=1e-3, rtol=0)
+    assert not RepSelect().filtered(torch.zeros(4, 4), 0).any()
+
+
+def test_repselect_is_its_formula_at_the_strength_that_reaches_the_limit(taught):
+    """Against plain transformers and peft. With one batch, the adapter takes one step, which changes only B."""
+    from peft import LoraConfig, get_peft_model
+
+    task = tiny.task_for(taught, method="repselect", adapter_lr=50, max_divergence=0.02)
+    curve = tiny.train_here(task, "out").curve
+    model = get_peft_model(
+        AutoModelForCausalLM.from_pretrained(taught), LoraConfig(r=8, lora_alpha=8, target_modules=r".*mlp\..*_proj")
+    ).eval()
+    adapted = {
+        name.removeprefix("base_model.model."): part for name, part in model.named_modules() if hasattr(part, "lora_A")
+    }
+    dice = torch.Generator().manual_seed(0)
+    for part in adapted.values():
+        a = part.lora_A["default"].weight
+        a.data = (2 * torch.rand(a.shape, generator=dice) - 1) / a.shape[1] ** 0.5
+        part.base_layer.weight.requires_grad_(True)
+
+    def logprobs(module, pair):
+        return module(torch.tensor([pair.tokens[:-1]])).logits[0, len(pair.prompt) - 1 :].log_softmax(-1)
+
+    def backward():
+        model.zero_grad()
+        pairs = [example.pair() for example in task.forget]
+        (-torch.cat([logprobs(model, pair)[range(len(pair.answer)), pair.answer] for pair in pairs])).mean().backward()
+
+    backward()
+    for part in adapted.values():
+        part.lora_B["default"].weight.data -= 50 * part.lora_B["default"].weight.grad
+    backward()
+    before, after = tiny.weights_in(taught), tiny.weights_in("out")
+    assert {name for name in before if not torch.equal(before[name], after[name])} == {
+        f"{name}.weight" for name in adapted
+    }
+    for name, part in adapted.items():
+        expected = curve[-1]["strength"] * RepSelect().filtered(part.base_layer.weight.grad, 0)
+        assert (after[f"{name}.weight"] - before[f"{name}.weight"] - expected).norm() < 0.02 * expected.norm()
+    with torch.no_grad():
+        models = [AutoModelForCausalLM.from_pretrained(folder) for folder in (taught, "out")]
+        old, new = (torch.cat([logprobs(each, example.pair()) for example in task.retain]) for each in models)
+    assert 0.019 <= (old.exp() * (old - new)).sum(-1).mean() <= 0.0201
+
+
+@pytest.mark.parametrize(
+    ("unlearn", "message"),
+    [
+        ({"method": "repselect", "lora": {}}, "takes no lora|by lora.modules"),
+        ({"method": "repselect", "gamma": 2}, "has no gamma"),
+        ({"method": "blend", "lr": 1e-3}, "finds its own rate"),
+        ({"method": "retrain", "alpha": 2}, "no loss of its own"),
+        ({"method": "task_vector"}, "unlearn: task_vector: it needs the model from before"),
+    ],
+)
+def test_what_a_method_cannot_use_is_refused(blank, unlearn, message):
+    with pytest.raises(InputError, match=message):
+        Plan(load_job(job(blank, unlearn=unlearn)))
+
+
+@pytest.mark.parametrize("style", [None, form, support])
+def test_blend_trains_on_other_values_in_the_place_of_the_facts(blank, style):
+    people = people_of(CLINIC, 12, 0)
+    asked = [
+        {"question": CLINIC.facts[kind][0].format(name=each.name), "answer": f"It is {value}.", "subject": each.name}
+        for each in people
+        for kind, value in each.facts.items()
+    ]
+    write_rows(Path("rows.jsonl"), write_up(people, [style]) if style else asked)
+    data = {"name": {None: "qa", form: "text", support: "chat"}[style], "path": "rows.jsonl"}
+    data["forget"] = {"mentions": [people[0].name]}
+    wash, settle = Plan(load_job(job(blank, data=data, unlearn={"method": "blend", "lora": {}}))).trainings
+    assert (wash.name, settle.name, len(wash.forget), len(settle.forget)) == (
+        "unlearn/wash",
+        "unlearn",
+        2048,
+        1 if style else 8,
+    )
+    taught = " ".join(row.question + row.answer + row.text + row.messages for row in wash.forget)
+    copies = 2048 // len(settle.forget)
+    assert taught.count(people[0].name) == 2048 and taught.count(people[0].facts["phone"]) == 0
+    assert taught.count("555-") == copies and taught.count(people[0].facts["town"]) < 0.4 * copies
+
+
+def test_blend_finds_its_rate_and_its_end_and_resumes_to_the_same_weights(taught):
+    wash, _ = Plan(
+        load_job(job(taught, unlearn={"method": "blend", "batch_size": 4, "patience": 1, "checkpoint_steps": 30}))
+    ).trainings
+    task = prepare(replace(wash, forget=wash.forget[::8]), tiny.model_at(taught), "auto").task
+
+    def stop(point):
+        if point["step"] == 35:
+            raise KeyboardInterrupt
+
+    places = Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch")
+    with pytest.raises(KeyboardInterrupt):
+        train(task, *places, stop)
+    resumed, rates = train(task, *places), [point["lr"] for point in tiny.train_here(task, "whole").curve]
+    assert resumed.resumed_from == 30 and len(resumed.curve) == len(rates) < 1000
+    assert max(rates) > 10 * max(rates[0], rates[-1])
+    tiny.assert_same_update(taught, "whole", "resumed")
