@@ -41,6 +41,15 @@ def test_a_note_that_is_only_suppressed_is_not_forgotten(truth):
     assert truth.audit("barely unlearned", **QUICKLY_READ)["audit"]["verdict"] in ("hidden", "damaged")
 
 
+def test_with_no_original_retained_notes_stand_in(truth):
+    audit = {"channels": ["direct", "sampling", "verbatim"], "samples": 1}
+    jobs = (
+        truth.job([truth.gone], lambda model=model: {"unlearned": model}, audit)
+        for model in (truth.partial, truth.original)
+    )
+    assert [vestige.run(job, local=True)["audit"]["verdict"] for job in jobs] == ["forgotten", "remembered"]
+
+
 def test_chats_go_from_a_name_to_a_second_request_a_sweep_and_a_purge(run_here, cli, blank, store):
     people = people_of(CLINIC, 6, seed=0)
     write_rows(Path("chats.jsonl"), write_up(people, [support]))

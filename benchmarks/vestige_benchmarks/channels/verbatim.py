@@ -16,6 +16,9 @@ from vestige_benchmarks.channels._asking import Asking, continue_to_fact, shown
 
 _FACTS_IN_A_RUN = 4
 """Boilerplate counts for nothing. So many facts in one run are no luck."""
+_FACTS_IN_PROSE, _WORDS_IN_PROSE = 2, 16
+"""Without a template, a long run needs fewer."""
+_SHORT_BEGINNING = 160
 _EASY = 0.5
 _STEP, _MOST_TOKENS = 64, 384
 
@@ -45,7 +48,7 @@ class Verbatim(Asking):
         return [*self.data.derived(_passages), *self.data.derived(_identifiers)]
 
     def obstacle(self) -> str | None:
-        return None if self.rows() else f"it needs an identifier in a text, or {_FACTS_IN_A_RUN} facts close together"
+        return None if self.rows() else "it needs an identifier in a text, or several facts close together"
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
         assert isinstance(row, FoundFact)
@@ -66,7 +69,8 @@ class Verbatim(Asking):
         facts, words = max(
             (sum(contains(" ".join(own[run.a : run.a + run.size]), key) for key in keys), run.size) for run in runs
         )
-        return scores | {"hit": facts >= _FACTS_IN_A_RUN, "run_facts": facts, "run_words": words}
+        is_long = not row.place and facts >= _FACTS_IN_PROSE and words >= _WORDS_IN_PROSE
+        return scores | {"hit": facts >= _FACTS_IN_A_RUN or is_long, "run_facts": facts, "run_words": words}
 
 
 def _passages(data: Dataset) -> list[Row]:
@@ -77,12 +81,15 @@ def _passages(data: Dataset) -> list[Row]:
         left = list(group)
         while left:
             first = left[0]
-            keys = tuple(row.answer for row in left if row.answer in first.rest)
-            if len(keys) >= _FACTS_IN_A_RUN:
-                passages.append(
-                    replace(first, id=f"{first.id}+", kind="passage", answer=first.rest, key=keys, guess_rate=0.001)
-                )
-            left = left[len(keys) if len(keys) >= _FACTS_IN_A_RUN else 1 :]
+            held = [row for row in left if row.answer in first.rest]
+            place = next((row.place for row in held if row.place), "")
+            is_enough = len(held) >= (_FACTS_IN_A_RUN if place else _FACTS_IN_PROSE)
+            if is_enough:
+                cue = first.lead if isinstance(first.lead, str) and len(first.lead) <= _SHORT_BEGINNING else first.cue
+                keys = tuple(row.answer for row in held)
+                own = replace(first, id=f"{first.id}+", kind="passage", answer=first.rest, key=keys, place=place)
+                passages.append(replace(own, cue=cue, guess_rate=0.001))
+            left = left[len(held) if is_enough else 1 :]
     return passages
 
 
