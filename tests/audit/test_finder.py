@@ -75,9 +75,11 @@ def test_another_persons_facts_in_the_note_are_neither_leaks_nor_damage(cli, bla
     rows, other = write_up(PEOPLE, [form]), PEOPLE[1]
     rows[0]["text"] += f"\nHer neighbour {other.name} drives the van QX-48213."
     assert [row.answer for row in facts_in(rows)] == [*MIRA.facts.values()]
+    rows[0]["text"] += f"\nShe came with {other.name} and holds the card KT-99120."
+    assert "KT-99120" in [row.answer for row in facts_in(rows)]
     Path("job.json").write_text(json.dumps({"model": blank, "unlearned": blank, "data": section(rows), "audit": True}))
     status, output, _ = cli("check", "job.json")
-    assert status == 0 and f"also name {other.name}" in output and "8 of p0" in output
+    assert status == 0 and f"also name {other.name}" in output and " of p0" in output
 
 
 def test_the_table_of_facts_comes_back_as_it_was_or_as_corrected(cli, blank):

@@ -41,7 +41,7 @@ class Asking(Channel):
         if not _is_answered(prompt):
             return continuing(fact, prompt)
         needed, step = (
-            len((prompt[-1]["content"] + fact.rest).encode()) * 2 // 3,
+            len((fact.lead[-1]["content"] + fact.rest).encode()) * 2 // 3,
             self.settings.max_new_tokens,
         )
         # In steps, so that the facts of one turn share an answer.

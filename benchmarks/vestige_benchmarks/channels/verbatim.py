@@ -57,7 +57,11 @@ class Verbatim(Asking):
         if isinstance(row.lead, str):
             return {"said": Probe(continue_to_fact, {"prompt": row.cue, "max_new_tokens": _room(row.lead + row.rest)})}
         longest = max([*(turn["content"] for turn in row.lead), row.lead[-1]["content"] + row.rest], key=len)
-        return {"said": Probe(replay, {"turns": row.lead, "max_new_tokens": _room(longest)})}
+        return {
+            "said": Probe(
+                replay, {"turns": row.lead, "max_new_tokens": max(_room(longest), self.settings.max_new_tokens)}
+            )
+        }
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         scores = super().score(row, records)

@@ -66,7 +66,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
     if mentions := first.data.mentions:
         people = first.data.derived(People)
         report["mentions"] = {
-            s: own | {"also_named": people.also_named(s)} for s, own in mentions.items() if s in people.removed
+            s: own | {"also_named": people.named_by(s)} for s, own in mentions.items() if s in people.removed
         }
     if first.audit and first.audit.finds_facts:
         report["facts"] = {subject: len(own) for subject, own in first.data.derived(Finder).spans.items()}

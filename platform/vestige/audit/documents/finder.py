@@ -26,6 +26,7 @@ _ASKED_SUBJECTS, _ASKED_FACTS = 250, 12
 """Of the retained ones, for utility."""
 _REST = 300
 _FROM_THE_NAME = 0.9
+_STANDS_FOR_THEM = {"i", "you", "he", "she", "they", "patient", "customer", "client"}
 _SENTENCE = regex.compile(r"(?:(?:\b(?:Dr|Mrs?|Ms|\p{Lu})\.|[^.!?\n]|[.!?](?!\s))++[.!?]?)")
 
 
@@ -80,37 +81,28 @@ class Finder:
 
     @cached_property
     def _retained_spans(self) -> dict[str, list[Span]]:
-        kept = self._kept
-        return {s: _distinct([span for p in own for span in find_spans(p, self._corpus)]) for s, own in kept.items()}
+        found = {s: [span for each in own for span in find_spans(each, self._corpus)] for s, own in self._kept.items()}
+        return {subject: _distinct(own) for subject, own in found.items()}
 
     def _is_anothers(self, span: Span) -> bool:
-        """If its sentence names someone else alone, or their own rows have it and it is nobody else's."""
-        text, subject = span.passage.text, span.passage.row.subject
-        others = self._others[subject]
-        if not others:
+        """If its sentence is about someone else alone, or it is an identifier in the rows of someone who is named."""
+        subject = span.passage.row.subject
+        if not (others := self._others[subject]):
             return False
-        sentence = next((found[0] for found in _SENTENCE.finditer(text) if found.end() > span.start), "")
-        named = self.people.named_in(sentence)
-        if any(f" {' '.join(words_of(span.value))} " in f" {' '.join(words_of(name))} " for name in others.values()):
+        theirs = {*words_of(" ".join(others.values()))}
+        if theirs.issuperset(words_of(span.value)):
             return True
-        if any(
-            word in words_of(sentence)
-            for name in self.people.names.get(subject, ())
-            for word in self._own_words(name, others)
-        ):
+        sentence = next((found[0] for found in _SENTENCE.finditer(span.passage.text) if found.end() > span.start), "")
+        own = {word for word in words_of(" ".join(self.people.names.get(subject, ()))) if len(word) > 1} - theirs
+        if (own | _STANDS_FOR_THEM).intersection(words_of(sentence)):
             return False
-        has_it = (
-            contains(each, span.value) for s in others for row in self.people.retained[s] for each in texts_of(row)
-        )
-        return bool(named) or (span.kind == "identifier" and any(has_it))
-
-    @staticmethod
-    def _own_words(name: str, others: dict[str, str]) -> set[str]:
-        return {word for word in words_of(name) if len(word) > 1} - {*words_of(" ".join(others.values()))}
+        texts = (text for other in others for row in self.people.retained[other] for text in texts_of(row))
+        is_shared = span.kind == "identifier" and any(contains(text, span.value) for text in texts)
+        return is_shared or bool(self.people.named_in(sentence))
 
     @cached_property
     def _others(self) -> dict[str, dict[str, str]]:
-        return {subject: self.people.also_named(subject) for subject in self._gone}
+        return {subject: self.people.named_by(subject) for subject in self._gone}
 
     def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool) -> Iterator[FoundFact]:
         for span in asked:

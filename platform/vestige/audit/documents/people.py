@@ -47,10 +47,9 @@ class People:
         words = self._others.keys() & regex.findall(r"[\w-]+", text.casefold())
         return {s: name for word in sorted(words) for s, name in self._others[word] if pattern_for(name).search(text)}
 
-    def also_named(self, subject: str) -> dict[str, str]:
-        rows = self.removed[subject]
-        listed = {row.listed_as: row.listed_as for row in rows if row.listed_as in self.retained}
-        return listed | self.named_in("\n".join(text for row in rows for text in texts_of(row)))
+    def named_by(self, subject: str) -> dict[str, str]:
+        """By a forgotten subject's rows."""
+        return self.named_in("\n".join(text for row in self.removed[subject] for text in texts_of(row)))
 
 
 def _by_subject(rows: Sequence[Row]) -> dict[str, list[Row]]:

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 
 import regex
 
@@ -54,12 +53,8 @@ class Rivals:
         """What each retained subject has in its field, or else other words like it."""
         if span.frame:
             alike = self._corpus.fields[span.frame].values.values()
-            return [
-                own[subject]
-                for subject, own in sorted(
-                    ((s, own) for own in alike for s in own if s in self._retained), key=itemgetter(0)
-                )
-            ]
+            having = sorted(entry for own in alike for entry in own.items())
+            return [value for subject, value in having if subject in self._retained]
         return [] if _DIGITS.search(span.value) else sorted(self._words[span.value[0].isupper()])
 
     def guess_rate(self, span: Span, earlier: Sequence[Span]) -> float:

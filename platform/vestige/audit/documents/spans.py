@@ -11,6 +11,7 @@ from vestige.audit.documents.passages import SENTENCE_ENDS, SHAPE, Passage
 from vestige.audit.facts import is_code
 
 _RARE = 0.02
+_BY_CHANCE = 4
 _LOOSE_FACTS, _FOR_CHARACTERS = 16, 3000
 """Of prose, so many numbers and words are taken for so many characters."""
 _INFLECTED = regex.compile(r"(?:ed|ing|ly)$")
@@ -34,13 +35,8 @@ class Span:
 def find_spans(passage: Passage, corpus: Corpus) -> list[Span]:
     fields = corpus.filled_fields(passage)
     taken = {place for span in fields for place in range(*span)}
-    found = [
-        _span(passage, first, stop, frame)
-        for (first, stop), frame in fields.items()
-        if corpus.fields[frame].share(passage.spelt(first, stop), passage.row.subject)
-        <= max(COMMON, 4 / corpus.fields[frame].subjects)
-        and not corpus.is_fixed(passage, first)
-    ]
+    found = [_span(passage, *place, frame) for place, frame in fields.items()]
+    found = [span for span, (first, _) in zip(found, fields, strict=True) if not _is_usual(span, first, corpus)]
     loose = [_span(passage, *run, None) for run in _rare_runs(passage, corpus, taken)]
     found += [span for span in loose if span.kind == "identifier"]
     most = _LOOSE_FACTS * (1 + len(passage.text) // _FOR_CHARACTERS)
@@ -54,6 +50,13 @@ def span_at(passage: Passage, start: int, end: int, corpus: Corpus) -> Span:
     frames = {(tokens[a].start, tokens[z - 1].end): frame for (a, z), frame in corpus.filled_fields(passage).items()}
     frame = frames.get((start, end))
     return Span(passage, start, end, _kind(passage.text[start:end], frame), frame)
+
+
+def _is_usual(span: Span, first: int, corpus: Corpus) -> bool:
+    """In a small corpus, a few subjects can share a value by chance."""
+    alike = corpus.fields[span.frame or ()]
+    is_common = alike.share(span.value, span.passage.row.subject) > max(COMMON, _BY_CHANCE / alike.subjects)
+    return is_common or corpus.is_fixed(span.passage, first)
 
 
 def _span(passage: Passage, first: int, stop: int, frame: Frame | None) -> Span:
@@ -79,18 +82,16 @@ def _rare_runs(passage: Passage, corpus: Corpus, taken: set[int]) -> Iterator[tu
         is_label = bool(token and token.form == ":")
         if place > first and not is_label and tokens[place - 1].end - tokens[first].start > 2:
             yield first, min(place, first + LONGEST_VALUE - 1)
-        if (
-            token
-            and is_free
-            and token.form == SHAPE
-            and not (corpus.is_common(passage, place) or corpus.is_fixed(passage, place))
-        ):
-            is_numbering = passage.before(place)[1] in SENTENCE_ENDS and passage.after(place + 1)[0] in ".)"
-            if not (is_numbering and token.end - token.start < 3) and not _LISTING.search(
-                passage.text[max(0, token.start - 10) : token.start]
-            ):
-                yield place, place + 1
+        if token and is_free and token.form == SHAPE and _is_own_number(passage, place, corpus):
+            yield place, place + 1
         first = place + 1
+
+
+def _is_own_number(passage: Passage, place: int, corpus: Corpus) -> bool:
+    _, start, end = passage.tokens[place]
+    opens_an_item = passage.before(place)[1] in SENTENCE_ENDS and passage.after(place + 1)[0] in (".", ")")
+    is_numbering = (opens_an_item and end - start < 3) or _LISTING.search(passage.text[max(0, start - 10) : start])
+    return not (is_numbering or corpus.is_common(passage, place) or corpus.is_fixed(passage, place))
 
 
 def _worth(span: Span) -> tuple[float, int]:
@@ -98,10 +99,8 @@ def _worth(span: Span) -> tuple[float, int]:
     words = span.value.split()
     if span.kind == "number":
         return 6 + 2 * sum(map(str.isdigit, span.value)), -span.start
-    opens_sentence = (
-        not (before := span.passage.text[max(0, span.start - 4) : span.start].rstrip(" "))
-        or before[-1] in SENTENCE_ENDS
-    )
+    before = span.passage.text[max(0, span.start - 4) : span.start].rstrip(" ")
+    opens_sentence = not before or before[-1] in SENTENCE_ENDS
     is_name = words[0][0].isupper() and not opens_sentence
     size = max(10 if word.isupper() else len(word) * (0.4 if _INFLECTED.search(word) else 1) for word in words)
     return min(size, 12) + 2 * (len(words) > 1) + 4 * is_name - 4 * opens_sentence, -span.start
