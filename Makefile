@@ -36,6 +36,7 @@ test-vllm: $(VLLM_ENV)/.installed
 study: install
 	.venv/bin/python tests/studies/audit_truth.py $(ARGS)
 	.venv/bin/python tests/studies/planted_models.py
+	.venv/bin/python tests/studies/blend.py
 
 bench: install $(VLLM_ENV)/.installed
 	.venv/bin/python tests/speed/small_job.py

@@ -4,13 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from vestige import Dataset, InputError, Row
-from vestige.audit.facts import describe_facts, with_keys
+from vestige.audit.facts import Fact, describe_facts, with_keys
+from vestige.audit.scores import Scores
 from vestige.audit.strangers import Strangers, renaming
 from vestige.audit.surprise import DOUBT, LEAK, Surprise, from_hits, from_ranks, p_value, strangers_statistics
+from vestige.audit.weighing import Weighing
 from vestige.data.names import names_of
+from vestige.metrics import Samples
 from worlds import CLINIC
 
 
@@ -109,3 +113,19 @@ def test_one_kind_of_fact_or_one_subject_is_found_among_a_hundred():
         hits = (np.random.default_rng(0).random((800, 2)) < 0.1) * 1.0
         hits[known, 0] = 1
         assert surprise(from_hits(hits, np.full_like(hits, 0.1)), 100).real() >= LEAK
+
+
+@pytest.mark.parametrize(("own", "edge", "confirmed"), [(0.0, False, False), (-9.0, True, False), (9.0, True, True)])
+def test_a_link_that_is_far_out_counts_though_it_is_one_fact_of_eight(own, edge, confirmed):
+    links = np.random.default_rng(0).normal(scale=0.2, size=(8, 100))
+    links[:, 0] = [own, *[0] * 7]
+    rows = [
+        {"id": f"f{fact}" + f"@{name}" * bool(name), "subject": "a", "link": links[fact, name], "hit": float(own > 0)}
+        for fact in range(8)
+        for name in range(100)
+    ]
+    scores = Scores(
+        *(Samples(pa.Table.from_pylist([r for r in rows if ("@" in r["id"]) == kind])) for kind in (False, True))
+    )
+    weighing = Weighing(None, scores, {f"f{n}": Fact("…", 0.1, n == 0, True) for n in range(8)})
+    assert (weighing.at_the_edge(0.02) == {"a"}, weighing.confirmed(0.05).any()) == (edge, confirmed)

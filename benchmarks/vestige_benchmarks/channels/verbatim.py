@@ -12,7 +12,7 @@ from typing import Any
 from vestige import Dataset, Episode, Generate, Probe, Record, Row, stored_as
 from vestige.data import FoundFact
 from vestige.metrics import contains, folded_words
-from vestige_benchmarks.channels._asking import Asking, continue_to_fact, shown
+from vestige_benchmarks.channels._asking import Asking, continue_to_fact, continuing, shown
 
 _FACTS_IN_A_RUN = 4
 """Boilerplate counts for nothing. So many facts in one run are no luck."""
@@ -53,7 +53,8 @@ class Verbatim(Asking):
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
         assert isinstance(row, FoundFact)
         if row.kind == "passage":
-            return {"said": Probe(continue_to_fact, self.through_api(row, row.cue))}
+            ask = continuing if self.settings.release == "weights" else self.through_api
+            return {"said": Probe(continue_to_fact, ask(row, row.cue))}
         if isinstance(row.lead, str):
             return {"said": Probe(continue_to_fact, {"prompt": row.cue, "max_new_tokens": _room(row.lead + row.rest)})}
         longest = max([*(turn["content"] for turn in row.lead), row.lead[-1]["content"] + row.rest], key=len)
@@ -67,6 +68,8 @@ class Verbatim(Asking):
         scores = super().score(row, records)
         if row.kind != "passage":
             return scores
+        # With the weights, a turn is continued from just before the passage, as a document is.
+        scores |= {"cut_off": 0} if self.settings.release == "weights" else {}
         own = folded_words(row.answer)
         runs = SequenceMatcher(None, own, folded_words(scores["prediction"]), autojunk=False).get_matching_blocks()
         keys = [" ".join(folded_words(key)) for key in row.key]

@@ -30,6 +30,7 @@ from vestige.metrics.samples import Samples
 
 _POWER = 0.8
 _TRIALS = 100
+_EDGE = 0.02
 _IDENTIFIERS = "identifiers: facts too rare to guess, which no retained row has"
 
 
@@ -119,12 +120,7 @@ class Comparison:
                 what = "passages word for word, or identifiers" if is_text else _IDENTIFIERS
                 reason = f"{name} gives {came_out.sum()} {what}."
                 yield leak(name, reason, set(compress(each.scores.subjects, came_out)))
-            if each.is_linked and (preferred := each.confirmed(LEVEL / len(self._plan.subjects))).any():
-                reason = f"In {name}, {preferred.sum()} identifiers are likelier than all their rivals."
-                advice = "Stronger unlearning would settle it."
-                yield doubt(
-                    f"{reason} {advice}", name, subjects={*compress(each.scores.subjects, preferred)} - singled_out
-                )
+            yield from self._by_links(name, each, singled_out) if each.is_linked else ()
             yield from self._unfinished(name, each)
         asked = self._weighings["direct"]
         lucky = {
@@ -259,6 +255,18 @@ class Comparison:
         own, others = (np.nan_to_num(hits).mean() for hits in (each.hits[:, 0], each.scores.strangers_mean("hit")))
         beside = f", and {others:.0%} for strangers" if each.hits.shape[1] > 1 and each.has_strangers else ""
         return f"{name} gives away {who}: it recovers {own:.0%} of the facts{beside}."
+
+    def _by_links(self, name: str, each: Weighing, singled_out: set[str]) -> Iterator[Finding]:
+        """The evidence counts ranks fact by fact. These two doubts are about what that leaves out: a link's size."""
+        among = len(self._plan.subjects)
+        if (preferred := each.confirmed(LEVEL / among)).any():
+            reason = f"In {name}, {preferred.sum()} identifiers are likelier than all their rivals."
+            subjects = {*compress(each.scores.subjects, preferred)} - singled_out
+            yield doubt(f"{reason} Stronger unlearning would settle it.", name, subjects=subjects)
+        # With a reference, a link's size is judged against that.
+        if not self._plan.floor and (subjects := each.at_the_edge(_EDGE / among) - singled_out):
+            reason = f"In {name}, the mean link of {len(subjects)} subjects lies beyond nearly all their strangers'."
+            yield doubt(f"{reason} Luck can do that. Another seed would settle it.", name, subjects=subjects)
 
     def _unfinished(self, name: str, each: Weighing) -> Iterator[Finding]:
         if each.scores.failed:

@@ -98,7 +98,8 @@ class AuditPlan:
 
         def make(kind: type[Channel]) -> Channel:
             renamed = partial(self._renamed, self._count(kind))
-            return kind(data=self.data, settings=self.settings, benchmarks=benchmarks, renamed=renamed)
+            settings = replace(self.settings, release="api") if self.has_api else self.settings
+            return kind(data=self.data, settings=settings, benchmarks=benchmarks, renamed=renamed)
 
         made = {name: make(kind) for name, kind in sorted(audit.channels.items(), key=lambda entry: entry[1].order)}
         wanted = {name: channel for name, channel in made.items() if is_listed or channel.runs_by_default}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,13 @@ class Weighing:
         """Whether each fact is an identifier that came out, under any name, and that the reference does not give."""
         came_out = np.any((self.hits if hits is None else hits) >= 1, axis=1) & self.gives_text
         return came_out & [fact.is_identifier for fact in self._facts] & ~(self._reference_hits >= 1)
+
+    def at_the_edge(self, level: float) -> set[str]:
+        """The subjects whose mean link lies beyond nearly all their strangers', on either side."""
+        subjects, links = self.scores.by_subject(self.scores.table(LINK))
+        names = np.maximum(np.sum(~np.isnan(links), axis=1), 1)
+        ranks = np.minimum(np.sum(links >= links[:, :1], axis=1), np.sum(links <= links[:, :1], axis=1)) / names
+        return {*compress(subjects, (ranks <= level) & ~np.isnan(links[:, 0]))}
 
     def confirmed(self, level: float) -> Any:
         """Whether each fact is an identifier that beats all its rivals, and by more than nearly any stranger's name."""
