@@ -66,7 +66,7 @@ class Verbatim(Asking):
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         scores = super().score(row, records)
-        if row.kind != "passage":
+        if not isinstance(row, FoundFact) or row.kind != "passage":
             return scores
         # With the weights, a turn is continued from just before the passage, as a document is.
         scores |= {"cut_off": 0} if self.settings.release == "weights" else {}
