@@ -1,6 +1,7 @@
 """Runs a command. A command's module is imported only when it runs, so that `--help` answers at once."""
 
 import io
+import os
 import signal
 import sys
 import traceback
@@ -14,22 +15,36 @@ from vestige.core.environment import take_over_process
 from vestige.core.errors import DISK_FULL, InputError, RunError, is_disk_full
 from vestige.core.secrets import without_password
 
+_INTERRUPTED = "Interrupted. Finished work is stored, and running the command again resumes."
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     take_over_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name must not crash a finished run on an ASCII terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
+    is_said = False
+
+    def say_and_interrupt(*_: Any) -> NoReturn:
+        """At once, since Ray can end the process while it shuts down under a thread that still uses it."""
+        nonlocal is_said
+        is_said = True
+        os.write(2, f"{_INTERRUPTED}\n".encode())
+        raise KeyboardInterrupt
+
     # `ray job stop`, Slurm and Kubernetes end a job this way; it must clean up as after Ctrl-C.
     before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = parse_arguments(argv)
+        if arguments.command == "run":
+            signal.signal(signal.SIGTERM, say_and_interrupt)
         status: int | None = import_module(f"vestige.cli.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:
         say(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        say("Interrupted. Finished work is stored, and running the command again resumes.")
+        if not is_said:
+            say(_INTERRUPTED)
         return 1
     except Exception as error:
         # Python's own traceback would print the error's text raw, and that can quote data.
