@@ -32,6 +32,8 @@ def record_of(plan: Plan, workshop: Workshop) -> Place:
     given = [workshop.runner(spec).key for spec in plan.given_models]
     helpers = [workshop.helper(helper).key for helper in plan.helpers]
     data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
+    # The facts that it asks can come from a file, which the settings name only by its path.
+    data += [plan.audit.data.digest] if plan.audit else []
     code = list(map(identity, job.classes))
     return workshop.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
 
