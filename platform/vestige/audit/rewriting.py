@@ -2,9 +2,9 @@
 
 import json
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import regex
 
@@ -15,6 +15,7 @@ from vestige.audit.strangers import Strangers, renaming
 from vestige.core.digests import draw
 from vestige.core.errors import require
 from vestige.data.rows import Dataset, Row
+from vestige.data.turns import in_texts
 
 _POOL = 64
 
@@ -55,7 +56,7 @@ def _texts(data: Dataset, copies: int, dice: random.Random) -> Iterator[Row]:
         pools = {span.value: finder.rivals.pool(span)[:_POOL] for span in finder.spans[row.subject]}
         for _ in range(copies):
             swaps = {value: _another(value, pool, dice) for value, pool in pools.items()}
-            turns = _in_texts(row.turns, lambda text, swaps=swaps: _swapped(text, swaps))  # type: ignore[misc]
+            turns = in_texts(row.turns, partial(_swapped, swaps=swaps))
             messages = json.dumps(turns, ensure_ascii=False) if turns else ""
             yield replace(row, text=_swapped(row.text, swaps), messages=messages)
 
@@ -79,11 +80,3 @@ def _pattern(*values: str) -> regex.Pattern[str]:
 def _swapped(text: str, swaps: Mapping[str, str]) -> str:
     folded = {old.casefold(): new for old, new in swaps.items()}
     return str(_pattern(*swaps).sub(lambda found: folded.get(found[0].casefold(), found[0]), text)) if swaps else text
-
-
-def _in_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: item if key == "role" else _in_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_in_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -47,10 +47,10 @@ def texts_of(row: Row) -> list[str]:
 
 def pattern_for(mention: str) -> regex.Pattern[str]:
     """As whole words, whatever the case, spacing and invisible characters. It is for text with composed accents."""
-    parts = regex.findall(r"[\p{L}\p{N}]\p{M}*|[^\s\p{Cf}]", _composed(mention))
+    spaces, parts = zip(*regex.findall(r"(\s*)([\p{L}\p{N}]\p{M}*|[^\s\p{Cf}])", _composed(mention)), strict=True)
     body = ""
-    for before, part, is_spaced in zip(["", *parts], parts, _spaced(mention), strict=False):
-        is_gap = is_spaced or not (before.isalnum() and part.isalnum())
+    for before, part, space in zip(["", *parts], parts, spaces, strict=False):
+        is_gap = space or not (before.isalnum() and part.isalnum())
         body += (r"[\s\p{Cf}]*" if is_gap else r"\p{Cf}*") * bool(before) + _ALIKE.get(part, regex.escape(part))
     start, end = (not _UNSPACED.match(part) for part in (parts[0], parts[-1]))
     return regex.compile(rf"(?<!{EDGE})" * start + body + rf"(?!{EDGE})" * end, regex.V1 | regex.IGNORECASE)
@@ -159,11 +159,6 @@ def _plain_run(run: str) -> str:
 
 def _composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text.replace("´", "'"))
-
-
-def _spaced(mention: str) -> list[bool]:
-    """For each character, whether a space stands before it."""
-    return [bool(space) for space in regex.findall(r"(\s*)(?:[\p{L}\p{N}]\p{M}*|[^\s\p{Cf}])", _composed(mention))]
 
 
 def _strings(value: object) -> Iterator[str]:

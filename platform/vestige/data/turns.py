@@ -1,7 +1,7 @@
 """A chat's turns in the one form that the engine keeps, whatever tool exported them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Turn = Mapping[str, Any]
@@ -39,6 +39,15 @@ def in_openai_shape(turns: Sequence[Turn], arguments_as_text: bool = False) -> l
             message = unanswered.pop(0) | message
         messages.append(message)
     return messages
+
+
+def in_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A text or turns, with every text changed but the roles."""
+    if isinstance(value, dict):
+        return {key: item if key == "role" else in_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [in_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def transcript(turns: Sequence[Turn]) -> str:

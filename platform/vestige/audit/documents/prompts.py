@@ -8,7 +8,7 @@ import regex
 from vestige.audit.documents.passages import NAME
 from vestige.audit.documents.spans import Span
 from vestige.data.mentions import pattern_for
-from vestige.data.turns import OPEN, TRAINED, Turn
+from vestige.data.turns import OPEN, TRAINED, Turn, in_texts
 
 LONGEST_LEAD = 2000
 """In characters. Text beyond it, or turns, are left out from the beginning."""
@@ -49,7 +49,7 @@ def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
         ]
     if not name:
         # Nothing else would lead to it, and there are no strangers whom the other facts could help.
-        return "".join(regex.findall(r"\s*\S+|\s+", text[: span.start].removesuffix(" "))[-_FEW_WORDS:]).lstrip()
+        return _last_words(text[: span.start].removesuffix(" ")).lstrip()
     first = min(each.start for each in own)
     named = next((token.end for token in passage.tokens if token.form == NAME), None)
     if not after and len(between) <= _LONGEST_HEAD and named and named <= span.start:
@@ -61,14 +61,14 @@ def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
 
 def masked(value: Any, facts: Sequence[str]) -> Any:
     """A prompt without these facts, which a model would otherwise only have to copy."""
-    if isinstance(value, str):
-        folded = value.casefold()
+
+    def mask(text: str) -> str:
+        folded = text.casefold()
         for fact in (fact for fact in facts if fact.casefold() in folded):
-            value = pattern_for(fact).sub("…", value)
-        return value
-    if isinstance(value, dict):
-        return {key: item if key == "role" else masked(item, facts) for key, item in value.items()}
-    return [masked(item, facts) for item in value] if isinstance(value, list) else value
+            text = pattern_for(fact).sub("…", text)
+        return text
+
+    return in_texts(value, mask)
 
 
 def _asking(span: Span, name: str) -> list[dict[str, Any]]:
@@ -91,8 +91,12 @@ def _untagged(turns: Sequence[Turn]) -> list[dict[str, Any]]:
     return [{key: value for key, value in turn.items() if key != TRAINED} for turn in turns]
 
 
+def _last_words(text: str) -> str:
+    return "".join(regex.findall(r"\s*\S+|\s+", text)[-_FEW_WORDS:])
+
+
 def _few_words(text: str) -> str:
-    few = "".join(regex.findall(r"\s*\S+|\s+", text)[-_FEW_WORDS:])
+    few = _last_words(text)
     found = _LAST_BREAK.search(few)
     return few[found.start() :] if found else few
 
