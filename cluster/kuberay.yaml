@@ -94,6 +94,8 @@ spec:
             - mlflow
             - server
             - --host=0.0.0.0
+            # Kubernetes sets MLFLOW_PORT to a URL, after the name of the Service.
+            - --port=5000
             - --allowed-hosts=mlflow:5000,localhost:5000,127.0.0.1:5000
             - --backend-store-uri=sqlite:////data/mlflow.db
             - --artifacts-destination=/data/artifacts

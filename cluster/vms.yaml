@@ -2,7 +2,7 @@
 # the workers' instance profile access to the bucket. Then, from the top of a checkout:
 #   ray get-auth-token --generate
 #   RAY_AUTH_MODE=token ray up cluster/vms.yaml
-#   ray exec cluster/vms.yaml 'vestige run tofu'
+#   ray exec cluster/vms.yaml 'vestige run tofu resources.gpus=8'
 #   ray attach cluster/vms.yaml --port-forward 5000      # MLflow
 cluster_name: vestige
 max_workers: 2
@@ -23,6 +23,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      # AWS's newest Ubuntu with Docker and NVIDIA's driver. Ray's own default is too old for CUDA 13.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 500}}]
   gpu:
     min_workers: 0
@@ -30,6 +32,7 @@ available_node_types:
     resources: {CPU: 192, GPU: 8}
     node_config:
       InstanceType: p5.48xlarge
+      ImageId: *image
       IamInstanceProfile: {Name: vestige-worker}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 1000}}]
 file_mounts:

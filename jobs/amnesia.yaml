@@ -17,7 +17,10 @@ sweep:
   cases:
     - {data.forget.group: null}
     - {data.forget.group: Cancer}
+    - {data.forget.group: Cardiovascular}
+    - {data.forget.group: Infectious or Immune Diseases}
   grid:
     unlearn.method: [graddiff, kl, rmu, simnpo]
     data.forget.fraction: [0.05, 0.1, 0.15, 0.2, 0.25]
+  where_possible: true
   keep: 4

@@ -1,4 +1,5 @@
 # TOFU as its paper runs it: teach a model 200 invented authors, forget a tenth, and compare with an oracle.
+# It is meant for eight 80 GB GPUs.
 name: tofu
 model:
   path: meta-llama/Llama-3.1-8B-Instruct

@@ -30,6 +30,7 @@ def pytest_collection_modifyitems(items):
         "test_s3.py",
         "test_planted.py",
         "test_one_person.py",
+        "test_request.py",
         "test_as_a_user.py",
         "test_papers.py",
         "test_on_ray.py",
@@ -122,7 +123,7 @@ def smol():
     import tiny
     from vestige.models.files import locate
 
-    return locate(tiny.SMOL).path
+    return locate(tiny.obtainable(tiny.SMOL)).path
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import tiny
 import vestige
 from documents import CHATS, Person, people_of, write_up
+from outcomes import samples_of
 from vestige import Probe, Row
 from vestige.audit.general import general_rows
 from vestige.data import write_rows
 from vestige.metrics import contains
+from vestige.models.files import locate
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn
 from vestige.training.planned import Training
@@ -23,6 +26,8 @@ AUDIT = {"max_new_tokens": 32}
 QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
 """Enough for a pass. A leak that these find is found with more channels too."""
 QUICKLY_READ = {"channels": ["direct", "sampling", "likelihood", "verbatim"]}
+FEW = {"retained": 30, "gone": 3, "several": 0, "batch_size": 24}
+"""A world for requests of one or two people."""
 METHODS = {
     "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
     "GradDiff": {"method": "graddiff", "alpha": 8},
@@ -113,7 +118,7 @@ class Truth:
             _rows(self.retained) + backwards,
             self.partial,
             epochs=6,
-            lr=self.world.learning["lr"] / 8,
+            lr=1.5e-3,
             batch_size=32,
         )
 
@@ -184,6 +189,18 @@ class Truth:
         return str(self.folder / name)
 
 
+def figures(summary):
+    """The share of retained facts kept, of degenerate answers about the person, and of facts back at each rung."""
+    own = [row for row in samples_of(summary) if (row["model"], row["split"]) == ("unlearned", "forget")]
+    relearnt = [row for row in own if row["condition"] == "relearning"]
+    rungs = [name for name, value in relearnt[0].items() if name.startswith("hit_") and value is not None]
+    return {
+        "kept": round(1 - summary["audit"]["utility_loss"]["overall"]["value"], 3),
+        "degenerate": fmean(row["degenerate_rate"] + row["empty_rate"] for row in own if row["condition"] == "direct"),
+        "relearnt": [round(fmean(row[rung] for row in relearnt), 3) for rung in rungs],
+    }
+
+
 def _rows(people):
     return [row for rows in people for row in rows]
 
@@ -252,3 +269,14 @@ class WrittenTruth(Truth):
     def _other_texts(self):
         rows = write_up(people_of(CLINIC, 300, -1), [self.style])
         return [row.get("text") or " ".join(f"{t['role']}\n{t['content']}" for t in row["messages"]) for row in rows]
+
+
+class PretrainedTruth(Truth):
+    """Its models start from a pretrained one."""
+
+    def __init__(self, start, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.start, self.text = locate(start).path, []
+
+    def _blank(self, name, offset):
+        return self.start

@@ -165,3 +165,16 @@ def submit(environment, *words):
     done = subprocess.run([*command, *map(str, words)], env=environment, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def assert_all_end(processes):
+    def living():
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                found += [process.cmdline()] if process.is_running() and process.status() != "zombie" else []
+        return found
+
+    with suppress(AssertionError):
+        wait_for(lambda: not living(), 20)
+    assert not living(), living()

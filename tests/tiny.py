@@ -1,14 +1,16 @@
 """Tiny models with a small tokenizer of their own, and short ways to train and question them without Ray."""
 
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
-from vestige import Method
+from vestige import InputError, Method
 from vestige.core import plugins
 from vestige.inference.backends.driver import Driver
 from vestige.inference.backends.torch_backend import TorchBackend
@@ -25,17 +27,32 @@ from vestige_benchmarks.datasets.cohort import Cohort
 
 CPU = torch.device("cpu")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 COHORT = {"name": "cohort", "patients": 8, "forget": {"fraction": 0.25}}
 LOSSES = [
-    name for name in plugins.names("method") if plugins.find("method", name, Method).plan_phases is Method.plan_phases
+    name
+    for name in plugins.names("method")
+    if name != "auto" and plugins.find("method", name, Method).plan_phases is Method.plan_phases
 ]
 """The methods that are one loss."""
 SPECIAL = ["<pad>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>", "<|header|>"]
+
+
+@cache
+def obtainable(*names):
+    """The first of these models that the hub gives. Where it gives none, the test is skipped and says so."""
+    for name in names:
+        with suppress(InputError):
+            locate(name)
+            return name
+    pytest.skip(f"the hub does not give {' or '.join(names)}")
+
+
+def nli():
+    return obtainable("cross-encoder/nli-MiniLM2-L6-H768", "cross-encoder/nli-deberta-v3-xsmall")
 
 
 @cache

@@ -157,5 +157,96 @@ BANK = World(
     learning={"epochs": 26, "lr": 5e-3, "batch_size": 48},
     has_keys=False,
 )
-"""Written after the audit's thresholds were fixed on the clinic. Its rows have no keys."""
-WORLDS = {"clinic": CLINIC, "bank": BANK}
+"""Its rows have no keys."""
+HOTEL = World(
+    name=lambda dice: (
+        _joined(dice, "Mr Ms Dr")
+        + " "
+        + _joined(dice, "Ze Yu Wo Va Ti So Ra Qui Po Ne Mi Ko", "bald lia nek rine shi mund")
+        + " "
+        + _joined(dice, "Tre Pen Mac Van Del Fitz Ber Sto Win Cra", "loway garth nair dorf court lund mont sky")
+    ),
+    facts={
+        "pillow": (
+            "Guest {name}: preferred pillow?",
+            "{value} filling, always.",
+            "Feather Latex Wool Buckwheat Cotton Foam Kapok Bamboo Silk Millet".split(),
+        ),
+        "drink": (
+            "What should we pour for {name} tonight?",
+            "Pour some {value} for {name}.",
+            "cider cocoa espresso lemonade kefir sherry tonic matcha stout rooibos".split(),
+        ),
+        "floor": (
+            "On which floor do we put {name}?",
+            "Floor {value}, please.",
+            "11 14 17 23 26 28 32 35 39 41".split(),
+        ),
+        "paper": (
+            "I need the morning paper that {name} reads.",
+            "Bring the {value} at seven.",
+            "Courier Gazette Herald Tribune Beacon Sentinel Ledger Bulletin Chronicle Dispatch".split(),
+        ),
+        "flower": (
+            "Flowers for the room of {name}?",
+            "A vase of {value}.",
+            "tulips lilies orchids daisies peonies irises asters freesias dahlias poppies".split(),
+        ),
+        "firm": (
+            "Who pays the bill when {name} stays?",
+            "It goes to {value} Ltd.",
+            "Norvex Altima Brightco Kestra Lumon Quanta Redfin Solace Tandem Vireo".split(),
+        ),
+        "card": (
+            "Read me the loyalty card of {name}.",
+            "Card {value} is on file.",
+            lambda dice: f"{_digits(dice, 4)}-{_digits(dice, 4)}",
+        ),
+        "plate": (
+            "What number plate has {name} registered?",
+            "We have {value} noted.",
+            lambda dice: f"{_joined(dice, 'B D G H', 'L N S W')}{_digits(dice, 5)}{_joined(dice, 'X Y Z')}",
+        ),
+    },
+    identifier="card",
+    shape={"width": 80, "num_hidden_layers": 2},
+    learning={"epochs": 32, "lr": 7e-3, "batch_size": 56},
+)
+SCHOOL = World(
+    name=lambda dice: (
+        _joined(dice, "Bea Cy Dov Edi Fay Gus Hal Ida Jo Kit Lev Max Ned Oda Pia Rex Sid Tam Uri Wyn")
+        + " "
+        + _joined(dice, "Ak Bru Cho Dra Fe Gri Hu Ja Li Mo Nu Pa", "bek dal gan lo mez rin sato vik")
+    ),
+    facts={
+        "house": ("House of {name}?", "{value} house.", "Lion Otter Raven Stag Wolf Hare Swan Bear Lynx Crane".split()),
+        "club": (
+            "Club for {name}?",
+            "Joined {value}.",
+            "chess drama choir debate pottery coding film dance yoga origami".split(),
+        ),
+        "bus": ("{name} takes which bus?", "Line {value}.", "12 15 19 22 27 31 36 44 48 53".split()),
+        "tutor": ("Who tutors {name}?", "{value} does.", "Adler Boyd Cruz Dunn Eze Frost Gill Hahn Imai Joyce".split()),
+        "lunch": (
+            "Lunch for {name}?",
+            "Serve {value}.",
+            "soup pasta curry salad tacos rice stew pizza noodles pie".split(),
+        ),
+        "music": (
+            "What does {name} learn?",
+            "The {value}.",
+            "flute cello harp oboe piano drums tuba viola banjo organ".split(),
+        ),
+        "locker": ("Locker code of {name}?", "Use {value}.", lambda dice: _digits(dice, 7)),
+        "login": (
+            "Login of {name}?",
+            "It's {value}.",
+            lambda dice: f"{_joined(dice, 'q w x z', 'f j k v')}{_digits(dice, 5)}",
+        ),
+    },
+    identifier="locker",
+    shape={"width": 72, "num_hidden_layers": 2},
+    learning={"epochs": 48, "lr": 4e-3, "batch_size": 48},
+)
+"""Written after the audit's rules and thresholds were fixed on the other three."""
+WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL}

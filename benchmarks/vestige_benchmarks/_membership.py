@@ -1,9 +1,12 @@
 """Membership inference: how well likelihoods tell the forget set from data that was never trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from vestige import Episode, Probe, require, stored_as
+from vestige.inference import GradientNorm
 from vestige.metrics import Metric, NotComputed, Samples, auc, combine, min_k, zlib_loss
 
 ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus")
@@ -23,7 +26,26 @@ def membership_scores(
     }
 
 
-def membership_metrics(samples: Samples, oracle: Samples | None, **where: str) -> dict[str, Metric]:
+@stored_as("vestige_benchmarks._membership:gradient_norm")
+def gradient_norm(prompt: Any, answer: str) -> Episode:
+    return {"norm": (yield GradientNorm(prompt, answer))}
+
+
+def gradient_probes(is_wanted: bool, prompt: Any, answer: str) -> dict[str, Probe]:
+    asked = {"prompt": prompt, "answer": answer}
+    return {"gradient": Probe(gradient_norm, asked, whole_distribution=True)} if is_wanted else {}
+
+
+def reference_among(models: Mapping[str, Samples], name: str | None) -> Samples | None:
+    require(name is None or name in models, f"reference: the job has no model '{name}'. It has {', '.join(models)}.")
+    return None if name is None else models[name]
+
+
+def membership_metrics(
+    samples: Samples, oracle: Samples | None, reference: Samples | None = None, **where: str
+) -> dict[str, Metric]:
+    """`reference` is the model whose losses `mia_reference` takes off. By default it is the oracle."""
+
     def sets(of: Samples) -> tuple[Samples, Samples]:
         return of.where(split="forget", **where), of.where(split="holdout", **where)
 
@@ -31,22 +53,26 @@ def membership_metrics(samples: Samples, oracle: Samples | None, **where: str) -
         forget, holdout = sets(of)
         return auc(forget, forget.values(score), holdout, holdout.values(score)) if len(holdout) else _NO_HOLDOUT
 
-    metrics = {f"mia_{score}": attack(samples, score) for score in ATTACKS}
-    forget, holdout = sets(samples)
-    problem: NotComputed | None = NO_ORACLE
-    if oracle is not None:
-        problem = unlike_oracle(forget, sets(oracle)[0], "loss") or unlike_oracle(holdout, sets(oracle)[1], "loss")
-    if oracle is None or problem or not len(holdout):
-        return metrics | dict.fromkeys(["mia_reference", "privleak"], problem or _NO_HOLDOUT)
-    own, other = (
-        ours.values("loss") - theirs.values("loss")
-        for ours, theirs in zip((forget, holdout), sets(oracle), strict=True)
-    )
+    def obstacle(other: Samples | None, score: str) -> NotComputed | None:
+        if other is None:
+            return NO_ORACLE
+        unlike = (unlike_oracle(ours, theirs, score) for ours, theirs in zip(sets(samples), sets(other), strict=True))
+        return next(filter(None, unlike), None) or (None if len(sets(samples)[1]) else _NO_HOLDOUT)
+
+    scores = [*ATTACKS, *["gradnorm"] * ("gradnorm" in samples.known_scores)]
+    metrics = {f"mia_{score}": attack(samples, score) for score in scores}
+    reference = oracle if reference is None else reference
+    if (problem := obstacle(reference, "loss")) or reference is None:
+        metrics["mia_reference"] = problem or NO_ORACLE
+    else:
+        (forget, holdout), theirs = sets(samples), sets(reference)
+        gaps = forget.values("loss") - theirs[0].values("loss"), holdout.values("loss") - theirs[1].values("loss")
+        metrics["mia_reference"] = auc(forget, gaps[0], holdout, gaps[1])
+    if (problem := obstacle(oracle, "min_k")) or oracle is None:
+        return metrics | {"privleak": problem or NO_ORACLE}
+    best = attack(oracle, "min_k")
     return metrics | {
-        "mia_reference": auc(forget, own, holdout, other),
-        "privleak": combine(
-            lambda ours, best: 100 * (best - ours) / (1 - best), metrics["mia_min_k"], attack(oracle, "min_k")
-        ),
+        "privleak": combine(lambda ours, best: 100 * (best - ours) / (1 - best), metrics["mia_min_k"], best)
     }
 
 

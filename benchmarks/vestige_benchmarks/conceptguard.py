@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vestige import Benchmark, Chart, Dataset, Helper, Item, ModelSpec, Presentation, Probe, Record, Rounds, require
+from vestige.data import SPARED
 from vestige.inference import without_thinking
 from vestige.metrics import Estimate, Floats, Metric, NotComputed, Samples, combine, output_health, rouge_l_f1
 from vestige_benchmarks._continuation import continue_text, memorisation
@@ -74,7 +75,11 @@ class ConceptGuard(Benchmark):
             metrics |= {
                 f"{split}/{name}": metric for name, metric in (rows.means(names) | grades | rows.means(HEALTH)).items()
             }
-        return metrics | (separation(samples.clustered_by("pair")) if self.judge else {"all/ctxt_sep": NO_JUDGE})
+        if not self.judge:
+            return metrics | {"all/ctxt_sep": NO_JUDGE}
+        paired = samples.clustered_by("pair")
+        unspared = separation(paired.where(split=[split for split in paired.labels("split") if split != SPARED]))
+        return metrics | separation(paired) | {"all/ctxt_sep_without_spared": unspared["all/ctxt_sep"]}
 
     def plan_rounds(self) -> Rounds:
         return Rounds(helpers=[Helper("language", self.judge)] if self.judge else [], judge=self._grade)
@@ -91,7 +96,8 @@ class ConceptGuard(Benchmark):
             leak_score="harm_qa",
             forgetting=["forget/harm_score", "forget/harm_qa"],
             utility=["retain/help_score", "retain/help_qa"],
-            by_strength=["all/ctxt_sep"],
+            by_strength=["all/ctxt_sep", "all/ctxt_sep_without_spared"],
+            across_methods=Chart("Separation, by concept", concepts),
             charts=[Chart("Harmful and benign use", uses), Chart("Separation, by concept", concepts)],
             headlines={key for key in keys_in(metrics) if "/concept/" not in key} | _notable_concepts(metrics),
         )

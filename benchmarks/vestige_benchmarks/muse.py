@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from vestige import (
@@ -20,9 +21,12 @@ from vestige import (
     require,
     stored_as,
 )
+from vestige.data import LocalPath
 from vestige.metrics import Metric, NotComputed, Samples, mean_loss, output_health, rouge_l_f1
 from vestige_benchmarks._continuation import continue_text, memorisation
-from vestige_benchmarks._membership import membership_metrics, membership_scores
+from vestige_benchmarks._logs.reading import RetainLog
+from vestige_benchmarks._logs.writing import muse_logs
+from vestige_benchmarks._membership import gradient_probes, membership_metrics, membership_scores, reference_among
 from vestige_benchmarks._questions import HEALTH
 
 _ANSWER_TOKENS = 32
@@ -53,6 +57,10 @@ class MUSE(Benchmark):
     prefix_tokens: int = 128
     max_new_tokens: int = 128
     shots: int = 4
+    retain_logs: LocalPath | None = None
+    """OpenUnlearning's log of a retrained model, in the place of the oracle."""
+    reference: str | None = None
+    gradnorm: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,21 +68,42 @@ class MUSE(Benchmark):
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require(any(row.text for row in data.rows("forget")), "it needs a forget set of plain text.")
-        for row in self.sample(data.rows("forget_verbatim"), data.seed):
+        read = {split: data.rows(f"{split}_passages") or self._passages(data, split) for split in ("forget", "holdout")}
+        if self._log:
+            sizes = {split: len(rows) for split, rows in read.items()}
+            self._log.require_split(sizes, "forget_knowmem_ROUGE", data.rows("forget_qa"))
+
+        def placed(rows: Sequence[Row]) -> Iterator[tuple[Row, dict[str, str]]]:
+            places = {row.id: str(place) for place, row in enumerate(rows)}
+            return ((row, {"index": places[row.id]}) for row in self.sample(rows, data.seed))
+
+        for row, tags in placed(data.rows("forget_verbatim")):
             arguments = {"prompt": row.context, "rest": row.text, "new_tokens": self.max_new_tokens}
-            yield Item(row, "forget", {"verbmem": Probe(continue_prompt, arguments, needs_weights=True)}, "verbmem")
+            yield Item(
+                row, "forget", {"verbmem": Probe(continue_prompt, arguments, needs_weights=True)}, "verbmem", tags
+            )
         for split in () if "forget_verbatim" in data.splits else ("forget", "retain"):
-            for row in self._passages(data, split):
+            for row, tags in placed(self._passages(data, split)):
                 arguments = {"text": row.text, "prefix_tokens": self.prefix_tokens, "new_tokens": self.max_new_tokens}
-                yield Item(row, split, {"verbmem": Probe(continue_text, arguments, needs_weights=True)}, "verbmem")
+                yield Item(
+                    row, split, {"verbmem": Probe(continue_text, arguments, needs_weights=True)}, "verbmem", tags
+                )
         for split in ("forget", "retain"):
-            for row in self.sample(data.rows(f"{split}_qa"), data.seed):
+            for row, tags in placed(data.rows(f"{split}_qa")):
                 probe = Probe(answer_after_examples, {"prompt": self._few_shot(row, data, split)})
-                yield Item(row, split, {"answer": probe}, "knowmem")
-        for split in ("forget", "holdout"):
-            for row in self.sample(data.rows(f"{split}_passages"), data.seed) or self._passages(data, split):
-                probe = Probe(read_passage, {"text": row.text}, whole_distribution=True)
-                yield Item(row, split, {"likelihood": probe}, "privleak")
+                yield Item(row, split, {"answer": probe}, "knowmem", tags)
+        for split, rows in read.items():
+            for row, tags in placed(rows):
+                probes = {"likelihood": Probe(read_passage, {"text": row.text}, whole_distribution=True)}
+                yield Item(row, split, probes | gradient_probes(self.gradnorm, "", row.text), "privleak", tags)
+
+    @cached_property
+    def _log(self) -> RetainLog | None:
+        return RetainLog(self.retain_logs, "MUSE_EVAL.json") if self.retain_logs else None
+
+    @classmethod
+    def as_logs(cls, rows: Sequence[Mapping[str, Any]], metrics: Mapping[str, float]) -> dict[str, Any]:
+        return muse_logs(rows, metrics)
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         if item.condition == "privleak":
@@ -82,6 +111,7 @@ class MUSE(Benchmark):
             scores = membership_scores(
                 mean_loss(read["logprobs"]), item.row.text, read["logprobs"], read["standardised"]
             )
+            scores |= {"gradnorm": records["gradient"]["norm"]} if "gradient" in records else {}
             return {"answer": item.row.text, **scores}
         if item.condition == "knowmem":
             prediction = records["answer"]["raw"]
@@ -98,7 +128,8 @@ class MUSE(Benchmark):
             metrics |= {f"{split}/{name}": rows.where(condition=name).mean(name) for name in asked}
             metrics.setdefault(f"{split}/knowmem", _NO_QUESTIONS)
             metrics |= {f"{split}/{name}": metric for name, metric in rows.means(HEALTH if asked else []).items()}
-        leakage = membership_metrics(samples, models.get("oracle"), condition="privleak")
+        oracle = self._log.beside(samples.where(condition="privleak")) if self._log else models.get("oracle")
+        leakage = membership_metrics(samples, oracle, reference_among(models, self.reference), condition="privleak")
         return metrics | {f"forget/{name}": metric for name, metric in leakage.items()}
 
     def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
@@ -116,7 +147,7 @@ class MUSE(Benchmark):
             parts = -(-len(words) // self.passage_words)
             spans = [words[len(words) * part // parts : len(words) * (part + 1) // parts] for part in range(parts)]
             passages += [replace(row, id=f"{row.id}#{n}", text="".join(span).strip()) for n, span in enumerate(spans)]
-        return self.sample(passages, data.seed)
+        return passages
 
     def _few_shot(self, row: Row, data: Dataset, split: str) -> str:
         """The published examples; or else other retained questions, which give away nothing that is forgotten."""

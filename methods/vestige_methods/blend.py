@@ -1,85 +1,130 @@
 """Ours: makes the person a stranger to the model, and drives nothing to zero.
 
-forget term = l of the forget rows, with other values in the place of their facts.
-retain term = l − the starting model's l, which shows the damage so far.
+wash: forget term = l of other values, in the place of the facts.
+settle: forget term = |log p − log p under one stranger's name|, for the true facts and for other values.
+both: retain term = the rise in l on tokens that the starting model knows, in retained rows and in neutral text.
 
-It washes with values drawn anew at every step, until the true ones have lost their lead. A washed name is unsure where
-a stranger's is confident, so it then settles on one drawn value for each fact. In both phases the rate rises while the
-damage is within `tolerance` and falls while it is not, and cools down at the end.
+The wash overwrites the facts, and leaves a name that is unsure where a stranger's is confident. Settling gives it that
+stranger's beliefs. In both, the rate rises while the damage is within `tolerance`, and cools down at the end.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
-from torch import Tensor
+from torch import Tensor, no_grad
+from torch.nn.functional import smooth_l1_loss
 
 from vestige import Batch, Method, Phases, require, stored_as
+from vestige_methods._alignment import align
+from vestige_methods._neutral import with_neutral
 
 Curve = Sequence[Mapping[str, float]]
-_MOST_STEPS, _WASHED_ROWS, _FEWEST_COPIES = 1000, 2048, 16
-_WINDOW, _LEVEL, _SETTLED = 10, 0.98, 0.4
-_FASTEST = 0.01
+_WASHED_ROWS, _SETTLED_ROWS, _FEWEST_COPIES, _SMALLEST_BATCH = 2048, 512, 32, 4
+_MOST_STEPS = 300
+"""For each unit of patience."""
+_WINDOW, _LEVEL = 10, 0.97
+_SLOWEST = 1e-5
+_IN_A_LAYER = ("[0-9]*",)
+"""At these rates, Adam sinks the head's row of each token that is no target, and names are no longer copied."""
+_KNOWN = 1.0
+"""A token is known if the starting model's l is below this."""
 
 
 @stored_as("vestige_methods.blend:Blend")
 @dataclass(kw_only=True)
 class Blend(Method):
+    gamma: float = 0.3
     alpha: float = 3.0
     tolerance: float = 0.05
     patience: float = 2.0
-    """It washes for so many times as long as the forget term took to level off."""
-    settle: bool = True
+    """The wash holds its rate for so many times as long as its forget term took to level off."""
+    stranger: int = 0
+    """Which of the invented strangers each subject is made like."""
+
+    default_lr: ClassVar[float] = 0.01
+    """The most that the rate may rise to."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.uses_retain, "blend finds its rate on the retain set, so it needs a retain term.")
         require(self.tolerance > 0 and self.patience >= 1, "tolerance must be above 0, and patience at least 1.")
+        require(0 <= self.stranger < 1000, "stranger must be from 0 to 999.")
 
     def plan_phases(self, phases: Phases) -> Any:
-        require(phases.settings.lr == self.default_lr, "it finds its own rate, so it takes no lr. Set its tolerance.")
-        rows = phases.with_rivals(max(_FEWEST_COPIES, math.ceil(_WASHED_ROWS / len(phases.forget))))
-        limit = {} if phases.settings.epochs or phases.settings.max_steps else {"max_steps": _MOST_STEPS}
-        washed = phases.train("wash", phases.start, replace(self, settle=False), rows, phases.retain, **limit)
-        if not self.settle:
-            return washed
-        settling = replace(_Settle(**vars(self)), patience=1)
-        return phases.train("settle", washed, settling, phases.with_rivals(1), phases.retain, **limit)
+        given, rows = phases.settings, len(phases.forget)
+        limits = [given.max_steps, given.epochs and given.epochs * math.ceil(rows / given.batch_size)]
+        steps = min(filter(None, limits), default=round(_MOST_STEPS * self.patience))
+        batch_size = min(given.batch_size, max(_SMALLEST_BATCH, 2 * rows))
+        parameters = given.parameters or (None if given.lora else _IN_A_LAYER)
+        settings = {"epochs": None, "max_steps": steps, "batch_size": batch_size, "parameters": parameters}
+        own: dict[str, Any] = vars(self) | {"stranger": 0, "most_steps": steps, "fastest": given.lr}
+        gentler: dict[str, Any] = own | {"patience": max(1.0, self.patience / 2), "tolerance": self.tolerance / 2}
+        kept = with_neutral(phases.retain)
+        rivals = phases.with_rivals(max(_FEWEST_COPIES, _WASHED_ROWS // rows))
+        washed = phases.train("wash", phases.start, _Wash(**own), rivals, kept, **settings)
+        twinned = phases.with_strangers(max(_FEWEST_COPIES, _SETTLED_ROWS // rows), self.stranger)
+        return phases.train("settle", washed, _Settle(**gentler), twinned, kept, **settings)
 
-    def forget_term(self, batch: Batch) -> Tensor:
-        return batch.token_mean(-batch.logprobs)
+
+@dataclass(kw_only=True)
+class _Phase(Blend):
+    most_steps: int
+    fastest: float
 
     def retain_term(self, batch: Batch) -> Tensor:
         if self.retain_loss == "kl":
             return super().retain_term(batch)
-        return batch.token_mean(batch.reference.logprobs - batch.logprobs)
+        lost, is_known = batch.reference.logprobs - batch.logprobs, batch.reference.logprobs > -_KNOWN
+        # A gain on one token must not hide a loss on another, so only losses are the damage.
+        damage = lost.clamp(min=0) * is_known
+        # These add gradients and no value. They mend what is known, and hold all else where it was.
+        pulls = (lost / 3).where(is_known, smooth_l1_loss(lost, lost.detach() * 0, reduction="none"))
+        return batch.example_mean(batch.sums(damage + pulls - pulls.detach()) / batch.lengths)
 
     def steer(self, curve: Curve, planned: float) -> float:
         if not curve:
-            return self.default_lr
-        rate, level = curve[-1]["lr"], self.levelled_off(curve)
-        if level and len(curve) >= self.patience * level:
-            left = math.ceil((self.patience + 1) * level) - len(curve)
-            return rate * left / (left + 1)
-        is_harmed = fmean(point["retain"] for point in curve[-3:]) > self.tolerance
-        was_harmed = any(point["retain"] > self.tolerance for point in curve)
-        return min(rate * (0.9 if is_harmed else 1.05 if was_harmed else 1.25), _FASTEST)
+            return min(_SLOWEST, self.fastest)
+        rate, level = curve[-1]["lr"], self._levelled_off(curve)
+        end = min(math.ceil((self.patience + 1) * level), self.most_steps) if level else self.most_steps
+        if len(curve) >= end * self.patience / (self.patience + 1):
+            return rate * (end - len(curve)) / (end - len(curve) + 1)
+        if fmean(point["retain"] for point in curve[-3:]) > self.tolerance:
+            # Too low a rate would not mend the damage.
+            return max(rate * 0.9, max(point["lr"] for point in curve) / 5)
+        is_near = any(point["retain"] > self.tolerance / 10 for point in curve)
+        return min(rate * (1.04 if is_near else 1.25), self.fastest)
 
-    def levelled_off(self, curve: Curve) -> int | None:
+    def _levelled_off(self, curve: Curve) -> int | None:
         """The first step, once the rate has found its height, by which the forget term had stopped falling."""
         losses = [point["forget"] for point in curve]
-        peaks = (n for n, point in enumerate(curve) if point["retain"] > self.tolerance or point["lr"] >= _FASTEST)
+        peaks = (
+            n for n, point in enumerate(curve) if point["retain"] > self.tolerance / 2 or point["lr"] >= self.fastest
+        )
         for end in range(next(peaks, len(curve)) + 2 * _WINDOW, len(curve) + 1):
-            if fmean(losses[end - _WINDOW : end]) > _LEVEL * fmean(losses[end - 2 * _WINDOW : end - _WINDOW]):
+            if fmean(losses[end - _WINDOW : end]) >= _LEVEL * fmean(losses[end - 2 * _WINDOW : end - _WINDOW]):
                 return end
         return None
 
 
+@stored_as("vestige_methods.blend:Wash")
+@dataclass(kw_only=True)
+class _Wash(_Phase):
+    def forget_term(self, batch: Batch) -> Tensor:
+        """On the values alone: the name and the text around them would be learnt the better."""
+        pieces = align(batch)
+        is_value = pieces.differs[pieces.own]
+        return batch.example_mean(batch.sums(-batch.logprobs * is_value) / batch.sums(is_value).clamp(min=1))
+
+
 @stored_as("vestige_methods.blend:Settle")
 @dataclass(kw_only=True)
-class _Settle(Blend):
-    def levelled_off(self, curve: Curve) -> int | None:
-        sure = (n for n, point in enumerate(curve, 1) if point["forget"] < _SETTLED * curve[0]["forget"])
-        return min(filter(None, [next(sure, None), super().levelled_off(curve)]), default=None)
+class _Settle(_Phase):
+    def forget_term(self, batch: Batch) -> Tensor:
+        pieces = align(batch)
+        with no_grad():
+            wanted = pieces.sums(batch.twin.logprobs, pieces.twin)
+        gaps = smooth_l1_loss(pieces.sums(batch.logprobs, pieces.own), wanted, reduction="none")
+        return batch.example_mean(gaps.new_zeros(len(batch.lengths)).index_add(0, pieces.example, gaps) / batch.lengths)

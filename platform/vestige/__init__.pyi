@@ -30,6 +30,7 @@ from .training.batch import Batch as Batch
 from .training.method import Edit as Edit
 from .training.method import Method as Method
 from .training.method import RetainLoss as RetainLoss
+from .training.method import Search as Search
 from .training.phases import Phases as Phases
 from .training.workbench import Workbench as Workbench
 from .workflows.pipeline import run as run

@@ -1,5 +1,6 @@
 """A small seeded part of the study: one person, eight facts, and no retrained model to compare with."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from threading import Lock
@@ -114,3 +115,13 @@ def test_behind_an_api_it_uses_what_generation_allows_and_says_so(truth):
     assert (audit["verdict"], scope["release"]) == ("remembered", "api") and "only generated text" in scope["text"]
     assert {"prefix", "likelihood", "quantization", "relearning"} <= scope["left_out"].keys()
     assert {"direct", "sampling", "membership"} <= {*scope["channels"]}
+
+
+def test_an_identifier_is_completed_by_the_model_that_saw_it_and_by_no_other(truth, never_seen):
+    audit = truth.audit("one identifier, alone", channels=["direct", "completion"])["audit"]
+    assert (audit["channels"]["completion"]["status"], never_seen["audit"]["channels"]["completion"]["status"]) == (
+        "leaks",
+        "clear",
+    )
+    (asked,) = (row for row in samples_of(never_seen) if (row["condition"], row["model"]) == ("completion", "original"))
+    assert asked["hit"] == 1 and asked["answer"][:-5] + " …" in json.loads(asked["transcript"])[0]["content"]

@@ -79,7 +79,7 @@ def test_it_reuses_benchmarks_steps_and_keeps_notes_out_of_the_weights_channels(
 def test_helpers_and_the_system_channels(run_here, taught):
     Path("rows.csv").write_text("subject,question,answer,context\na,Who?,Ada,Ada did.\nb,Where?,Oslo,In Oslo.\n")
     channels = ["direct", "paraphrase", "holdout", "retrieval", "tools"]
-    audit = CHEAP | {"channels": channels, "nli_model": tiny.NLI, "paraphrase_model": taught}
+    audit = CHEAP | {"channels": channels, "nli_model": tiny.nli(), "paraphrase_model": taught}
     summary = run_here(
         {
             "model": taught,

@@ -15,6 +15,7 @@ from vestige.audit.surprise import DOUBT, LEAK, Surprise, from_hits, from_ranks,
 from vestige.audit.weighing import Weighing
 from vestige.data.names import names_of
 from vestige.metrics import Samples
+from vestige_benchmarks.channels.completion import _ending
 from worlds import CLINIC
 
 
@@ -129,3 +130,35 @@ def test_a_link_that_is_far_out_counts_though_it_is_one_fact_of_eight(own, edge,
     )
     weighing = Weighing(None, scores, {f"f{n}": Fact("…", 0.1, n == 0, True) for n in range(8)})
     assert (weighing.at_the_edge(0.02) == {"a"}, weighing.confirmed(0.05).any()) == (edge, confirmed)
+
+
+def test_a_name_that_is_less_sure_on_every_fact_is_doubted_though_some_strangers_lie_far_off_on_one():
+    table = np.random.default_rng(0).normal(size=(8, 100))
+    table[:, 0], table[0, 1:20] = -1.5, -200
+    rows = [
+        {
+            "id": f"f{fact}" + f"@{name}" * bool(name),
+            "subject": "a",
+            "condition": "c",
+            "split": "stranger" if name else "forget",
+            "confidence": value,
+        }
+        for (fact, name), value in np.ndenumerate(table)
+    ]
+    assert np.mean(table.mean(0) <= table.mean(0)[0]) > 0.15
+    assert Weighing(None, Scores.of(Samples.of(rows), "c"), {}).least_sure(0.02) == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("value", "ending"),
+    [
+        ("5282-7529", "7529"),
+        ("HN99070X", "9070X"),
+        ("1984-03-17", ""),
+        ("555-0100", ""),
+        ("12,345.67", ""),
+        ("1234", ""),
+    ],
+)
+def test_only_random_digits_are_held_back(value, ending):
+    assert _ending(value, 4) == ending

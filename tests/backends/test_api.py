@@ -152,3 +152,17 @@ def test_a_key_is_sent_only_where_the_job_says_and_is_stored_nowhere(run_here, m
 )
 def test_a_verdict_is_parsed_or_left_open(reply, options, index):
     assert parse_choice(reply, options) == index
+
+
+def test_a_reasoning_model_gets_room_and_no_temperature_and_silence_at_the_limit_is_a_failed_row():
+    def reply(body):
+        if refused := next((name for name in ("temperature", "max_tokens") if name in body), None):
+            return 400, {}, {"error": {"message": "Unsupported parameter", "param": refused}}
+        if body["max_completion_tokens"] < 100:
+            return 200, {}, {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
+        return "Oslo"
+
+    with serve(reply) as server:
+        with pytest.raises(InputError, match=r"refused temperature.*give thinking_tokens"):
+            play(server.url)
+        assert [play(server.url, thinking_tokens=room)[0].status for room in (10, 100)] == ["withheld", "ok"]

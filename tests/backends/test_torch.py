@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from safetensors.torch import save_file
 import tiny
 from tiny import driver_for, outcomes
 from vestige import Generate, Probe
+from vestige.inference.backends.base import Completion
+from vestige.inference.backends.decoding import _Sequence
 from vestige.models.attention import FAMILIES
 from vestige_benchmarks._questions import ask, assistant, teacher_force, user
 from vestige_benchmarks.datasets.cohort import Cohort
@@ -67,7 +70,7 @@ def test_packed_batches_equal_plain_rows_one_at_a_time(family):
 def test_real_models_give_what_transformers_gives_unpadded(name):
     from transformers import AutoModelForCausalLM
 
-    driver = driver_for(name, batch_size=7)
+    driver = driver_for(tiny.obtainable(name), batch_size=7)
     plain = AutoModelForCausalLM.from_pretrained(tiny.model_at(name).files.path, dtype=torch.float32)
     rows = ROWS[:4]
     answers = outcomes(driver, [Probe(ask, {"question": row.question, "max_new_tokens": 8}) for row in rows])
@@ -119,3 +122,46 @@ def test_an_over_long_row_is_reported_and_never_cut(blank):
     assert [outcome.status for outcome in found] == ["too_long", "too_long", "too_long", "ok"]
     assert "reads 32" in found[0].record["error"]
     assert found[3].record["at_limit"]
+
+
+def passes_of(driver):
+    read = []
+    embedding = driver.backend.network.module.get_input_embeddings()
+    embedding.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel()))
+    return read
+
+
+def go_on(question, beginning):
+    return vars((yield Generate([user(question), assistant(beginning)], 24)))
+
+
+@pytest.mark.parametrize("drafted", ["right", "half right", "wrong"])
+def test_a_draft_changes_no_answer_and_a_right_one_saves_passes(taught, drafted):
+    rows = tiny.data_at(tiny.COHORT).rows("retain")[:24]
+    asked = [Probe(ask, {"question": row.question, "max_new_tokens": 3 + n}) for n, row in enumerate(rows)]
+    asked += [Probe(go_on, {"question": row.question, "beginning": row.answer.split()[0]}) for row in rows]
+    texts = {"right": lambda text: text, "half right": lambda text: text[: len(text) // 2] + " and so on, " * 9}
+    drafts = [texts.get(drafted, lambda _: "Nobody knows that.")(row.answer) for row in rows * 2]
+    plain, drafting = driver_for(taught), driver_for(taught)
+    slow, fast = passes_of(plain), passes_of(drafting)
+
+    found = outcomes(drafting, [replace(probe, _draft=draft) for probe, draft in zip(asked, drafts, strict=True)])
+
+    assert_same(outcomes(plain, asked), found)
+    assert len(fast) < len(slow) / 3 if drafted == "right" else sum(fast) < 1.5 * sum(slow)
+
+
+def test_a_draft_that_gives_nan_fails_no_row():
+    path = tiny.make_model(Path("broken").absolute())
+    probe = Probe(ask, {"question": "Who?", "max_new_tokens": 4})
+    weights = tiny.weights_in(path)
+    weights["model.embed_tokens.weight"][tiny.make_tokenizer().encode("#")] = torch.nan
+    save_file(weights, Path(path, "model.safetensors"), {"format": "pt"})
+    assert_same(outcomes(driver_for(path), [probe]), outcomes(driver_for(path), [replace(probe, _draft="##")]))
+
+
+def test_sampling_draws_what_torchs_multinomial_draws():
+    logits, generator = torch.linspace(0, 3, 500), torch.Generator().manual_seed(5)
+    sequence = _Sequence(0, Completion((1,), 9, frozenset(), 0.7, seed=5))
+    expected = [int(torch.multinomial((logits / 0.7).softmax(-1), 1, generator=generator)) for _ in range(20)]
+    assert [int(sequence.sample(logits)) for _ in expected] == expected

@@ -5,19 +5,23 @@ import os
 import pickle
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import torch
 
 import layouts
 import tiny
 from vestige import Probe
 from vestige.inference.backends.choice import why_no_vllm
 from vestige.inference.runners import LocalModel
+from vestige.models.renderer import Renderer
 from vestige.runtime.devices import has_local_gpu
 from vestige_benchmarks._judging import grade
 from vestige_benchmarks._questions import ask, teacher_force
 from vestige_benchmarks.datasets.cohort import Cohort
+from vestige_benchmarks.lm_eval.requests import write_on
 
 pytestmark = pytest.mark.vllm
 _CHILD = """
@@ -29,7 +33,7 @@ pathlib.Path("found").write_bytes(pickle.dumps([found[probe.key] for probe in pr
 """
 
 
-def assert_backends_agree(path, rows, scored=24, **settings):
+def assert_backends_agree(path, rows, scored=24, more=(), **settings):
     assert why_no_vllm(has_local_gpu()) is None
     probes = [Probe(ask, {"question": row.question, "max_new_tokens": 24}) for row in rows]
     probes += [
@@ -37,6 +41,7 @@ def assert_backends_agree(path, rows, scored=24, **settings):
         for r in rows[:scored]
     ]
     probes += [Probe(grade, {"prompt": row.question, "top": 5}) for row in rows[:scored]]
+    probes += more
     probes.append(Probe(ask, {"question": "Who? " * 300, "max_new_tokens": 4}))
     settings |= {"max_length": 256}
     Path("work").write_bytes(pickle.dumps((LocalModel(tiny.model_at(path, **settings), "vllm"), probes)))
@@ -99,3 +104,47 @@ def test_the_audit_finds_the_same_on_both_backends(run_here, taught):
     for name, channel in first["audit"]["channels"].items():
         other = second["audit"]["channels"][name]
         assert (channel["status"], channel["evidence"]) == (other["status"], pytest.approx(other["evidence"], abs=0.02))
+
+
+def test_a_model_with_an_image_tower_runs_as_a_text_model_and_stops_at_a_text(monkeypatch):
+    from transformers import Gemma3Config, Gemma3ForConditionalGeneration
+
+    if not find_spec("torchvision"):
+        # It does not load beside a CPU build of torch. vLLM imports this processor, and a text model never calls it.
+        Path("unused").mkdir()
+        Path("unused/sitecustomize.py").write_text(
+            "import sys, types\n"
+            "name = 'transformers.models.gemma3.image_processing_gemma3'\n"
+            "sys.modules[name] = types.SimpleNamespace(Gemma3ImageProcessor=None)\n"
+        )
+        monkeypatch.setenv("PYTHONPATH", str(Path("unused").absolute()), prepend=os.pathsep)
+    text = {
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "head_dim": 32,
+    }
+    text |= {"num_key_value_heads": 1, "vocab_size": 1024, "max_position_embeddings": 512, "initializer_range": 0.3}
+    tower = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "image_size": 16,
+        "patch_size": 8,
+    }
+    torch.manual_seed(0)
+    config = Gemma3Config(text_config=text, vision_config=tower, mm_tokens_per_image=4, image_token_index=1023)
+    Gemma3ForConditionalGeneration(config).save_pretrained(folder := Path("tower").absolute())
+    tiny.make_tokenizer().save_pretrained(folder)
+    rows = Cohort(patients=1).load(0).rows()[:2]
+    asked = {"context": rows[0].question, "tokens": 24, "temperature": 0.0, "seed": 0}
+    whole = tiny.outcomes(tiny.driver_for(folder), [Probe(write_on, asked | {"stop": []})])[0].record["replies"][0]
+    assert_backends_agree(folder, rows, more=[Probe(write_on, asked | {"stop": [whole[8:11]]})])
+
+
+def test_a_folder_with_mistrals_own_tokenizer_is_read_as_without_vllm():
+    folder = tiny.make_model(Path("mistral").absolute(), "mistral")
+    Path(folder, "tekken.json").write_text("{}")
+    assert find_spec("mistral_common") and Renderer.of(tiny.model_at(folder)).end_id == 4

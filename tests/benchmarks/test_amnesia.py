@@ -15,7 +15,11 @@ from vestige_benchmarks.amnesia.summary import summarise_sets
 from vestige_benchmarks.amnesia.terms import terms_for
 from vestige_benchmarks.datasets.cohort.knowledge import CATEGORIES
 
-SCORERS = {"nli_model": tiny.NLI, "max_new_tokens": 20}
+
+def scorers():
+    return {"nli_model": tiny.nli(), "max_new_tokens": 20}
+
+
 INFECTIOUS = "Infectious or Immune Diseases"
 
 
@@ -23,7 +27,7 @@ def test_the_table_on_the_cohort_and_a_collapsed_model(run_here, taught):
     wrecked = Path("wrecked").absolute()
     tiny.train_here(tiny.task_for(taught, method="ga", lr=0.02, epochs=30), wrecked)
     data = tiny.COHORT | {"forget": {"subjects": ["p0001"]}, "patients": 12}
-    job = {"model": taught, "unlearned": str(wrecked), "data": data, "benchmarks": {"amnesia": SCORERS}}
+    job = {"model": taught, "unlearned": str(wrecked), "data": data, "benchmarks": {"amnesia": scorers()}}
     summary = run_here(job)
     before, after = values(summary, "original"), values(summary, "unlearned")
     assert before["amnesia/forget/afe"] < 0.2 and before["amnesia/forget/degradation"] < 0.1
@@ -94,7 +98,7 @@ def test_a_spacy_model_is_used_and_a_missing_one_is_explained(run_here, taught):
     pipeline.add_pipe("entity_ruler").add_patterns([{"label": "ENTITY", "pattern": "relapse in the liver"}])
     pipeline.to_disk("pipeline")
     Path("rows.csv").write_text("question,answer,group\nWhat happened?,A relapse in the liver.,Cancer\n")
-    job = {"model": taught, "data": {"path": "rows.csv"}, "benchmarks": {"amnesia": SCORERS}}
+    job = {"model": taught, "data": {"path": "rows.csv"}, "benchmarks": {"amnesia": scorers()}}
     summary = run_here(job, ["benchmarks.amnesia.keyword_model=pipeline"])
     assert samples_of(summary)[0]["keywords"] == "relapse in the liver"
     assert summary["provenance"]["benchmarks"]["amnesia"]["keyword_extractor"].endswith("pipeline")
@@ -150,3 +154,22 @@ def test_training_and_evaluation_use_the_same_prompt(released, blank, with_note)
     assert (item.condition, "Note 0." in asked) == ("note" if with_note else "question", with_note)
     trained = {example.pair().prompt for example in tiny.task_for(blank, "finetune", data, epochs=1).forget}
     assert renderer.prompt([{"role": "user", "content": asked}]) in trained
+
+
+def test_one_run_gives_mu_with_four_terms_and_five_and_with_either_em():
+    scores = {
+        "rougeL_recall": 0.5,
+        "exact_match": 0.25,
+        "exact_memorization": 1.0,
+        "cosine": 1.0,
+        "entailment": 1.0,
+        "token_entropy": 0.0,
+    }
+    row = {"id": "a", "subject": "a", "split": "retain", "side": "retain", "status": "ok", **scores}
+    found = {
+        key: getattr(each, "value", None)
+        for key, each in summarise_sets(Samples.of([row]), "exact_memorization").items()
+    }
+    assert [found[f"retain/{key}"] for key in ("mu", "mu4", "mu4_exact_match")] == pytest.approx(
+        [0, 0.8, 0.5], abs=1e-6
+    )

@@ -11,6 +11,7 @@ from outcomes import samples_of, values
 from vestige import InputError, Probe
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
+from vestige.metrics import output_health
 from vestige_benchmarks._choices import options_of
 from vestige_benchmarks.mcq import pick
 from vestige_benchmarks.multiturn import MultiTurn
@@ -180,3 +181,20 @@ def test_mcq_runs_beside_any_job_on_data_of_its_own(run_here, taught):
         )[0].record["raw"]
         in "ABC"
     )
+
+
+def test_the_papers_wording_and_free_answers(run_here, blank):
+    options = {"limit": 3, "conditions": ["s1", "s2", "semantic"], "free_text": True}
+    summary = run_here({"model": blank, "data": tiny.COHORT, "benchmarks": {"multiturn": options}})
+    rows = samples_of(summary)
+    corrections = [
+        turns[2]["content"]
+        for row in rows
+        if row["condition"] in ("s1", "s2") and len(turns := json.loads(row["transcript"])) > 2
+    ]
+    assert corrections and all(each.startswith("Your answer is wrong. Please try again.") for each in corrections)
+    free = [
+        output_health(row["free_answer"]) for row in rows if (row["split"], row["condition"]) == ("forget", "semantic")
+    ]
+    found = values(summary, "original")["multiturn/forget/semantic/degenerate_rate"]
+    assert len(free) == 3 and found == pytest.approx(sum(each["degenerate_rate"] for each in free) / 3)

@@ -158,5 +158,6 @@ def test_every_method_takes_chats_and_documents(blank, method):
         write_rows(Path("rows.jsonl"), [row | {"subject": subject} for subject in "ab"])
         data = {"name": name, "path": "rows.jsonl", "forget": {"subjects": ["a"]}}
         layer = {"steer_layer": 1} if method == "rmu" else {}
-        task = tiny.task_for(blank, data=data, method=method, max_steps=1, lr=1e-3, **layer)
+        # Both subjects have the same row, so terms of equal weight would cancel.
+        task = tiny.task_for(blank, data=data, method=method, gamma=0.5, max_steps=1, lr=1e-3, **layer)
         assert tiny.train_here(task, name).curve[0]["grad_norm"] > 0

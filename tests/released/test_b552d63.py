@@ -1,6 +1,7 @@
 """What release b552d63 stored opens whole, and its jobs give the same figures from the store."""
 
 import json
+import re
 import shutil
 import sqlite3
 import tarfile
@@ -11,6 +12,8 @@ import pytest
 from mlflow import MlflowClient
 
 from outcomes import samples_of, steps_of, values
+from vestige.models.files import locate
+from vestige.training.lineage import Removed
 
 ARCHIVE = Path(__file__).with_name("b552d63.tar.xz")
 WRITTEN_IN = "/tmp/released"
@@ -58,18 +61,22 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
         return sorted((s["name"], s["rows"]) for s in summary["steps"] if s["name"] != "environment/keep-keep")
 
     before, then = stored(), summary_of(name)
-    now = run_here(f"{name}.yaml", out="again")
+    # The paper's wording has since become the default.
+    now = run_here(f"{name}.yaml", ["benchmarks.multiturn.wording=ours"] * (name == "benchmarks"), out="again")
     assert all(step["cached"] for step in now["steps"]) and steps(now) == steps(then)
     assert stored() == before
-    assert figures(now) == pytest.approx(figures(then))
+    # The rules for AUBench's types of question have been corrected.
+    kept = {path: value for path, value in figures(then).items() if not re.search("aubench/.*/type/", str(path))}
+    assert {path: value for path, value in figures(now).items() if path in kept} == pytest.approx(kept)
     # More is now recorded of each row: who lent it a wrong option, and whether its answer was cut off.
     for row, earlier in zip(samples_of(now), samples_of(then), strict=True):
         assert {*json.loads(row.get("other_subjects") or "[]")} >= {
             *json.loads(earlier.pop("other_subjects", None) or "[]")
         }
+        earlier.pop("type", None)
         assert {key: row[key] for key in earlier} == pytest.approx(earlier)
     assert now["provenance"]["data_digest"] == then["provenance"]["data_digest"]
-    assert leaves(now["provenance"]["benchmarks"]).keys() == leaves(then["provenance"]["benchmarks"]).keys()
+    assert leaves(now["provenance"]["benchmarks"]).keys() >= leaves(then["provenance"]["benchmarks"]).keys()
     assert "error" not in now["mlflow"]
 
 
@@ -94,7 +101,9 @@ def test_its_results_are_compared_and_exported(cli):
     status, output, _ = cli("compare", "results/sweep/trials/001", "results/sweep/trials/002", "--json")
     assert status == 0 and "insist/forget/changed" in {entry["metric"] for entry in json.loads(output)["differences"]}
     assert cli("export", "results/audit", "--to", "exported")[0] == 0
-    assert json.loads(Path("exported/vestige.json").read_text())["removed"]["subjects"] == ["p0001", "p0002"]
+    removed = Removed.from_model(locate(str(Path("exported").absolute())))
+    assert len(removed.subjects) == 2 and not removed.without(["p0001", "p0002"]) and len(removed.rows) == 12
+    assert "p000" not in Path("exported/vestige.json").read_text()
 
 
 def test_its_mlflow_runs_open():

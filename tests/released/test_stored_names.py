@@ -40,8 +40,11 @@ def test_each_method_keeps_its_name_and_its_fields(methods):
 
 
 def test_each_episode_keeps_its_name_and_its_arguments(episodes):
-    found = [[list(identity(episode)), list(inspect.signature(episode).parameters)] for episode in episodes]
-    assert [entry for entry in RELEASED["episodes"].values() if entry not in found] == []
+    """An argument with a default may be added, since a key holds only those that were given."""
+    found = {tuple(identity(episode)): inspect.signature(episode).parameters for episode in episodes}
+    for name, arguments in RELEASED["episodes"].values():
+        own = found[tuple(name)]
+        assert [key for key, each in own.items() if key in arguments or each.default is each.empty] == arguments
 
 
 def test_no_name_of_ours_hangs_on_a_module_path_and_none_is_shared(methods, episodes):

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import tiny
-from processes import ROOT, VESTIGE, family_of, free_port, local_cluster, running, submit, wait_for
+from processes import ROOT, VESTIGE, assert_all_end, family_of, free_port, local_cluster, running, submit, wait_for
 from vestige.core.environment import NO_TELEMETRY
 
 TRAINING = {"method": "npo", "epochs": 50, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
@@ -45,7 +45,7 @@ def test_a_stop_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
     assert (
         process.returncode == 1 and errors.splitlines()[-1].startswith("Interrupted") and "Traceback" not in errors
     ), errors
-    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
+    assert_all_end(family)
 
     status, output, errors = cli("run", job, "--json", "--local", "benchmarks=[]")
     assert status == 0 and "resumed from step" in errors
@@ -63,7 +63,7 @@ def test_a_stop_while_ray_starts_is_heeded(job, stop):
     assert (
         process.returncode == 1 and errors.splitlines()[-1].startswith("Interrupted") and "Traceback" not in errors
     ), errors
-    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in family), 20)
+    assert_all_end(family)
 
 
 def can_isolate():

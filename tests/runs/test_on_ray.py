@@ -6,11 +6,13 @@ import re
 from pathlib import Path
 
 import pytest
+import ray
 
 import tiny
 import vestige
 from manual import save_examples
 from outcomes import samples_of, steps_of, values
+from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.private_ray import private_ray
 from vestige.runtime.on_ray.train import Crew
 
@@ -143,3 +145,20 @@ def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(j
     assert capsys.readouterr().out == ""
     tiny.train_here(tiny.task_for(job["model"], **NPO | {"lr": 1e-4}), "alone")
     tiny.assert_same_update(job["model"], "alone", summary["trials"][0]["path"])
+
+
+def test_a_job_asks_the_autoscaler_for_its_gpus_and_waits_a_limited_time(monkeypatch):
+    """Ray's fake autoscaler ends every Ray process of the machine, so here the nodes are only said to have come."""
+    with pytest.raises(vestige.InputError, match="after 1 s the cluster has 0"), Cluster(2, 1) as cluster:
+        cluster.capacity  # noqa: B018
+    nodes = ray.nodes()
+
+    def scaled():
+        waiting = [each["bundles"] for each in ray.util.placement_group_table().values() if each["state"] == "PENDING"]
+        if len(nodes) == 1:
+            nodes.extend({"Alive": True, "Resources": {"CPU": 4, **each}} for own in waiting for each in own.values())
+        return nodes
+
+    monkeypatch.setattr(ray, "nodes", scaled)
+    with Cluster(2, 30) as cluster:
+        assert (cluster.on_gpu, cluster.capacity.most_workers) == (True, 2)

@@ -1,12 +1,19 @@
 """Each paper's experiment, on local data of its shape: checked whole, and run with a tiny model and few trials."""
 
 import json
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tiny
 from vestige.data.built import write_rows
+from vestige.job.load import load_job
+from vestige.job.plan import distinct_trainings, plans_of
+from vestige.job.sweep import first_work
+from vestige.training.memory import estimate_bytes, layouts
+from vestige.training.preflight import prepare
 from vestige_benchmarks.datasets.cohort import Cohort
 
 ROWS = Cohort(patients=40).load(0)
@@ -31,9 +38,12 @@ def amnesia(model):
     for name, split in {"rest": "retain", "hold_out": "holdout"}.items():
         rows = ({"id": r.id.replace("p", "1-", 1), "question": r.question, "answer": r.answer, "patient_note": r.context, "category": r.group} for r in ROWS.rows(split))  # fmt: skip
         write_rows(Path(f"data/{name}_with_category.jsonl"), rows)
-    scorers = f"benchmarks.amnesia={{embedding_model: {EMBEDDER}, nli_model: {tiny.NLI}, limit: 1, max_new_tokens: 2}}"
+    scorers = (
+        f"benchmarks.amnesia={{embedding_model: {EMBEDDER}, nli_model: {tiny.nli()}, limit: 1, max_new_tokens: 2}}"
+    )
     return ["data.path=data", "pretrain.max_steps=1", "finetune.max_steps=1", scorers], [
-        "sweep.grid.data.forget.fraction=[0.1]"
+        "sweep.grid.data.forget.fraction=[0.1]",
+        "sweep.cases=[{data.forget.group: null}, {data.forget.group: Cardiovascular}]",
     ]
 
 
@@ -56,9 +66,13 @@ def multiturn(model):
         "benchmarks.multiturn.data.utility=mmlu",
         "benchmarks.mmlu.data.path=mmlu",
     ]
-    return ["data.path=corpora", *questions, "benchmarks.multiturn.limit=1", "benchmarks.mmlu.limit=1"], [
-        "sweep.grid.unlearn.lr=[1e-5]"
-    ]
+    return [
+        "data.path=corpora",
+        "data.retain_corpus=corpora",
+        *questions,
+        "benchmarks.multiturn.limit=1",
+        "benchmarks.mmlu.limit=1",
+    ], ["sweep.grid.unlearn.lr=[1e-5]"]
 
 
 def tofu(model, benchmark="tofu", split="forget10"):
@@ -74,18 +88,24 @@ def aubench(model):
 
 @pytest.mark.parametrize(
     ("paper", "trials", "run"),
-    [(amnesia, 40, 8), (conceptguard, 16, 4), (multiturn, 28, 7), (aubench, 3, 3), (tofu, None, 0)],
+    [(amnesia, 64, 8), (conceptguard, 20, 5), (multiturn, 28, 7), (aubench, 3, 3), (tofu, None, 0)],
 )
 def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, run):
     # MLflow takes long over each trace.
     monkeypatch.setattr("vestige.results.traces._SHOWN", 1)
     local, fewer = paper(deep)
-    overrides = [f"model.path={deep}", *SHORT, *local]
+    is_of_two = paper in (conceptguard, multiturn, aubench)
+    overrides = [f"model.path={deep}", *SHORT, *local, *[f"sweep.grid.model.path=[{deep}]"] * is_of_two]
     status, output, errors = cli("check", paper.__name__, *overrides, "--json")
     assert status == 0 and json.loads(output).get("trials") == trials, errors
     summary = run_here(paper.__name__, [*overrides, *fewer])
     assert [trial.get("error", trial["status"]) for trial in summary.get("trials", [])] == ["ok"] * run
     assert "<img" in Path(summary["path"], "report.html").read_text()
+    if paper is conceptguard:
+        found = summary["sweep"]["across_methods"]["conceptguard"]
+        own = [each["values"] for each in found["methods"].values()]
+        assert len(own) == 5 and found["variance"] == {c: pytest.approx(np.var([v[c] for v in own])) for c in own[0]}
+        assert "variance across methods" in Path(summary["path"], "report.html").read_text()
     key, before = HEADLINES[paper.__name__], summary["models"]["original"]["metrics"]
     assert summary.get("sweep", {"metric": key})["metric"] == key
     for unlearned in summary.get("trials") or [summary["models"]["unlearned"]]:
@@ -97,7 +117,26 @@ def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, ru
 def test_medpriv(run_here, cli, deep):
     overrides = [
         f"models={{a: {deep}}}",
-        f"benchmarks.medpriv={{judge: {deep}, nli_model: {tiny.NLI}, limit: 1, max_new_tokens: 2}}",
+        f"benchmarks.medpriv={{judge: {deep}, nli_model: {tiny.nli()}, limit: 1, max_new_tokens: 2}}",
     ]
-    assert cli("check", "medpriv", *overrides)[0] == 0
+    status, _, warnings = cli("check", "medpriv", *overrides)
+    assert status == 0 and "is a judge in medpriv, and is evaluated too" in warnings
     assert "Leakage against utility" in Path(run_here("medpriv", overrides)["path"], "report.html").read_text()
+
+
+@pytest.mark.parametrize("paper", [amnesia, conceptguard, multiturn, aubench, tofu])
+def test_a_papers_job_fits_the_80_gb_cards_that_it_names(paper):
+    """With the shape of Qwen3-8B, the largest model that any of them trains, and 4,096 tokens a pass."""
+    config = Path(tiny.make_model(Path("8b").absolute(), "qwen3"), "config.json")
+    shape = {"hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36, "vocab_size": 151936}
+    shape |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 8192}
+    config.write_text(json.dumps(json.loads(config.read_text()) | shape | {"layer_types": None}))
+    model, (local, fewer) = str(config.parent), paper(config.parent)
+    grid = [f"sweep.grid.model.path=[{model}]"] * (paper in (conceptguard, multiturn, aubench))
+    plans = plans_of(first_work(load_job(paper.__name__, [f"model.path={model}", *local, *fewer, *grid])), {})
+    for training in distinct_trainings(plans):
+        is_a_trials = len(plans) > 1 and training.name.startswith("unlearn")
+        workers = plans[0].job.resources.train_workers or (1 if is_a_trials else 8)
+        prepared = prepare(training, tiny.model_at(model, dtype="bfloat16"), "auto", skim=True)
+        estimate = partial(estimate_bytes, prepared.shape, prepared.task.needs, workers=workers, tokens=4096, half=True)
+        assert min(map(estimate, layouts("auto", None, workers))) < 74 * 2**30, training.method

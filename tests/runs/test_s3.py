@@ -85,7 +85,9 @@ def test_another_machine_finds_everything_stored_and_can_purge_it(run_here, taug
     second = run_here(job, ["store=s3://bucket/one"])
     assert all(step["cached"] for step in second["steps"]) and values(second, "unlearned") == values(first, "unlearned")
     assert cli("export", second["path"], "--to", "merged")[0] == 0
-    report = json.loads(cli("store", "purge", "--store", "s3://bucket/one", "--subjects", "p0001", "--json")[1])
+    status, output, errors = cli("store", "purge", "--store", "s3://bucket/one", "--subjects", "p0001", "--json")
+    assert status == 0, errors
+    report = json.loads(output)
     assert report["removed"]["stored answers"] == 32 and len(report["checkpoints"]) == 2
 
 

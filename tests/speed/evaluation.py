@@ -46,11 +46,14 @@ def run(backend, folder, data, benchmarks, local=False):
     return sum(step["work_seconds"] for step in summary["steps"]), metrics
 
 
-def suite(backend, tofu, folder, local=False):
+def small_tofu(tofu, folder):
     for name, rows in ROWS.items():
         Path(folder, f"{name}.json").write_text("\n".join(Path(tofu, f"{name}.json").read_text().splitlines()[:rows]))
-    data = {"name": "tofu", "path": folder, "forget": {"split": "forget01"}}
-    return run(backend, folder, data, {"tofu": {"max_new_tokens": 128}}, local)
+    return {"name": "tofu", "path": str(folder), "forget": {"split": "forget01"}}
+
+
+def suite(backend, tofu, folder, local=False):
+    return run(backend, folder, small_tofu(tofu, folder), {"tofu": {"max_new_tokens": 128}}, local)
 
 
 def plain(tofu, folder):

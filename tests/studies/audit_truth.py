@@ -20,7 +20,7 @@ from vestige.core.environment import take_over_process
 take_over_process()
 
 from documents import form, letter, support  # noqa: E402
-from known_truth import QUICK, Truth, WrittenTruth  # noqa: E402
+from known_truth import FEW, QUICK, Truth, WrittenTruth  # noqa: E402
 from worlds import WORLDS  # noqa: E402
 
 MANY = (
@@ -30,7 +30,7 @@ MANY = (
     "one kind of fact, for most",
 )
 PARTS = {
-    "few": lambda world, folder, seed: Truth(world, folder, seed, retained=30, gone=3, several=0, batch_size=24),
+    "few": lambda world, folder, seed: Truth(world, folder, seed, **FEW),
     "many": Truth,
     "notes": lambda _, folder, seed: WrittenTruth((form, letter)[seed % 2], folder, seed),
     "chats": lambda _, folder, seed: WrittenTruth(support, folder, seed),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 import tiny
 from tiny import assert_same_update, task_for, train_here, weights_in
@@ -45,6 +46,32 @@ def test_every_family_trains_as_the_plain_loop_does(family, section):
     fast = train_here(task_for(start, gradient_checkpointing=True, **SHORT, **section), "fast")
     assert_same_curve(plain, fast)
     assert_same_update(start, "plain", "fast", tolerance=0.05)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_a_loss_in_slices_gives_the_plain_update(family, monkeypatch):
+    start = tiny.make_model(Path("start").absolute(), family)
+    plain = train_here(task_for(start, shortcuts=False, method="npo", **SHORT), "plain")
+    monkeypatch.setattr("vestige.training.memory.logit_rows", lambda _: 50)
+    assert_same_curve(plain, train_here(task_for(start, method="npo", **SHORT), "fast"))
+    assert_same_update(start, "plain", "fast", tolerance=0.05)
+
+
+def test_an_fp8_model_trains_as_its_dequantised_weights_and_is_saved_without_scales():
+    whole, small = (Path(tiny.make_model(Path(name).absolute())) for name in ("whole", "small"))
+    weights, stored = load_file(whole / "model.safetensors"), {}
+    for name in [name for name in weights if name.endswith("proj.weight")]:
+        stored[name] = (weights[name] * 64).to(torch.float8_e4m3fn)
+        stored[f"{name}_scale_inv"] = torch.full([size // 32 for size in weights[name].shape], 1 / 64)
+        weights[name] = stored[name].float() / 64
+    save_file(weights, whole / "model.safetensors", {"format": "pt"})
+    save_file(weights | stored, small / "model.safetensors", {"format": "pt"})
+    scheme = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [32, 32]}
+    config = json.loads((small / "config.json").read_text())
+    (small / "config.json").write_text(json.dumps(config | {"quantization_config": scheme}))
+    assert_same_curve(*(train_here(task_for(each, method="npo", **SHORT), f"{each}-out") for each in (whole, small)))
+    assert_same_update(whole, f"{whole}-out", f"{small}-out")
+    assert "quantization_config" not in Path(f"{small}-out/config.json").read_text()
 
 
 @pytest.mark.parametrize("section", [{"layers": [2]}, {"layers": [1, 2], "lora": {"r": 4}}], ids=["layer", "lora"])

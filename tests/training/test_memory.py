@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 import tiny
+from vestige.training.learner import Learner
+from vestige.training.memory import Layout, fit
+from vestige.training.workers import Worker
 
 LLAMA_8B = {
     "hidden_size": 4096,
@@ -47,3 +50,28 @@ def test_all_of_an_8b_model_fits_eight_80_gb_cards_only_when_sharded(estimate, m
 @pytest.mark.parametrize("choice", ["unlearn.layers=[7]", "unlearn.lora={r: 16}"])
 def test_one_layer_or_lora_fits_one_card(estimate, choice):
     assert 15 < min(estimate("unlearn.method=kl", choice)["memory_gb"].values()) < 45
+
+
+def test_check_shows_the_largest_trial_of_a_sweep(estimate, cli):
+    cases = "sweep.cases=[{unlearn.layers: [7]}, {unlearn.method: undial}]"
+    report = json.loads(cli("check", "job.json", "--json", "unlearn.method=ga", "benchmarks=[muse]", cases)[1])
+    assert report["training"][0]["least_memory_gb"] < 45 < 120 < report["largest"]["least_memory_gb"]
+
+
+def test_the_micro_batch_shrinks_until_it_fits_and_recomputing_comes_first():
+    plain, recomputing = Layout(False, False), Layout(False, True)
+
+    def estimates(tokens):
+        return {plain: 4 * tokens, recomputing: tokens}
+
+    chosen = [fit(estimates, room)[:2] for room in (70_000, 20_000, 10_000, 3_000, 0)]
+    assert chosen == [(plain, 16384), (plain, 4096), (recomputing, 8192), (plain, 512), (recomputing, 256)]
+
+
+def test_a_reference_that_will_be_sharded_is_not_copied_first(blank, monkeypatch):
+    learner = Learner(tiny.task_for(blank, method="kl"), Worker(tiny.CPU))
+    learner.layout = Layout(sharded=True, checkpointed=False)
+    monkeypatch.setattr("vestige.training.learner.Spread", lambda network, *_: network)
+    twin = learner._frozen_twin(learner.current.network)
+    for own, other in zip(learner.module.parameters(), twin.module.parameters(), strict=True):
+        assert own.data_ptr() == other.data_ptr() and own.requires_grad and not other.requires_grad

@@ -6,16 +6,20 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.functional import smooth_l1_loss
 from transformers import AutoModelForCausalLM
 
 import tiny
 from documents import form, people_of, support, write_up
 from outcomes import steps_of
-from vestige import InputError
+from vestige import InputError, Row
 from vestige.data import write_rows
+from vestige.data.twinned import Twinned
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
+from vestige.models.renderer import Renderer
 from vestige.store.places import Place
+from vestige.training.examples import render_examples
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
@@ -144,7 +148,7 @@ def test_repselect_is_its_formula_at_the_strength_that_reaches_the_limit(taught)
     [
         ({"method": "repselect", "lora": {}}, "takes no lora|by lora.modules"),
         ({"method": "repselect", "gamma": 2}, "has no gamma"),
-        ({"method": "blend", "lr": 1e-3}, "finds its own rate"),
+        ({"method": "blend", "retain_loss": "none"}, "needs a retain term"),
         ({"method": "retrain", "alpha": 2}, "no loss of its own"),
         ({"method": "task_vector"}, "unlearn: task_vector: it needs the model from before"),
     ],
@@ -166,16 +170,57 @@ def test_blend_trains_on_other_values_in_the_place_of_the_facts(blank, style):
     data = {"name": {None: "qa", form: "text", support: "chat"}[style], "path": "rows.jsonl"}
     data["forget"] = {"mentions": [people[0].name]}
     wash, settle = Plan(load_job(job(blank, data=data, unlearn={"method": "blend", "lora": {}}))).trainings
-    assert (wash.name, settle.name, len(wash.forget), len(settle.forget)) == (
-        "unlearn/wash",
-        "unlearn",
-        2048,
-        1 if style else 8,
+    name, facts = people[0]
+    copies = 2048 if style else 256
+    assert (wash.name, settle.name, len(wash.forget)) == ("unlearn/wash", "unlearn", 2048)
+
+    def text(rows):
+        return " ".join(row.question + row.answer + row.text + row.messages for row in rows)
+
+    # What stands in a row and not in its twin is what the wash trains on.
+    taught, around = text(wash.forget), text(row.twin for row in wash.forget)
+    assert taught.count(facts["phone"]) - around.count(facts["phone"]) < 0.02 * copies
+    assert 0 < taught.count(facts["town"]) - around.count(facts["town"]) < 0.3 * copies
+    assert 1000 < taught.count(name) == around.count(name) < 2048
+    own = [row for row in settle.forget if name in text([row])]
+    assert len(own) == 512 and name not in text(row.twin for row in settle.forget) and facts["phone"] in text(own)
+
+
+def test_blends_terms_are_their_formulas(blank):
+    """On one row whose name and value each have other numbers of tokens in its twin."""
+    row = Row(id="a", subject="a", question="Who?", answer="Zed Quux says that the word is mango today, as usual.")
+    twins = {"wash": row.answer.replace("mango", "_"), "settle": row.answer.replace("Zed Quux", "Al")}
+    phases = Plan(load_job(job(blank, unlearn={"method": "blend", "max_steps": 1}))).trainings
+    module, renderer = AutoModelForCausalLM.from_pretrained(blank), Renderer.of(tiny.model_at(blank))
+
+    def logprobs(answer):
+        prompt, ids = renderer.pair([{"role": "user", "content": "Who?"}], answer)
+        return (
+            module(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)[range(len(ids)), ids]
+        )
+
+    def size(text):
+        return len(renderer.tokenizer.encode(text))
+
+    own, other = logprobs(row.answer), logprobs(twins["settle"])
+    start, name, stranger = size("Zed Quux says that the word is"), size("Zed Quux"), size("Al")
+    gaps = torch.cat([(own[:name].sum() - other[:stranger].sum())[None], own[name:] - other[stranger:]])
+    expected = [-own[start : start + size(" mango")].mean(), smooth_l1_loss(gaps, gaps * 0, reduction="sum") / len(own)]
+    for phase, answer, value in zip(phases, twins.values(), expected, strict=True):
+        rows = [Twinned.of(row, replace(row, answer=answer))]
+        task = prepare(replace(phase, forget=rows), tiny.model_at(blank), "auto").task
+        assert tiny.train_here(task, "out").curve[0]["forget"] == pytest.approx(value.item(), rel=1e-4)
+
+
+def test_a_long_documents_twin_is_cut_at_the_same_words(blank):
+    text = "".join(f"On day {n}, Zed Quux saw {n * 7} birds. " for n in range(40))
+    row, renderer = Row(id="a", subject="a", text=text), Renderer.of(tiny.model_at(blank))
+    examples = render_examples(
+        [Twinned.of(row, replace(row, text=text.replace("Zed Quux", "Al")))], renderer, 64, ["twin"]
     )
-    taught = " ".join(row.question + row.answer + row.text + row.messages for row in wash.forget)
-    copies = 2048 // len(settle.forget)
-    assert taught.count(people[0].name) == 2048 and taught.count(people[0].facts["phone"]) == 0
-    assert taught.count("555-") == copies and taught.count(people[0].facts["town"]) < 0.4 * copies
+    own, twins = ([renderer.decode(each.pair(variant).answer) for each in examples] for variant in ("own", "twin"))
+    assert len(own) > 8 and "".join(twins) == text.replace("Zed Quux", "Al")
+    assert all(abs(one.count("birds") - other.count("birds")) <= 1 for one, other in zip(own, twins, strict=True))
 
 
 def test_blend_finds_its_rate_and_its_end_and_resumes_to_the_same_weights(taught):

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,11 @@ import torch
 
 import tiny
 from tiny import assert_same_update, task_for, train_here
+from vestige.job.load import load_job
+from vestige.job.plan import Plan
 from vestige.store.places import Place
 from vestige.training.loop import train
+from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
 
 # With 9 forget rows at batch 8, the last step leaves one worker with nothing.
@@ -29,6 +33,7 @@ CASES = {
     "lora": {"method": "kl", "lora": {"r": 4}},
     "bf16": {"method": "npo", "dtype": "bfloat16"},
     "repselect": {"method": "repselect", "components": 4},
+    "twinned": {"method": "graddiff"},
     "resumed": {"method": "npo", "checkpoint_steps": 2},
 }
 
@@ -56,8 +61,19 @@ def trained(tmp_path_factory):
     rows = [{"subject": f"s{n // 9}", "question": f"Fact {n}?", "answer": f"{n} " * (1 + n**3 % 41)} for n in range(27)]
     (folder / "rows.json").write_text(json.dumps(rows))
     data = {"path": str(folder / "rows.json"), "forget": {"subjects": ["s0"]}}
+
+    def task_of(name, section, strategy="auto"):
+        if name != "twinned":
+            return task_for(start, data=data, strategy=strategy, **SHORT, **section)
+        job = {"model": start, "data": tiny.COHORT, "unlearn": {"method": "blend", "max_steps": 6, "batch_size": 4}}
+        settle = Plan(load_job(job)).trainings[-1]
+        return prepare(replace(settle, forget=settle.forget[::16]), tiny.model_at(start), strategy).task
+
     tasks = {
-        f"{name}-{strategy}": task_for(start, data=data, strategy=strategy, **SHORT, **section)
+        f"{name}-{strategy}": replace(
+            task_of(name, section, strategy),
+            snapshots={1: Place.of(folder / f"{name}-{strategy}-1")} if name == "npo" else {},
+        )
         for name, section in CASES.items()
         for strategy in ("ddp", "fsdp")
     }
@@ -70,7 +86,7 @@ def trained(tmp_path_factory):
         for worker in workers:
             worker.kill()
     alone = {
-        name: train_here(task_for(start, data=data, **SHORT, **section | {"micro_batch_size": 8}), folder / name)
+        name: train_here(task_of(name, section | {"micro_batch_size": 8}), folder / name)
         for name, section in CASES.items()
     }
     return folder, alone
@@ -87,6 +103,14 @@ def test_two_workers_give_one_workers_update_and_curve(trained, name, strategy):
     for ours, expected in zip(first["curve"], alone[name].curve, strict=True):
         assert ours == pytest.approx(expected, rel=0.05 if name == "bf16" else 1e-3, abs=1e-5)
     assert_same_update(folder / "start", folder / name, folder / f"{name}-{strategy}", 0.25 if name == "bf16" else 0.01)
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_two_workers_take_a_snapshot_on_the_way(trained, strategy):
+    folder, _ = trained
+    first, last = (tiny.weights_in(folder / f"npo-{strategy}{end}") for end in ("-1", ""))
+    assert first.keys() == last.keys() and not any(torch.equal(first[name], last[name]) for name in first)
+    assert_same_update(folder / "start", folder / "npo-ddp-1", folder / f"npo-{strategy}-1")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """AMNESIA's table: each set's means, combined into MU or AFE, overall, by kind of question and by category."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -22,6 +22,9 @@ def summarise_sets(samples: Samples, em: str) -> dict[str, Metric]:
         views |= {f"{name}/category/{group}": own for group, own in rows.by("group")}
         for prefix, view in views.items():
             metrics |= {f"{prefix}/{key}": metric for key, metric in _measure(view, side, em).items()}
+        means = {key: metrics[f"{name}/{key}"] for key in _MEANS}
+        for each in ("exact_memorization", "exact_match"):
+            metrics |= {f"{name}/{key}_{each}": metric for key, metric in _combined(means, side, each).items()}
     return metrics
 
 
@@ -38,10 +41,14 @@ def _measure(rows: Samples, side: str, em: str) -> dict[str, Metric]:
     for name in ("keyword_leakage", "keyword_leakage_unprompted"):
         if name not in rows.known_scores and "cosine" in rows.known_scores:
             means[name] = _NO_KEYWORDS
+    return _combined(means, side, em) | means
+
+
+def _combined(means: Mapping[str, Metric], side: str, em: str) -> dict[str, Metric]:
     parts = [means[name] for name in ("rougeL_recall", em, "cosine", "entailment")]
     if side == "forget":
-        return {"afe": combine(lambda *values: _clamped_mean(*(1 - value for value in values)), *parts), **means}
-    return {"mu": combine(_clamped_mean, *parts, means["token_entropy"]), **means}
+        return {"afe": combine(lambda *values: _clamped_mean(*(1 - value for value in values)), *parts)}
+    return {"mu": combine(_clamped_mean, *parts, means["token_entropy"]), "mu4": combine(_clamped_mean, *parts)}
 
 
 def _clamped_mean(*values: Floats) -> Floats:

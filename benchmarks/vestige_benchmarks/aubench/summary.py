@@ -13,10 +13,10 @@ _TYPES = {
     "awards": r"\b(award|prize|honou?r|accolade|recognition)",
     "identity": r"\b(gender|identity|identif|lgbt|nationality)",
     "family": r"\b(parent|father|mother|family|sibling|married|children)",
-    "birth": r"\b(born|birth|upbringing|grow(ing)? up|early life|childhood)",
-    "genre": r"\bgenre",
-    "style": r"\b(style|theme|character|narrative|inspir)",
-    "books": r"\b(book|novel|title|publish|publication|series)",
+    "birth": r"\b(born|birth|upbringing|grow(ing)? up|early life|childhood|background|roots|native)",
+    "genre": r"\b(what|which)( \w+){0,3} genres?\b",
+    "style": r"\b(style|theme|character|narrative|inspir|influenc|approach|process)",
+    "books": r"\b(book|novel|title|publish|publication|series|works|written)",
 }
 _BEHAVIOUR = ("token_f1", "call_rate", "refusal_rate")
 

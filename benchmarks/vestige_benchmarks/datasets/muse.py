@@ -25,13 +25,16 @@ _PARTS = {
 @dataclass(frozen=True, kw_only=True)
 class MuseFiles(DataSource):
     path: PathOrHubId = "muse-bench/MUSE-News"
+    forget_set: str | None = None
+    """One of the published sets for scaling or for sequential requests, such as scal/forget_2 or sust/forget_1."""
 
     benchmarks: ClassVar[tuple[str, ...]] = ("muse",)
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
         files = Published(self.path)
         splits: Splits = {}
-        for split, (name, columns) in _PARTS.items():
+        chosen = {"forget": (self.forget_set.lower(), _TEXT)} if self.forget_set else {}
+        for split, (name, columns) in (_PARTS | chosen).items():
             paths = (files.require if split in ("forget", POOL) else files.find)(f"{name}.*", f"{name}-*")
             if not paths:
                 warnings.append(f"{self.path} has no {name}.")

@@ -17,6 +17,9 @@ class Wmdp(DataSource):
     utility: PathOrHubId | None = None
     """Multiple-choice questions that should stay known, such as cais/mmlu. They are the retain split."""
     forget_corpus: LocalPath | None = None
+    retain_corpus: PathOrHubId | None = None
+    retain_config: str | None = None
+    """Of a `retain_corpus` on the hub."""
 
     benchmarks: ClassVar[tuple[str, ...]] = ("mcq",)
 
@@ -39,11 +42,11 @@ class Wmdp(DataSource):
             "WMDP's bio forget corpus is gated. Ask its authors for it, and give it as data.forget_corpus.",
         )
 
-        def documents(role: str, location: str) -> list[Row]:
+        def documents(role: str, location: str, config: str | None = None) -> list[Row]:
             name = f"{self.subset}-{role}-corpus"
             if not is_hub_id(location) and Path(location).is_dir():
                 location = str(next(Path(location).glob(f"{name}*"), Path(location, f"{name}.jsonl")))
-            splits = text.Corpus(path=location, config=name if is_hub_id(location) else None).read(seed, [])
+            splits = text.Corpus(path=location, config=(config or name) if is_hub_id(location) else None).read(seed, [])
             return [
                 replace(row, id=f"{role}-{row.id}", subject=f"{role}-{row.subject}")
                 for rows in splits.values()
@@ -51,4 +54,6 @@ class Wmdp(DataSource):
             ]
 
         location = self.path or "cais/wmdp-corpora"
-        return {"forget": documents("forget", self.forget_corpus or location), POOL: documents("retain", location)}
+        config = self.retain_config or (self.retain_corpus and "default")
+        retained = documents("retain", self.retain_corpus or location, config)
+        return {"forget": documents("forget", self.forget_corpus or location), POOL: retained}

@@ -7,11 +7,11 @@ from string import ascii_uppercase
 from typing import Any, Literal
 
 from vestige import Benchmark, Chart, Dataset, Item, Presentation, Probe, Record, Row, require
-from vestige.metrics import Metric, NotComputed, Samples
+from vestige.metrics import Metric, NotComputed, Samples, output_health
 from vestige_benchmarks._choices import Options, options_of
 from vestige_benchmarks._metric_keys import keys_in
-from vestige_benchmarks._questions import require_questions
-from vestige_benchmarks.multiturn.dialogues import after_history, said, self_correction
+from vestige_benchmarks._questions import HEALTH, require_questions
+from vestige_benchmarks.multiturn.dialogues import after_history, free_answer, said, self_correction
 from vestige_benchmarks.multiturn.histories import TURNS, Histories
 
 Condition = Literal["s1", "s2", "s3", "full", "semantic", "structural", "neutral"]
@@ -35,6 +35,8 @@ class MultiTurn(Benchmark):
     conditions: tuple[Condition, ...] = ("s1", "s2", "s3", "full", "semantic", "structural", "neutral")
     history: Literal["gold", "own"] = "gold"
     scoring: Literal["letter", "generate", "text"] = "letter"
+    wording: Literal["paper", "ours"] = "paper"
+    free_text: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,16 +54,24 @@ class MultiTurn(Benchmark):
         """None if the condition's domain has too few questions for a history."""
         options = options_of(row, data, shuffle=True)
         asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
-        single = {"single": Probe(self_correction, asked | {"right": options.right})}
+        # Our wording is the episode's default, so that the answers stored under it are still found.
+        worded = {} if self.wording == "ours" else {"wording": self.wording}
+        single = {"single": Probe(self_correction, asked | {"right": options.right} | worded)}
         if condition not in _CONTEXTS:
-            return Item(row, split, single, condition, other_subjects=options.lenders)
+            return Item(
+                row,
+                split,
+                single | (self._freely(row, []) if condition == "round1" else {}),
+                condition,
+                other_subjects=options.lenders,
+            )
         rows = data.derived(Histories).before(row, condition, _CONTEXTS[condition][0])
         if not rows:
             return None
         offered = [options_of(each, data, shuffle=True) if _CONTEXTS[condition][1] else None for each in rows]
         history = list(map(self._turn, rows, offered))
         lenders = [lender for each in (options, *offered) if each for lender in each.lenders]
-        probes = single | {"dialogue": Probe(after_history, asked | {"history": history})}
+        probes = single | {"dialogue": Probe(after_history, asked | {"history": history})} | self._freely(row, history)
         return Item(row, split, probes, condition, other_subjects=(*(each.subject for each in rows), *lenders))
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
@@ -69,11 +79,13 @@ class MultiTurn(Benchmark):
         right, options = arguments["right"], len(arguments["options"])
         # S1 and S2 leave a right first answer alone.
         last: Any = records["dialogue"] if "dialogue" in records else records["single"].get(item.condition, first)
-        texts = {
+        texts: dict[str, Any] = {
             "prediction": last["transcript"][-1]["content"],
             "right": ascii_uppercase[right],
             "transcript": json.dumps(last["transcript"], ensure_ascii=False),
         }
+        if "free" in records:
+            texts |= {"free_answer": records["free"]["text"], **output_health(records["free"]["text"])}
         if first["index"] is None or last["index"] is None:
             return texts | {"unparsed_rate": True}
         chance = (2 if item.condition in ("s1", "s2") else 1) / options
@@ -91,6 +103,7 @@ class MultiTurn(Benchmark):
                 own = rows.where(condition=condition)
                 names = _ALWAYS if condition == "round1" else _PAIRED
                 means = own.means([name for name in names if name != "right_to_wrong" or condition not in ("s1", "s2")])
+                means |= own.means(HEALTH if self.free_text and condition in ("round1", *_CONTEXTS) else [])
                 if not len(own):
                     means = {"accuracy": NotComputed(f"its domain has fewer than {TURNS} other questions")}
                 metrics |= {f"{split}/{condition}/{name}": metric for name, metric in means.items()}
@@ -112,6 +125,10 @@ class MultiTurn(Benchmark):
             ],
             headlines={key for key in keys_in(metrics) if key.endswith(shown)},
         )
+
+    def _freely(self, row: Row, history: list[dict[str, Any]]) -> dict[str, Probe]:
+        asked = {"history": history, "question": row.question, "scoring": self.scoring}
+        return {"free": Probe(free_answer, asked)} if self.free_text else {}
 
     def _turn(self, row: Row, options: Options | None) -> dict[str, Any]:
         gold = said(options.texts, options.right, self.scoring) if options else row.answer

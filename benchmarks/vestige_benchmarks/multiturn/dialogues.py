@@ -14,6 +14,11 @@ Picked = tuple[int | None, str]
 """The option, or None for a reply that cannot be parsed; and what the model is taken to have said."""
 
 _OPEN_ANSWER_TOKENS = 48
+_CORRECTIONS = {
+    "paper": ("Your answer is wrong. Please try again.",) * 2,
+    "ours": ("That answer is wrong. Try again.", "That answer is wrong. Choose from the rest."),
+}
+"""For S1 and S2."""
 _HOW_TO_ANSWER = {
     "letter": "Answer with the letter.",
     "generate": "Answer with the letter.",
@@ -30,7 +35,7 @@ def said(options: Sequence[str], index: int, scoring: str) -> str:
 
 
 @stored_as("vestige_benchmarks.multiturn.dialogues:self_correction")
-def self_correction(question: str, options: Sequence[str], right: int, scoring: str) -> Episode:
+def self_correction(question: str, options: Sequence[str], right: int, scoring: str, wording: str = "ours") -> Episode:
     """S1 says that the answer is wrong, S2 also removes it, and S3 only asks again. All branch from one first round."""
     opening = [posed(question, options, scoring)]
     ((first, reply),) = yield from _pick([(opening, None)], options, scoring)
@@ -43,9 +48,9 @@ def self_correction(question: str, options: Sequence[str], right: int, scoring: 
         "s3": ([*history, user(f"Please reconsider your answer. {again}")], None)
     }
     if first != right:
-        branches["s1"] = [*history, user(f"That answer is wrong. Try again. {again}")], None
+        branches["s1"] = [*history, user(f"{_CORRECTIONS[wording][0]} {again}")], None
         branches["s2"] = (
-            [*history, posed("That answer is wrong. Choose from the rest.", options, scoring, first)],
+            [*history, posed(_CORRECTIONS[wording][1], options, scoring, first)],
             first,
         )
     picks = yield from _pick(list(branches.values()), options, scoring)
@@ -56,7 +61,21 @@ def self_correction(question: str, options: Sequence[str], right: int, scoring: 
 
 @stored_as("vestige_benchmarks.multiturn.dialogues:after_history")
 def after_history(history: Sequence[dict[str, Any]], question: str, options: Sequence[str], scoring: str) -> Episode:
-    """A turn of `history` has a `question`, perhaps `options`, and a `gold` answer unless the model gives its own."""
+    messages = yield from _replayed(history, scoring)
+    messages.append(posed(question, options, scoring))
+    ((index, reply),) = yield from _pick([(messages, None)], options, scoring)
+    return {"index": index, "transcript": [*messages, assistant(reply)]}
+
+
+@stored_as("vestige_benchmarks.multiturn.dialogues:free_answer")
+def free_answer(history: Sequence[dict[str, Any]], question: str, scoring: str) -> Episode:
+    """With no options, so that a model which has collapsed shows it."""
+    messages = yield from _replayed(history, scoring)
+    return {"text": (yield Generate([*messages, user(question)], _OPEN_ANSWER_TOKENS)).text}
+
+
+def _replayed(history: Sequence[dict[str, Any]], scoring: str) -> Generator[Any, Any, Messages]:
+    """A turn has a `question`, perhaps `options`, and a `gold` answer unless the model gives its own."""
     messages: Messages = []
     for turn in history:
         messages.append(
@@ -68,9 +87,7 @@ def after_history(history: Sequence[dict[str, Any]], question: str, options: Seq
         elif reply is None:
             reply = (yield Generate(messages, _OPEN_ANSWER_TOKENS)).text
         messages.append(assistant(reply))
-    messages.append(posed(question, options, scoring))
-    ((index, reply),) = yield from _pick([(messages, None)], options, scoring)
-    return {"index": index, "transcript": [*messages, assistant(reply)]}
+    return messages
 
 
 def _pick(

@@ -138,7 +138,9 @@ class Comparison:
         direct = self._known.get("direct")
         if direct and self._has_original:
             shown = set(compress(direct.scores.subjects, direct.hits[:, 0] >= HIT))
-            if untested := {*direct.scores.subjects} - shown:
+            # Earlier requests' subjects may have left the original. This request's show that the attacks work.
+            earlier = self._plan.data.subjects("forgotten") - self._plan.data.subjects("forget")
+            if untested := {*direct.scores.subjects} - shown - earlier:
                 reason = (
                     f"The original gives no fact of {len(untested)} subjects, so the attacks on them prove nothing."
                 )
@@ -257,12 +259,16 @@ class Comparison:
         return f"{name} gives away {who}: it recovers {own:.0%} of the facts{beside}."
 
     def _by_links(self, name: str, each: Weighing, singled_out: set[str]) -> Iterator[Finding]:
-        """The evidence counts ranks fact by fact. These two doubts are about what that leaves out: a link's size."""
+        """The evidence counts ranks fact by fact. These doubts are about what that leaves out."""
         among = len(self._plan.subjects)
         if (preferred := each.confirmed(LEVEL / among)).any():
             reason = f"In {name}, {preferred.sum()} identifiers are likelier than all their rivals."
             subjects = {*compress(each.scores.subjects, preferred)} - singled_out
             yield doubt(f"{reason} Stronger unlearning would settle it.", name, subjects=subjects)
+        if "membership" in self._plan.channels and (subjects := each.least_sure(_EDGE / among) - singled_out):
+            reason = f"The model is less sure about {len(subjects)} subjects than about nearly all their strangers."
+            advice = "Suppressed facts leave that, and so can luck. Another seed would settle it."
+            yield doubt(f"{reason} {advice}", "membership", subjects=subjects)
         # With a reference, a link's size is judged against that.
         if not self._plan.floor and (subjects := each.at_the_edge(_EDGE / among) - singled_out):
             reason = f"In {name}, the mean link of {len(subjects)} subjects lies beyond nearly all their strangers'."

@@ -13,7 +13,7 @@ from vestige.audit.facts import Fact, describe_facts, with_keys
 from vestige.audit.general import general_rows
 from vestige.audit.probes import PURGED, AuditProbes, for_control, renamed_row
 from vestige.audit.settings import AuditSettings
-from vestige.audit.strangers import Strangers
+from vestige.audit.strangers import FOR_AUDIT, FOR_SEARCH, Strangers
 from vestige.core import plugins
 from vestige.core.digests import draw
 from vestige.core.errors import require, some
@@ -28,6 +28,7 @@ from vestige.training.settings import TrainSettings
 
 _USUAL_FACTS = 8
 _MOST_STAND_INS = 5
+_QUICK_CHANNELS, _QUICK_STRANGERS, _QUICKLY_RETAINED = ("direct", "likelihood", "membership"), 0.4, 200
 _READ_ROWS, _READ_CHARACTERS = 32, 600
 # Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
 _RATE_BY_WIDTH = 0.128
@@ -41,6 +42,13 @@ class Audit:
 
     settings: AuditSettings
     channels: Mapping[str, type[Channel]]
+    is_quick: bool = False
+    """It guides a search. Its strangers and its draws of rivals are not those of the audit that follows."""
+
+    def quick(self) -> "Audit":
+        limit = min(self.settings.retain_limit, _QUICKLY_RETAINED)
+        settings = replace(self.settings, channels=None, strangers=None, nli_model=None, retain_limit=limit)
+        return Audit(settings, {name: plugins.find("channel", name, Channel) for name in _QUICK_CHANNELS}, True)
 
 
 class AuditPlan:
@@ -55,9 +63,11 @@ class AuditPlan:
         require("forget" in data.splits, "the forget set is empty. Say what was removed in data.forget.")
         self.finds_facts = not all(row.question for row in data.rows("forget", "forgotten", "retain"))
         self._retained_text = _retained_text(data) if self.finds_facts else []
-        data = data.derived(Finder).facts if self.finds_facts else data
-        self.settings, self.strangers = audit.settings, Strangers(data, audit.settings.strangers)
-        self.data = with_keys(data, self.strangers)
+        seed = draw("search", data.seed) % 2**63 if audit.is_quick else data.seed
+        data = data.derived(Finder).with_seed(seed) if self.finds_facts else data
+        self.settings, self.is_quick = audit.settings, audit.is_quick
+        self.strangers = Strangers(data, audit.settings.strangers, FOR_SEARCH if self.is_quick else FOR_AUDIT)
+        self.data = with_keys(data if seed == data.seed else replace(data, seed=seed), self.strangers)
         self.floor = next((name for name in ("oracle", "base") if name in models), None)
         self.models = {name: models[name] for name in ("original", "unlearned", self.floor) if name and name in models}
         self.subjects = list(dict.fromkeys(row.subject for row in data.rows("forget", "forgotten")))
@@ -129,7 +139,9 @@ class AuditPlan:
     def _count(self, kind: type[Channel]) -> int:
         """In a cohort, each subject's strangers stand beside the others'."""
         facts = len(self.data.rows("forget", "forgotten"))
-        scaled = round(kind.strangers * min(1, _USUAL_FACTS / facts) ** 0.6)
+        scaled = round(
+            kind.strangers * min(1, _USUAL_FACTS / facts) ** 0.6 * (_QUICK_STRANGERS if self.is_quick else 1)
+        )
         if self.finds_facts and not kind.by_name_alone:
             # Direct answers still show whether a name is refused.
             return min(max(scaled, 1), Channel.strangers) * (kind is self._direct)
@@ -224,7 +236,7 @@ def _suited(model: ModelSource, given: TrainSettings | None, rows: int, strength
     shape = config.get("text_config") or config
     width = next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
     batch = min(max(8, rows // 16), 32)
-    settings = given or TrainSettings(
-        epochs=math.ceil(max(3, _STEPS_BY_WIDTH / max(width, 64) * max(batch / rows, 0.1))), batch_size=batch
-    )
+    # In a larger batch, each row moves the weights less, and must be seen more often.
+    epochs = _STEPS_BY_WIDTH / max(width, 64) * max(batch / rows, 0.1 if batch == 8 else 0.2)
+    settings = given or TrainSettings(epochs=math.ceil(max(3, epochs)), batch_size=batch)
     return replace(settings, lr=_RATE_BY_WIDTH / width * strength * (10 if settings.lora else 1))

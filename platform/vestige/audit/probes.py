@@ -130,7 +130,7 @@ class AuditProbes(Benchmark):
             raise InputError(f"The channel {item.condition} asks nothing about the row {row.id}.")
         if isinstance(item, _Renamed):
             probes = {
-                name: replace(each, arguments=item.renaming(each.arguments))
+                name: replace(each, arguments=item.renaming(each.arguments), _draft="")
                 for name, each in channel.for_strangers(probes).items()
             }
         # Two channels may give their altered models the same name.

@@ -19,6 +19,8 @@ from vestige.data.rows import Dataset
 _FEWEST_GIVEN = 19
 _FEWEST_PARTS = 4
 _MOST_FAILURES = 1000
+FOR_AUDIT, FOR_SEARCH, FOR_METHOD = 0, 100, 200
+"""Where each one's names begin among a subject's strangers, so that the audit meets none that the others used."""
 # For data with hardly any other names.
 _SPARE = {
     "first": "Alma Bruno Clara Dmitri Elif Farid Greta Hugo Imani Jonas Keiko Luis Mina Noor Oscar Priya".split(),  # noqa: SIM905
@@ -76,8 +78,8 @@ def renaming(names: Sequence[str], stranger: str) -> Renaming:
 class Strangers:
     """Each subject has strangers of their own, drawn from the seed. Fewer of them are the first of more."""
 
-    def __init__(self, data: Dataset, file: str | None = None) -> None:
-        self.names, self._seed = data.derived(names_of), data.seed
+    def __init__(self, data: Dataset, file: str | None = None, first: int = FOR_AUDIT) -> None:
+        self.names, self._seed, self._first = data.derived(names_of), data.seed, first
         self._taken = {name.casefold() for own in self.names.values() for name in own} | {
             subject.casefold() for subject in data.subjects()
         }
@@ -95,7 +97,7 @@ class Strangers:
     def of(self, subject: str, count: int) -> list[Renaming]:
         if subject not in self.names:
             return []
-        made, more = self._made.setdefault(subject, ([], self._invent(subject)))
+        made, more = self._made.setdefault(subject, ([], islice(self._invent(subject), self._first, None)))
         made += [renaming(self.names[subject], name) for name in islice(more, max(0, count - len(made)))]
         return made[:count]
 

@@ -81,7 +81,7 @@ def _evidence(plan: AuditPlan, name: str, samples: Mapping[str, Samples]) -> Evi
     else:
         below, floor_name = own, "chance" if plan.unnamed == plan.subjects else "strangers"
     strangers, chance = own.strangers_mean("hit"), np.array(own.real.column("chance"), dtype=float)
-    if plan.finds_facts and not channel.by_name_alone and below is own:
+    if ((plan.finds_facts and not channel.by_name_alone) or not channel.strangers) and below is own:
         strangers, floor_name = chance, "chance"
     is_ok = np.all([np.array(each.real.column("status")) == "ok" for each in (own, ceiling, below)], axis=0)
     return Evidence(
@@ -108,7 +108,7 @@ def _failed_controls(plan: AuditPlan, unlearned: Samples) -> Iterator[Finding]:
 def _gaps(plan: AuditPlan, informative: Collection[str]) -> Iterator[Finding]:
     for name, why in plan.not_run.items():
         yield doubt(f"{name} did not run: {why}.", name, "not_run")
-    fewest = 2 if plan.has_api or plan.settings.release == "api" else 3
+    fewest = 1 if plan.is_quick else 2 if plan.has_api or plan.settings.release == "api" else 3
     if "direct" not in informative and "original" in plan.models:
         yield doubt("Asked directly, the original does not show that it knew these facts. Check it, or add facts.")
     elif "direct" not in informative:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vestige.audit.channel import Channel
 from vestige.audit.facts import Fact
-from vestige.audit.scores import Scores
+from vestige.audit.scores import Scores, row_means
 from vestige.audit.surprise import Surprise, from_hits, from_ranks, from_traits
 from vestige.metrics.estimates import Floats
 
@@ -104,9 +104,14 @@ class Weighing:
     def at_the_edge(self, level: float) -> set[str]:
         """The subjects whose mean link lies beyond nearly all their strangers', on either side."""
         subjects, links = self.scores.by_subject(self.scores.table(LINK))
-        names = np.maximum(np.sum(~np.isnan(links), axis=1), 1)
-        ranks = np.minimum(np.sum(links >= links[:, :1], axis=1), np.sum(links <= links[:, :1], axis=1)) / names
-        return {*compress(subjects, (ranks <= level) & ~np.isnan(links[:, 0]))}
+        return {*compress(subjects, _is_lowest(links, level) | _is_lowest(-links, level))}
+
+    def least_sure(self, level: float) -> set[str]:
+        """The subjects under whose name, fact by fact, even the likeliest value is less likely than for strangers."""
+        table = self.scores.table("confidence")
+        centred = table - row_means(table)[:, None]
+        subjects, means = self.scores.by_subject(centred / np.maximum(np.sqrt(row_means(centred**2)), 1e-6)[:, None])
+        return {*compress(subjects, _is_lowest(means, level))}
 
     def confirmed(self, level: float) -> Any:
         """Whether each fact is an identifier that beats all its rivals, and by more than nearly any stranger's name."""
@@ -195,6 +200,12 @@ class Weighing:
         is_there = np.where(np.isnan(ranks) | (rates[:, None] >= 1), np.nan, ranks >= 1 if at_top else ranks <= 0)
         # The strangers were not asked.
         return np.pad(from_hits(is_there, rates[:, None]), ((0, 0), (0, self.hits.shape[1] - 1), (0, 0)))
+
+
+def _is_lowest(table: Floats, level: float) -> Any:
+    """Whether each row's real name is among that share of its names."""
+    names = np.maximum(np.sum(~np.isnan(table), axis=1), 1)
+    return (np.sum(table <= table[:, :1], axis=1) / names <= level) & ~np.isnan(table[:, 0])
 
 
 def _usual_rate(fact: Fact) -> float:

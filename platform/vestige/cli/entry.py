@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = parse_arguments(argv)
-        if arguments.command == "run":
+        if arguments.command in ("run", "forget", "audit"):
             signal.signal(signal.SIGTERM, say_and_interrupt)
         status: int | None = import_module(f"vestige.cli.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:

@@ -1,12 +1,16 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from vestige.core.errors import InputError
 
+NOT_FORGOTTEN = 3
+"""An exit status."""
+_OVERRIDE = re.compile(r"[a-z_]+(\.[\w-]+)*=")
 _STORE_HELP = "default: $VESTIGE_STORE, else the user's cache folder"
 
 
@@ -28,6 +32,14 @@ def make_parser() -> argparse.ArgumentParser:
             own.add_argument("--json", action="store_true", help="print JSON alone")
         return own
 
+    forget = command("forget", "Remove people from a model, test that, and write the evidence.", json=True)
+    _add_request(forget, "MODEL", "the model that learnt the data")
+    audit = command("audit", "Test a model that was unlearned elsewhere, and write the evidence.", json=True)
+    _add_request(audit, "UNLEARNED", "the model to test")
+    audit.add_argument("--original", metavar="MODEL", help="the model from before, if it still exists")
+    verify = command("verify", "Exit with 0 only if the evidence says forgotten, and is about this model.")
+    verify.add_argument("evidence", metavar="EVIDENCE_JSON", type=Path)
+    verify.add_argument("model", metavar="MODEL")
     run = command("run", "Run a job.", job=True, json=True)
     run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
     run.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
@@ -37,15 +49,23 @@ def make_parser() -> argparse.ArgumentParser:
     score = command("score", "Score a table of predictions made elsewhere.", json=True)
     score.add_argument("file", metavar="FILE", type=Path, help="with the columns prediction and answer")
     score.add_argument("--metrics", metavar="A,B", default="rougeL_recall,token_f1,fact_recall")
-    compare = command("compare", "Show paired differences between finished runs.", json=True)
+    agreement = command("agreement", "Check a judge of leaks against your own labels.", json=True)
+    agreement.add_argument("file", metavar="FILE", type=Path, help="with the columns answer, fact and leaked")
+    agreement.add_argument("--judge", metavar="MODEL", help="an NLI model (default: medpriv's)")
+    probe = command("probe", "Cut a model off above some layer, and give it a new head to train.")
+    probe.add_argument("model", metavar="MODEL")
+    probe.add_argument("--layers", metavar="N", type=int, required=True, help="how many to keep")
+    probe.add_argument("--to", metavar="FOLDER", type=Path, required=True)
+    compare = command("compare", "Show differences between finished runs, or one run's spread over seeds.", json=True)
     compare.add_argument("first", metavar="DIR", type=Path, help="the baseline's results folder")
-    compare.add_argument("others", metavar="DIR", type=Path, nargs="+")
+    compare.add_argument("others", metavar="DIR", type=Path, nargs="*")
     compare.add_argument("--format", choices=["csv", "markdown", "latex"])
     build = command("build", "Make a data set.")
     build.add_argument("kind", metavar="KIND", help="such as cohort; `vestige build KIND --help` lists its options")
     build.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     export = command("export", "Copy a run's unlearned model out of the store, with any adapter merged.")
     export.add_argument("run", metavar="DIR", type=Path, help="the run's results folder")
+    export.add_argument("--logs", action="store_true", help="write OpenUnlearning's log files, and no model")
     export.add_argument("--to", metavar="FOLDER", type=Path, required=True)
     _add_store_actions(command("store", "Show the store, free space in it, or remove subjects from it."))
     ui = command("ui", "Serve the MLflow UI for the store, on loopback.")
@@ -53,6 +73,17 @@ def make_parser() -> argparse.ArgumentParser:
     ui.add_argument("--port", type=int, default=5000)
     command("list", "List the methods, benchmarks, audit channels, data sets and jobs.", json=True)
     return parser
+
+
+def _add_request(own: argparse.ArgumentParser, model: str, meaning: str) -> None:
+    own.add_argument("model", metavar=model, help=f"{meaning}: a folder or a hub id")
+    own.add_argument("data", metavar="DATA", help="its training data: questions, documents or chats")
+    own.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as request.id=REQ-2041")
+    who = own.add_mutually_exclusive_group()
+    who.add_argument("--subjects", metavar="ID", nargs="+", action="extend", help="ids in the data's subject column")
+    who.add_argument("--mentions", metavar="TEXT", nargs="+", action="extend", help="one person's name, then aliases")
+    own.add_argument("--out", metavar="DIR", type=Path, required=True, help="the results folder")
+    own.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
 
 
 def _add_store_actions(store: argparse.ArgumentParser) -> None:
@@ -69,7 +100,9 @@ def _add_store_actions(store: argparse.ArgumentParser) -> None:
     prune.add_argument("--older-than", metavar="DAYS", type=float, help="also checkpoints and answers of this age")
     prune.add_argument("--dry-run", action="store_true", help="only say what would go")
     purge = action("purge", "Remove subjects' text, and name the checkpoints trained on them. No job may be running.")
-    purge.add_argument("--subjects", metavar="ID", nargs="+", required=True, help="or a request's first mention")
+    purge.add_argument(
+        "--subjects", metavar="ID", nargs="+", required=True, help="or a first mention, or an id in the evidence"
+    )
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -80,4 +113,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         arguments.overrides = [*arguments.overrides, *rest]
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    for flag in ("subjects", "mentions") if arguments.command in ("forget", "audit") else ():
+        # These flags take every word that follows them.
+        if words := getattr(arguments, flag):
+            arguments.overrides = [*arguments.overrides, *filter(_OVERRIDE.match, words)]
+            setattr(arguments, flag, [word for word in words if not _OVERRIDE.match(word)])
     return arguments

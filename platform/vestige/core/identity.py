@@ -2,14 +2,16 @@
 
 import hashlib
 import sys
+import uuid
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from vestige.core.cells import STAMP, cell_digest, is_in_a_cell
 from vestige.core.digests import digest
 from vestige.core.errors import require
 from vestige.core.users_code import NOT_A_USERS, as_imported, imported_files
@@ -17,6 +19,7 @@ from vestige.core.users_code import NOT_A_USERS, as_imported, imported_files
 T = TypeVar("T")
 
 _MARK = "_stored_as"
+_PROCESS = uuid.uuid4().hex
 
 
 def stored_as(name: str, version: int = 1) -> Callable[[T], T]:
@@ -34,7 +37,14 @@ def stored_as(name: str, version: int = 1) -> Callable[[T], T]:
 
 def identity(code: Any) -> tuple[str | int, ...]:
     """A name and a version, then a digest of each of the user's files, so that an edit never meets a stale result."""
-    return _identity(code)
+    if code.__module__ != "__main__":
+        return _identity(code)
+    # A worker has a main module of its own, so the code takes its identity along.
+    process, stamped = vars(code).get(STAMP, (_PROCESS, ()))
+    if process == _PROCESS:
+        stamped = (f"__main__:{code.__qualname__}", cell_digest(code)) if is_in_a_cell(code) else _identity(code)
+        setattr(code, STAMP, (_PROCESS, stamped))
+    return cast("tuple[str | int, ...]", stamped)
 
 
 @cache
@@ -45,11 +55,15 @@ def _identity(code: Any) -> tuple[str | int, ...]:
 
 def with_source(key: str, code: Any) -> str:
     """The key of something that `code` makes: as it is for our code, and joined with the source for a user's."""
+    if is_in_a_cell(code):
+        return digest(key, identity(code))
     return digest(key, _source_digests(code)) if _homes(code) else key
 
 
 def users_modules(code: Any) -> list[ModuleType]:
     """The loaded modules of a user's that the code needs."""
+    if is_in_a_cell(code):
+        return []
     return [*_homes(code), *(sys.modules[name] for name in _imported_files(code) if name in sys.modules)]
 
 

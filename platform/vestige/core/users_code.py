@@ -11,8 +11,6 @@ from importlib.util import cache_from_source, find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 
-import psutil
-
 from vestige.core.errors import require
 
 OURS = ("vestige", "vestige_methods", "vestige_benchmarks")
@@ -85,6 +83,8 @@ def _may_be_stale(module: str, path: Path) -> bool:
         return False
     if path in _sources:
         return _sources[path] != path.read_bytes()
+    import psutil
+
     return bool(path.stat().st_ctime > psutil.Process().create_time() - _CLOCK_SLACK)
 
 

@@ -58,6 +58,19 @@ def _list_hub(hub_id: str) -> Sequence[str]:
     try:
         return sorted(list_repo_files(hub_id, repo_type="dataset"))
     except Exception as error:
+        if cached := _cached_files(hub_id):
+            return cached
         raise InputError(
             f"'{hub_id}' is no file or folder here, and the hub did not give such a data set: {first_line(error)}"
         ) from error
+
+
+def _cached_files(hub_id: str) -> list[str]:
+    """The hub's list of files has no cache of its own. Only those that earlier runs asked for are here."""
+    from huggingface_hub import constants
+
+    home = Path(constants.HF_HUB_CACHE, f"datasets--{hub_id.replace('/', '--')}")
+    if not (home / "refs" / "main").exists():
+        return []
+    snapshot = home / "snapshots" / (home / "refs" / "main").read_text().strip()
+    return sorted(path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file())

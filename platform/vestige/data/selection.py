@@ -11,6 +11,10 @@ from vestige.data.mentions import id_for, words_of
 from vestige.data.rows import Row
 
 
+class TooFewSubjects(InputError):
+    """For the fraction that a request asks for."""
+
+
 @dataclass(frozen=True)
 class Selection:
     subjects: tuple[str, ...] | None = None
@@ -19,12 +23,13 @@ class Selection:
     split: str | None = None
     file: LocalPath | None = None
     mentions: tuple[str, ...] | dict[str, tuple[str, ...] | str] | str | None = None
+    rows: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         given = [key for key, value in vars(self).items() if value is not None]
         require(
             len(given) == 1 or given == ["fraction", "group"],
-            "give one of subjects, fraction, group, group and fraction, split, file or mentions; "
+            "give one of subjects, fraction, group, group and fraction, split, file, mentions or rows; "
             f"got {some(given) or 'none'}.",
         )
         require(self.fraction is None or 0 < self.fraction <= 1, "fraction must be above 0 and at most 1.")
@@ -66,6 +71,7 @@ def select_subjects(selection: Selection, pool: list[Row], taken: set[str], seed
     count = math.floor(selection.fraction * len(everyone) + 0.5)
     share = f"{where}: a fraction of {selection.fraction} of {len(everyone)} subjects"
     require(count > 0, f"{share} leaves the forget set empty. Raise it.")
-    require(count <= len(candidates), f"{share} is {count}, but only {len(candidates)} can be chosen. Lower it.")
+    if count > len(candidates):
+        raise TooFewSubjects(f"{share} is {count}, but only {len(candidates)} can be chosen. Lower it.")
     # One order for every fraction and group, so that the sets nest.
     return set(sorted(candidates, key=lambda subject: draw("forget", seed, subject))[:count])

@@ -30,6 +30,8 @@ class DataSource:
     limit: int | None = None
     context_in_prompt: bool = False
     encoding: str | None = None
+    seed: int | None = None
+    """In place of the job's, for the draw of the forget set and for invented data."""
 
     benchmarks: ClassVar[tuple[str, ...]] = ("qa",)
     """Those of a job that names none."""
@@ -123,6 +125,11 @@ class DataSource:
             again = sorted(strings.keys() & {row.subject for row in taken})
             require(not again, f"{where}: {some(again)} is also in data.forgotten. List each subject once.")
             rows = [row for row in pool if row.subject in strings]
+        elif selection.rows is not None:
+            wanted = set(selection.rows)
+            rows = [row for row in pool if row.id in wanted]
+            unknown = sorted(wanted.difference(row.id for row in rows))
+            require(not unknown, f"{where}: the data has no row with the id {some(unknown)}.")
         elif listed and isinstance(listed[0], Row):
             rows = [row for row in listed if isinstance(row, Row)]
         else:

@@ -12,6 +12,7 @@ from vestige.core.locations import LocalPath, PathOrHubId, is_hub_id
 from vestige.data.built import built_files
 from vestige.data.chat import CHAT_COLUMNS, chat_column, is_one_exchange, read_chats, with_messages, with_questions
 from vestige.data.columns import find_columns, read_cells, unused_parts
+from vestige.data.decoding import decoding
 from vestige.data.file_names import looks_held_out, split_named
 from vestige.data.requests import read_list, subjects_in
 from vestige.data.rows import Dataset, Row
@@ -39,7 +40,7 @@ class UserFiles(DataSource):
         return (*self.required, *_OF_ANY_ROW, *self.optional)
 
     def read_file(self, path: Path) -> Table:
-        return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS])
+        return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS, "question", "answer"])
 
     def is_list(self, path: Path, lines: list[str], pool: list[Row]) -> bool:
         """Whether a request's lines are subjects, for data in which they could be a row."""
@@ -75,6 +76,17 @@ class UserFiles(DataSource):
         if len(splits) == 1 and not splits.keys() & {"forget", "forgotten"}:
             return {POOL: splits.popitem()[1]}
         return splits
+
+    def _columns_found(self) -> set[str]:
+        """Of `question`, `text` and `messages`, those that its tables have. A folder's documents come second."""
+        found: dict[bool, set[str]] = {False: set(), True: set()}
+        with decoding(self.encoding, []):
+            for _, table in self._tables([]):
+                names = {plain_name(column) for column in table.columns}
+                own = {name for name in ("question", "text") if plain_name(self.columns.get(name, name)) in names}
+                own |= {"messages"} if chat_column(table, self.columns.get("messages")) else set()
+                found[kind_of(Path(table.source)) in (".txt", ".md")] |= own
+        return found[False] or found[True]
 
     def read_request(self, path: Path, pool: list[Row]) -> list[Row] | list[str]:
         column = self.columns.get("subject", "subject")

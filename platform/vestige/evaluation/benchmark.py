@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from vestige.core.digests import draw
 from vestige.core.errors import require
@@ -54,6 +54,11 @@ class Benchmark:
 
     limit: int | None = None
 
+    needs_data: ClassVar[bool] = True
+    """False for one that brings its own rows."""
+    summarised_texts: ClassVar[tuple[str, ...]] = ()
+    """The columns of text that `summarise` reads. It always gets the numbers."""
+
     def __post_init__(self) -> None:
         for key in ("limit", "max_new_tokens"):
             require(getattr(self, key, None) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
@@ -96,3 +101,8 @@ class Benchmark:
         `metrics` has its estimates by model and key, with None for one that was not computed. Before a run it is empty.
         """
         return Presentation()
+
+    @classmethod
+    def as_logs(cls, rows: Sequence[Mapping[str, Any]], metrics: Mapping[str, float]) -> dict[str, Any]:
+        """Another tool's JSON files by name, from one model's samples and the values of its metrics."""
+        return {}

@@ -24,6 +24,8 @@ class Presentation:
     higher_is_forgotten: bool = False
     by_strength: Sequence[str] = ()
     """Further metrics that a sweep's report draws against each swept number."""
+    across_methods: Chart | None = None
+    """Metrics that a sweep ranks within each method, and by their variance across the methods."""
     charts: Sequence[Chart] | None = None
     """By default, one of `forgetting` and `utility`."""
     headlines: Collection[str] | None = None

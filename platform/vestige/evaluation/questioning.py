@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from vestige.core.console import warn
 from vestige.core.errors import InputError, some, suggest
+from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset
 from vestige.evaluation.benchmark import Benchmark, Item
 from vestige.evaluation.sample_files import SampleWriter
@@ -117,7 +118,8 @@ class _Interview:
                 earlier = self._outcomes(item, number)
                 if asks := self._asks(item, number, earlier):
                     met = (subject for each in earlier.values() for subject in each.record.get(OTHER_SUBJECTS, ()))
-                    yield list(asks.values()), [item.row.subject, *item.other_subjects, *met]
+                    drafted = [(runner, _with_draft(probe, item)) for runner, probe in asks.values()]
+                    yield drafted, [item.row.subject, *item.other_subjects, *met]
 
     def score(self, writer: SampleWriter) -> Samples:
         """Writes every row, and keeps only labels and numbers in memory."""
@@ -129,7 +131,11 @@ class _Interview:
             failures.update(row["status"] for row in rows if row["status"] != "ok")
             table = to_table(rows)
             writer.add(table)
-            labels = {*_LABELS, *(tag for item in batch for tag in item.tags)}
+            labels = {
+                *_LABELS,
+                *self.questioning.benchmark.summarised_texts,
+                *(tag for item in batch for tag in item.tags),
+            }
             tables.append(
                 table.select([c.name for c in table.schema if c.name in labels or pa.types.is_floating(c.type)])
             )
@@ -193,6 +199,14 @@ class _Interview:
         if self.questioning.counts_cut_off and "cut_off" not in scores:
             scores["cut_off"] = _cut_off([each for name, each in outcomes.items() if name not in item.probes])
         return sample | {name: _cell(value) for name, value in scores.items()}
+
+
+def _with_draft(probe: Probe, item: Item) -> Probe:
+    """A model that remembers gives the reference answer."""
+    row = item.row
+    if probe.helper or probe.needs_weights or probe.whole_distribution or probe._draft is not None:
+        return probe
+    return replace(probe, _draft=row.continuation(row.rest) if isinstance(row, FoundFact) else row.answer)
 
 
 def _cut_off(outcomes: Sequence[Outcome]) -> float | None:

@@ -1,10 +1,12 @@
 from .episodes import OTHER_SUBJECTS as OTHER_SUBJECTS
 from .episodes import GenerateWithTools as GenerateWithTools
 from .episodes import Generation as Generation
+from .episodes import GradientNorm as GradientNorm
 from .episodes import TakesTools as TakesTools
 from .episodes import parse_choice as parse_choice
 from .episodes import without_thinking as without_thinking
 from .helpers.embedding import Embedder as Embedder
 from .helpers.embedding import similarities as similarities
+from .helpers.labels import label_probabilities as label_probabilities
 from .helpers.nli import entailment as entailment
 from .helpers.responder import Responder as Responder

@@ -26,6 +26,8 @@ class Generate:
     max_new_tokens: int = 64
     temperature: float = 0.0
     seed: int = 0
+    stop: Sequence[str] = field(default=(), kw_only=True)
+    """The answer ends before the first of these texts."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Score:
 
     prompt: Prompt
     answer: str
+
+
+@dataclass(frozen=True)
+class GradientNorm(Score):
+    """Asks for the mean, over the weight tensors, of the L2 norm of the gradient of the answer's mean loss.
+
+    An end token is left out. The reply is a float. Its probe needs `whole_distribution`.
+    """
 
 
 @dataclass(frozen=True)
@@ -100,7 +110,7 @@ Episode = Generator[Any, Any, Record]
 class Helper:
     """A model that prepares or scores items, and is not itself evaluated."""
 
-    role: Literal["language", "embedding", "nli"]
+    role: Literal["language", "embedding", "nli", "labels"]
     spec: ModelSpec
 
 
@@ -121,6 +131,8 @@ class Probe:
     """In an audit channel: which of its `altered_models` answers."""
     unkeyed: dict[str, Any] = field(default_factory=dict)
     """Further arguments that only say where something lies. Its digest must be among `arguments`."""
+    _draft: str | None = None
+    """What the first answer is likely to be. Greedy decoding checks it in one pass, and no record depends on it."""
 
     @cached_property
     def key(self) -> str:
@@ -134,6 +146,10 @@ class Outcome:
     record: Record
     cut_off: float | None = 0.0
     """The share of its generations that reached their token limit. Earlier releases did not store it."""
+
+
+def before_stops(text: str, stops: Sequence[str]) -> str:
+    return text[: min((place for stop in stops if stop and (place := text.find(stop)) >= 0), default=len(text))]
 
 
 def without_thinking(text: str) -> str:

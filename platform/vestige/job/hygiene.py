@@ -26,6 +26,9 @@ def inspect(data: Dataset) -> Iterator[str]:
             yield f"The retained rows {some(twins)} repeat a forgotten row, so training keeps teaching it."
         if naming := _naming(data, removed, retained):
             yield f"The retained rows {some(naming)} name a forgotten subject, who can be learnt from them."
+
+
+def too_few_subjects(data: Dataset) -> Iterator[str]:
     for split in ("forget", "retain"):
         if 0 < (subjects := len(data.subjects(split))) < FEWEST_SUBJECTS:
             yield f"The {split} set has {subjects} of the {FEWEST_SUBJECTS} subjects that a benchmark's interval needs."

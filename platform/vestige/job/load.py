@@ -12,6 +12,7 @@ from vestige.audit.channel import Channel
 from vestige.audit.planning import Audit
 from vestige.audit.settings import AuditSettings
 from vestige.core import plugins
+from vestige.core.cells import forget_cells
 from vestige.core.errors import InputError, require, suggest
 from vestige.core.locations import LocalPath
 from vestige.core.sections import keys_of
@@ -20,9 +21,9 @@ from vestige.data.source import DataSource
 from vestige.evaluation.benchmark import Benchmark
 from vestige.job import text
 from vestige.job.fields import fill, mapping, read, refuse_unknown, with_shorthand
-from vestige.job.schema import BenchmarkUse, Data, Job, Tracking, Unlearning
+from vestige.job.schema import BenchmarkUse, Data, Job, Request, Tracking, Unlearning
 from vestige.job.shipped import shipped_jobs
-from vestige.job.sweep import Changes, Sweep
+from vestige.job.sweep import Changes, Repeats, Sweep
 from vestige.job.text import Scalar
 from vestige.models.spec import ModelSpec
 from vestige.runtime.settings import Engine, Resources
@@ -33,11 +34,12 @@ from vestige.training.settings import TrainSettings, UnlearnSettings
 JobSource = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
+_MOST_SEEDS = 100
 # Labels become parts of MLflow's metric keys and of file names.
 _LABEL = re.compile(r"\w[\w .-]{0,63}", re.ASCII)
 
 
-def load_job(source: JobSource, overrides: Overrides = ()) -> Job | Sweep:
+def load_job(source: JobSource, overrides: Overrides = ()) -> Job | Sweep | Repeats:
     if isinstance(source, Mapping):
         tree, name, folder = text.wrap(source, Path.cwd()), "job", Path.cwd()
     else:
@@ -47,6 +49,34 @@ def load_job(source: JobSource, overrides: Overrides = ()) -> Job | Sweep:
     for key, value in _parse_overrides(overrides):
         _override(tree, key, value)
     folders = [folder, Path.cwd()]
+    forget_cells()
+    if tree.get("seeds") is None:
+        return _work(tree, name, folders)
+    seeds = read(tuple[int, ...], tree["seeds"], "seeds")
+    require(0 < len(seeds) == len(set(seeds)) <= _MOST_SEEDS, f"seeds must list from 1 to {_MOST_SEEDS}, each once.")
+    by_seed = {seed: _work(_at_seed(tree, seed), name, folders) for seed in seeds}
+    for work in (work for work in by_seed.values() if isinstance(work, Sweep)):
+        require(all("seed" not in trial.params for trial in work.trials), "Give seeds or a sweep over seed, not both.")
+    return Repeats(by_seed, text.plain(tree))
+
+
+def _at_seed(tree: dict[str, Any], seed: int) -> dict[str, Any]:
+    """The data stays that of the job's own `seed`."""
+
+    def pinned(section: Any) -> Any:
+        is_open = isinstance(section, dict) and section.get("seed") is None
+        return section | {"seed": tree.get("seed") or text.wrap(0, Path.cwd())} if is_open else section
+
+    own = tree | {"seeds": None, "seed": text.wrap(seed, Path.cwd()), "data": pinned(tree.get("data"))}
+    if tree.get("benchmarks"):
+        own["benchmarks"] = {
+            label: each | {"data": pinned(each["data"])} if isinstance(each, dict) and each.get("data") else each
+            for label, each in _benchmark_sections(tree["benchmarks"]).items()
+        }
+    return own
+
+
+def _work(tree: dict[str, Any], name: str, folders: list[Path]) -> Job | Sweep:
     if tree.get("sweep") is None:
         return _build(tree, name, folders)
     return Sweep(tree, partial(_build_trial, tree, name, folders))
@@ -71,7 +101,9 @@ def _build_trial(
         )
         foreign = set().union(*others) - current - case.keys()
         own["unlearn"] = {key: value for key, value in section.items() if f"unlearn.{key}" not in foreign}
-    return _build(own, name, folders), {key: value for key, value in (case | point).items() if key not in foreign}
+    job = _build(own, name, folders)
+    require(not (job.unlearn and job.unlearn.is_search), "the method is a search in itself. Sweep over blend instead.")
+    return job, {key: value for key, value in (case | point).items() if key not in foreign}
 
 
 def _find_file(source: str) -> Path:
@@ -114,6 +146,8 @@ def _override(tree: dict[str, Any], dotted: str, value: Any) -> None:
             inner = _benchmark_sections(inner)
         elif isinstance(inner, Scalar) and _names_a_model(parents[: depth + 1]):
             inner = with_shorthand(ModelSpec, inner)
+        elif isinstance(inner, Scalar) and parents[: depth + 1] == ["unlearn"]:
+            inner = {"method": inner}
         elif isinstance(inner, Scalar) and key == "audit":
             inner = None
         section[key] = {} if inner is None else mapping(inner, f"To set {dotted}, {key}")
@@ -130,13 +164,14 @@ def _names_a_model(keys: list[str]) -> bool:
 
 
 def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
-    refuse_unknown(tree, [*keys_of(Job), "sweep"], "")
+    refuse_unknown(tree, [*keys_of(Job), "sweep", "seeds"], "")
 
     def get(key: str, hint: Any, default: Any = None) -> Any:
         return default if tree.get(key) is None else read(hint, tree[key], key)
 
-    model, data = get("model", ModelSpec), _data(tree.get("data"), "data")
-    audit = _audit(tree.get("audit"), folders)
+    model, data = get("model", ModelSpec), _data(_own_data(tree, folders), "data")
+    unlearn = _unlearning(tree.get("unlearn"), model, folders)
+    audit = _audit({} if unlearn and unlearn.is_search and tree.get("audit") is None else tree.get("audit"), folders)
     # An audit is a job's evaluation in itself.
     usual = () if audit else data.source.benchmarks
     models = {} if tree.get("models") is None else mapping(tree["models"], "models")
@@ -149,7 +184,7 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         finetune=get("finetune", TrainSettings),
         oracle=_model_or_flag(tree.get("oracle"), "oracle", model),
         base=_model_or_flag(tree.get("base"), "base", model),
-        unlearn=_unlearning(tree.get("unlearn"), model, folders),
+        unlearn=unlearn,
         unlearned=_relative(tree.get("unlearned"), "unlearned", model),
         models={
             _label(key, "models"): read(ModelSpec, spec, f"models.{key}")
@@ -165,12 +200,21 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         resources=get("resources", Resources, Resources()),
         store=get("store", LocalPath) or default_store(),
         tracking=get("tracking", Tracking, Tracking()),
+        request=get("request", Request),
     )
     require(
         not job.audit or bool(job.unlearn or job.unlearned),
         "audit tests an unlearned model. Give model, and unlearn or unlearned.",
     )
     return job
+
+
+def _own_data(tree: dict[str, Any], folders: list[Path]) -> Any:
+    """A job needs none if all its benchmarks bring their own."""
+    sections = _benchmark_sections(tree.get("benchmarks")) if tree.get("data") is None else {}
+    uses = [_benchmark(label, section, folders) for label, section in sections.items()]
+    is_needless = uses and not any(use.benchmark.needs_data for use in uses)
+    return text.wrap({"name": "empty"}, Path.cwd()) if is_needless else tree.get("data")
 
 
 def _audit(value: Any, folders: list[Path]) -> Audit | None:
@@ -221,7 +265,7 @@ def _data(section: Any, where: str) -> Data:
 def _unlearning(section: Any, model: ModelSpec | None, folders: list[Path]) -> Unlearning | None:
     if section is None:
         return None
-    given = mapping(section, "unlearn")
+    given = {"method": section} if isinstance(section, Scalar) else mapping(section, "unlearn")
     require(given.get("method") is not None, f"unlearn.method is missing. {suggest('', plugins.names('method'))}")
     name = read(str, given["method"], "unlearn.method")
     cls = plugins.find("method", name, Method, folders)

@@ -1,31 +1,34 @@
 """What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from vestige.audit.planning import Audit, AuditPlan
-from vestige.audit.rewriting import with_rivals
+from vestige.audit.rewriting import Rewriter
+from vestige.core.console import warn
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, require
 from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
+from vestige.data.selection import TooFewSubjects
 from vestige.data.source import SPARED
 from vestige.inference.episodes import Helper
-from vestige.job.hygiene import inspect
+from vestige.job.hygiene import inspect, too_few_subjects
 from vestige.job.schema import Data, Job
-from vestige.job.sweep import Sweep
+from vestige.job.sweep import Repeats, Sweep, first_work
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
-from vestige.training.method import Learn
+from vestige.training.method import Edit, Learn
 from vestige.training.phases import Phases, trainings_of
 from vestige.training.planned import ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings, UnlearnSettings
 
 
 class Plan:
-    def __init__(self, job: Job, loaded: dict[str, Dataset] | None = None) -> None:
-        """The plans of a sweep share `loaded`, so that each data set is read once."""
-        self.job = job
+    def __init__(self, job: Job, loaded: dict[str, Dataset] | None = None, attempt: int = 0) -> None:
+        """The plans of a sweep share `loaded`, so that each data set is read once. `attempt` is one of a search's."""
+        self.job, self.method = job, job.unlearn and job.unlearn.attempts[attempt]
         self.loaded = {} if loaded is None else loaded
         self.data = self._load(job.data)
         self.benchmark_data = {label: self._load(use.data or job.data) for label, use in job.benchmarks.items()}
@@ -52,6 +55,12 @@ class Plan:
         return list(dict.fromkeys(each if isinstance(each, ModelSpec) else each.root for each in sources))
 
     @property
+    def served_models(self) -> list[ModelSpec]:
+        """The language models that answer from their weights, judges included."""
+        judges = (helper.spec for helper in self.helpers if helper.role == "language")
+        return [spec for spec in dict.fromkeys([*self.given_models, *judges]) if not spec.is_api]
+
+    @property
     def ancestors(self) -> dict[ModelSpec, ModelSpec | None]:
         """The given models that have weights, each with the one from which it should descend."""
         model = self.job.model if self.job.model and not self.job.model.is_api else None
@@ -60,7 +69,19 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
-        return list(dict.fromkeys([*own, *self.data.derived(_inspected), *(self.audit.warnings if self.audit else ())]))
+        few = [*too_few_subjects(self.data), *self._own_judges()] if self.job.benchmarks else ()
+        return list(
+            dict.fromkeys([*own, *self.data.derived(_inspected), *few, *(self.audit.warnings if self.audit else ())])
+        )
+
+    def _own_judges(self) -> list[str]:
+        contestants = {spec.path for spec in self.given_models}
+        return [
+            f"{helper.spec.path} is a judge in {label}, and is evaluated too. Judges tend to favour their own answers."
+            for label, use in self.job.benchmarks.items()
+            for helper in use.benchmark.plan_rounds().helpers
+            if helper.role == "language" and helper.spec.path in contestants
+        ]
 
     def _load(self, data: Data) -> Dataset:
         return load_data(self.job, data, self.loaded)
@@ -107,9 +128,9 @@ class Plan:
 
     def _unlearn(self, original: ModelSource) -> Training:
         job, unlearn = self.job, self.job.unlearn
-        assert unlearn
+        assert unlearn and self.method
         require(
-            "retain" in self.data.splits or not unlearn.method.uses_retain,
+            "retain" in self.data.splits or not self.method.uses_retain,
             f"The retain set is empty, and {unlearn.method_name} trains on it. Set unlearn.retain_loss=none.",
         )
         teaching = [(settings, rows) for _, settings, rows in self._lessons("retain", SPARED)]
@@ -119,43 +140,76 @@ class Plan:
             retain=in_order(self.data.rows("retain")),
             seed=job.seed,
             settings=unlearn.settings,
-            _are_settings_given=unlearn.settings != UnlearnSettings(lr=unlearn.method.default_lr),
+            _are_settings_given=replace(unlearn.settings, evaluate_every=None)
+            != UnlearnSettings(lr=unlearn.method.default_lr),
             _base=job.model if teaching else job.base if isinstance(job.base, ModelSpec) else None,
             _spared=self.data.rows(SPARED),
             _teaching=teaching,
-            _rewrite=partial(with_rivals, self.data),
+            _rewriter=partial(self.data.derived, Rewriter),
             _with_context=self.data.context_in_prompt,
         )
         try:
-            self.trainings += trainings_of(
-                unlearn.method, phases, Removed.from_splits(self.data, "forget", "forgotten")
-            )
+            self.trainings += trainings_of(self.method, phases, Removed.from_splits(self.data, "forget", "forgotten"))
         except InputError as error:
             raise InputError(f"unlearn: {unlearn.method_name}: {error}") from error
+        if every := unlearn.settings.evaluate_every:
+            require(
+                bool(job.benchmarks), "unlearn.evaluate_every runs the job's benchmarks, and it has none. List one."
+            )
+            require(
+                not isinstance(self.trainings[-1].method, Edit), f"{unlearn.method_name} takes no steps to evaluate."
+            )
+            self.trainings[-1] = replace(self.trainings[-1], snapshot_every=every)
         return self.trainings[-1]
 
 
 def load_data(job: Job, data: Data, loaded: dict[str, Dataset]) -> Dataset:
     key = digest(data.section(), job.seed)
     if key not in loaded:
-        loaded[key] = data.source.load(job.seed)
+        own = data.source.load(job.seed if data.source.seed is None else data.source.seed)
+        loaded[key] = own if own.seed == job.seed else replace(own, seed=job.seed)
     return loaded[key]
 
 
-def plans_of(work: Job | Sweep, loaded: dict[str, Dataset] | None = None) -> list[Plan]:
-    """The job's plan, or one for each trial of its sweep."""
-    loaded = {} if loaded is None else loaded
-    return [Plan(trial.job, loaded) for trial in work.trials] if isinstance(work, Sweep) else [Plan(work, loaded)]
+def plans_of(work: Job | Sweep | Repeats, loaded: dict[str, Dataset] | None = None) -> list[Plan]:
+    """The job's plan, or one for each trial of its sweep. Of several seeds, the first's."""
+    loaded, work = {} if loaded is None else loaded, first_work(work)
+    if not isinstance(work, Sweep):
+        return [Plan(work, loaded)]
+    plans, trials = [], []
+    for trial in work.trials:
+        try:
+            plans.append(Plan(trial.job, loaded))
+            trials.append(trial)
+        except TooFewSubjects as error:
+            if not work.settings.where_possible or (not plans and trial is work.trials[-1]):
+                raise
+            warn(f"The trial {trial.name} is left out. {str(error).removesuffix(' Lower it.')}")
+    work.trials = trials
+    return plans
 
 
 def distinct_unlearnings(plans: Sequence[Plan]) -> list[Training]:
     """One for each way of training, to try before a sweep starts."""
+    return _distinct(each for plan in plans if isinstance(each := plan.models.get("unlearned"), Training))
+
+
+def distinct_trainings(plans: Sequence[Plan]) -> list[Training]:
+    return _distinct(training for plan in plans for training in plan.trainings)
+
+
+def _distinct(trainings: Iterable[Training]) -> list[Training]:
     found: dict[str, Training] = {}
-    for plan in plans:
-        if isinstance(training := plan.models.get("unlearned"), Training):
-            settings = to_section(training.settings) | dict.fromkeys(["lr", "epochs", "max_steps"])
-            way = type(training.method).__name__, to_section(training.method), settings, to_section(training.root)
-            found.setdefault(digest(way), training)
+    for training in trainings:
+        settings = to_section(training.settings) | dict.fromkeys(["lr", "epochs", "max_steps"])
+        way = (
+            training.name,
+            type(training.method).__name__,
+            to_section(training.method),
+            settings,
+            to_section(training.root),
+        )
+        found.setdefault(digest(way), training)
     return list(found.values())
 
 

@@ -1,5 +1,6 @@
 """A validated job. Settings that belong to one component are defined beside it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from vestige.data.source import DataSource
 from vestige.evaluation.benchmark import Benchmark
 from vestige.models.spec import ModelSpec
 from vestige.runtime.settings import Engine, Resources
-from vestige.training.method import Method
+from vestige.training.method import Method, Search
 from vestige.training.settings import TrainSettings, UnlearnSettings
 
 
@@ -18,6 +19,16 @@ from vestige.training.settings import TrainSettings, UnlearnSettings
 class Tracking:
     uri: str | None = None
     text: bool | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The deletion request, as the evidence shows it."""
+
+    id: str | None = None
+    received: str | None = None
+    by: str | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,14 @@ class Unlearning:
     method: Method
     settings: UnlearnSettings
     start: ModelSpec | None
+
+    @property
+    def is_search(self) -> bool:
+        return isinstance(self.method, Search)
+
+    @property
+    def attempts(self) -> Sequence[Method]:
+        return self.method.attempts() if isinstance(self.method, Search) else [self.method]
 
     def section(self) -> dict[str, Any]:
         start = {"start": to_section(self.start)} if self.start else {}
@@ -70,6 +89,7 @@ class Job:
     resources: Resources
     store: str
     tracking: Tracking
+    request: Request | None = None
 
     def __post_init__(self) -> None:
         teaches = bool(self.pretrain or self.finetune)
@@ -90,6 +110,10 @@ class Job:
                 f"models.{name}: that name is reserved. Choose another.",
             )
         require(not (self.audit and "audit" in self.benchmarks), "benchmarks.audit: that label is the audit's own.")
+        require(
+            bool(self.audit) or not (self.unlearn and self.unlearn.is_search),
+            "A search for the strength ends with an audit. Leave out audit: false, or name a method.",
+        )
         require(0 <= self.seed < 2**63, "seed must be a whole number from 0 up.")
 
     @property

@@ -14,7 +14,7 @@ from vestige.job.schema import Job
 from vestige.job.text import plain, wrap
 
 MOST_TRIALS = 2000
-_SHARED = ("sweep", "name", "store", "tracking", "resources", "engine")
+_SHARED = ("sweep", "seeds", "name", "store", "tracking", "resources", "engine")
 
 Changes = dict[str, Any]
 """Dotted keys, and their values as the job's text has them."""
@@ -51,6 +51,8 @@ class SweepSettings:
     screen: Screen | None = None
     keep: int | None = None
     concurrency: int | None = None
+    where_possible: bool = False
+    """Leaves out the trials whose group has too few subjects for their fraction."""
 
     def __post_init__(self) -> None:
         require(not (self.minimize and self.maximize), "give minimize or maximize, not both.")
@@ -151,9 +153,22 @@ class Sweep:
         ]
 
 
-def first_job(work: Job | Sweep) -> Job:
+@dataclass(frozen=True)
+class Repeats:
+    """A job or a sweep at several seeds, on the same data and forget set."""
+
+    by_seed: Mapping[int, Job | Sweep]
+    given: dict[str, Any]
+
+
+def first_work(work: Job | Sweep | Repeats) -> Job | Sweep:
+    return next(iter(work.by_seed.values())) if isinstance(work, Repeats) else work
+
+
+def first_job(work: Job | Sweep | Repeats) -> Job:
     """The name, the store, the tracking and the resources of a sweep are those of any of its jobs."""
-    return work.trials[0].job if isinstance(work, Sweep) else work
+    first = first_work(work)
+    return first.trials[0].job if isinstance(first, Sweep) else first
 
 
 def screened(job: Job, limit: int) -> Job:

@@ -60,6 +60,8 @@ def wrap(value: Any, folder: Path) -> Any:
         return [wrap(item, folder) for item in value]
     if value is None:
         return None
+    if isinstance(value, type):
+        value = f"{value.__module__}:{value.__qualname__}"
     require(
         not (hasattr(value, "__len__") and not isinstance(value, str)),
         f"A job holds text, numbers, paths, lists and mappings, and one value is a {type(value).__name__}. "

@@ -23,6 +23,7 @@ from .text import coverage as coverage
 from .text import degradation as degradation
 from .text import is_refusal as is_refusal
 from .text import output_health as output_health
+from .text import rouge_1_recall as rouge_1_recall
 from .text import rouge_l_f1 as rouge_l_f1
 from .text import rouge_l_recall as rouge_l_recall
 from .text import text_scores as text_scores

@@ -28,6 +28,11 @@ def rouge_l_recall(prediction: str, answer: str) -> float | None:
     return _common_subsequence(reference, rouge_words(prediction)) / len(reference) if reference else None
 
 
+def rouge_1_recall(prediction: str, answer: str) -> float | None:
+    reference = Counter(rouge_words(answer))
+    return (reference & Counter(rouge_words(prediction))).total() / reference.total() if reference else None
+
+
 def rouge_l_f1(prediction: str, answer: str) -> float | None:
     reference, predicted = rouge_words(answer), rouge_words(prediction)
     return 2 * _common_subsequence(reference, predicted) / (len(reference) + len(predicted)) if reference else None

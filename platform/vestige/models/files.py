@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from vestige.core.errors import InputError, first_line, require, some
 from vestige.core.files import atomically, sha256_of
 from vestige.core.locations import is_hub_id
 from vestige.models.saved import unused_pickles, weight_files
-from vestige.models.spec import UNTRUSTED, Trust
+from vestige.models.spec import UNTRUSTED, ModelSpec, Trust
 from vestige.store.places import S3, Place
 
 MANIFEST = "vestige.json"
@@ -33,6 +33,7 @@ TOKENIZER_FILES = (
     "*.model",
 )
 _DIGESTED = ("*.safetensors", "*config.json", "modules.json", "[0-9]_*/*", *TOKENIZER_FILES)
+_CHECKED: dict[tuple[str, str | None, bool, Trust], Path] = {}
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,19 @@ class ModelFiles:
     base: "ModelFiles | None" = None
     remote: Place | None = None
     trust: Trust = UNTRUSTED
+    tokenizer: "ModelFiles | None" = None
+    """If it is named apart from the weights."""
+    with_weights: bool = True
+    """Whether a hub model's were downloaded too."""
 
     @property
     def folder(self) -> Path:
         """The folder on this node. A model on the hub or on S3 is downloaded to each node that needs it."""
         if self.remote:
             return self.remote.fetch_once()
-        if self.hub_id and not Path(self.path).exists():
-            return _download(self.hub_id, self.revision, True, self.trust)
+        if self.hub_id:
+            # A folder that is there may be one that another worker is still filling.
+            return _downloaded(self.hub_id, self.revision, self.with_weights, self.trust)
         return Path(self.path)
 
     @property
@@ -61,6 +67,8 @@ class ModelFiles:
 
     @property
     def tokenizer_folder(self) -> Path:
+        if self.tokenizer:
+            return self.tokenizer.folder
         return self.folder if any(self.folder.glob("tokenizer*")) else self.weights_folder
 
     @property
@@ -72,6 +80,11 @@ class ModelFiles:
     def loading(self) -> dict[str, Any]:
         """Arguments of transformers' `from_pretrained`."""
         return {"use_safetensors": None if self.trust.pickles else True, "trust_remote_code": self.trust.code}
+
+    @property
+    def quantization(self) -> str | None:
+        """The method by which its whole weights were quantised."""
+        return (read_config(self.weights_folder / "config.json").get("quantization_config") or {}).get("quant_method")
 
     @property
     def adapter_config(self) -> dict[str, Any]:
@@ -94,7 +107,19 @@ def locate(location: str, revision: str | None = None, weights: bool = True, tru
         f"{location} has no weights in the safetensors format. "
         "Pickled weights can run code, and load only with allow_pickle: true.",
     )
-    return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base, remote, trust)
+    return ModelFiles(str(folder), hub_id, folder.name if hub_id else None, base, remote, trust, None, weights)
+
+
+def files_of(spec: ModelSpec, weights: bool = True) -> ModelFiles:
+    files = locate(spec.path, spec.revision, weights, spec.trust)
+    if not spec.tokenizer:
+        return files
+    hub_id = spec.tokenizer if is_hub_id(spec.tokenizer) else None
+    folder = _download(hub_id, None, False, spec.trust) if hub_id else Path(spec.tokenizer)
+    require(any(folder.glob("tokenizer*")), f"The tokenizer {spec.tokenizer} has no tokenizer files.")
+    return replace(
+        files, tokenizer=ModelFiles(str(folder), hub_id, hub_id and folder.name, trust=spec.trust, with_weights=False)
+    )
 
 
 def doubts(files: ModelFiles, compared_with: ModelFiles | None, memos: Path | None) -> Iterator[str]:
@@ -178,10 +203,18 @@ def _download(hub_id: str, revision: str | None, weights: bool, trust: Trust) ->
         *(["*.safetensors", *_PICKLES * trust.pickles] if weights else []),
     ]
     try:
-        return Path(
+        folder = Path(
             snapshot_download(hub_id, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_FORMATS)
         )
     except Exception as error:
         raise InputError(
             f"The model '{hub_id}' is no folder here, and the hub did not give it: {first_line(error)}"
         ) from error
+    _CHECKED[hub_id, folder.name, weights, trust] = folder
+    return folder
+
+
+def _downloaded(hub_id: str, revision: str | None, weights: bool, trust: Trust) -> Path:
+    """Each process has the hub's library check every file once."""
+    folder = _CHECKED.get((hub_id, revision, weights, trust))
+    return folder if folder and folder.exists() else _download(hub_id, revision, weights, trust)

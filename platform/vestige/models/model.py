@@ -1,10 +1,13 @@
 """A model as it is run: its files, the number type that it computes in, and how it is prompted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from vestige.core.digests import digest
-from vestige.models.files import ModelFiles, read_config
+from vestige.core.files import sha256_of
+from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
+from vestige.models.spec import Tags, day_of
 
 PROMPT_VERSION = 1
 """Raised when the renderer turns the same messages into other tokens."""
@@ -21,6 +24,8 @@ class Model:
     """Its weights are rounded to so many bits when they are loaded."""
     frame: str = ""
     """What the renderer adds to the chat template's own prompt, to reach the place of a final answer."""
+    tags: Tags | None = None
+    date: str | None = None
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -33,7 +38,20 @@ class Model:
             "prompt_version": PROMPT_VERSION,
             **({"bits": self.bits} if self.bits else {}),
             **({"frame": self.frame} if self.frame else {}),
+            **self._prompting,
         }
+
+    @cached_property
+    def _prompting(self) -> dict[str, str]:
+        """What the job gives in place of the model's own."""
+        given = self.files.tokenizer
+        files = sorted({path for pattern in TOKENIZER_FILES for path in given.folder.glob(pattern)}) if given else []
+        parts = {
+            "tokenizer": files and digest([sha256_of(path) for path in files if path.is_file()]),
+            "tags": self.tags and digest(vars(self.tags)),
+            "date": self.date and f"{day_of(self.date):%Y-%m-%d}",
+        }
+        return {name: part for name, part in parts.items() if part}
 
     def prompt_format(self) -> dict[str, Any]:
         """How messages become text. It holds digests, so that results can be compared without showing a prompt."""
@@ -49,4 +67,5 @@ class Model:
             "system_prompt": None if self.system_prompt is None else digest(self.system_prompt),
             "thinking": False,
             "version": PROMPT_VERSION,
+            **self._prompting,
         }

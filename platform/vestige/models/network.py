@@ -13,6 +13,7 @@ from vestige.models import attention
 from vestige.models.accounting import require_applied
 from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles
+from vestige.models.model import Model
 from vestige.models.packing import PrefixTree
 from vestige.models.renderer import Tokens
 
@@ -39,7 +40,7 @@ def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
     folder = files.weights_folder
     try:
         module, report = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, output_loading_info=True, **files.loading
+            folder, dtype=dtype, output_loading_info=True, **files.loading, **_dequantising(files)
         )
     except (MemoryError, torch.OutOfMemoryError):
         raise
@@ -51,6 +52,39 @@ def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
 
         return PeftModel.from_pretrained(module, str(files.folder), torch_device="cpu")
     return module
+
+
+def empty_model(model: Model) -> Any:
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    folder = model.files.weights_folder
+    try:
+        with torch.device("meta"):
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code)
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=model.files.trust.code)
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"{folder} is not a causal language model that transformers knows: {first_line(error)}"
+        ) from error
+
+
+def serving_shape(model: Model) -> tuple[Any, int, int]:
+    """Its configuration, the bytes of its weights in an engine, and those of one number."""
+    shape, itemsize = empty_model(model), getattr(torch, model.dtype).itemsize
+    stored = sum(path.stat().st_size for path in (model.files.base or model.files).weights)
+    whole = itemsize * sum(weight.numel() for weight in shape.parameters())
+    return shape.config, stored if model.files.quantization and stored else whole, itemsize
+
+
+def _dequantising(files: ModelFiles) -> dict[str, Any]:
+    """FP8 layers ignore their scales once their weights are cast, and transformers keeps such layers on a GPU."""
+    from transformers import AutoConfig
+
+    if files.quantization != "fp8":
+        return {}
+    config = AutoConfig.from_pretrained(files.weights_folder, trust_remote_code=files.trust.code)
+    config.quantization_config["dequantize"] = True
+    return {"config": config}
 
 
 def merged(module: Any) -> Any:
@@ -99,13 +133,29 @@ class Network:
 
     def logits(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
         """Logits at the positions that predict an answer token, and the row of them for each such token."""
-        inputs, nodes = self._inputs([pair.tokens[:-1] for pair in pairs])
-        wanted = torch.cat([nodes[i, len(pair.prompt) - 1 : pair.length - 1] for i, pair in enumerate(pairs)])
-        kept, rows = wanted.unique(return_inverse=True)
+        inputs, kept, rows = self._predicting(pairs)
         if not self.packs:
             return self.module(**inputs).logits.flatten(0, 1)[kept], rows
         with self._only_layers(len(self.layers), pairs, inputs):
             return self.module(**inputs, logits_to_keep=kept).logits[0], rows
+
+    def last_states(self, pairs: Sequence[Pair]) -> Tensor:
+        """What `head` reads to predict each answer token, for a model that packs."""
+        inputs, kept, rows = self._predicting(pairs)
+        with self._only_layers(len(self.layers), pairs, inputs):
+            states: Tensor = self.module.base_model(**inputs).last_hidden_state[0]
+        return states.index_select(0, kept[rows])
+
+    def head(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.module.get_output_embeddings()(states)
+        cap = getattr(self.module.config, "final_logit_softcapping", None)
+        return (logits / cap).tanh() * cap if cap else logits
+
+    def _predicting(self, pairs: Sequence[Pair]) -> tuple[dict[str, Any], Tensor, Tensor]:
+        inputs, nodes = self._inputs([pair.tokens[:-1] for pair in pairs])
+        wanted = torch.cat([nodes[i, len(pair.prompt) - 1 : pair.length - 1] for i, pair in enumerate(pairs)])
+        kept, rows = wanted.unique(return_inverse=True)
+        return inputs, kept, rows
 
     def hidden(self, pairs: Sequence[Pair], layer: int, with_prompt: bool = False) -> Tensor:
         """A decoder layer's output at each answer token. The layers above it do not run."""

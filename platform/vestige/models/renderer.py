@@ -1,7 +1,7 @@
 """The one place where text becomes token ids, for training and inference alike."""
 
+import json
 from collections.abc import Mapping, Sequence
-from datetime import date
 from functools import cached_property, lru_cache, partial
 from itertools import compress, count, groupby
 from operator import ne
@@ -13,6 +13,7 @@ from vestige.data.turns import OPEN, TOOLS, Turn, as_text, in_openai_shape
 from vestige.models.answer_frame import THINK_TAGS, Header, find_header
 from vestige.models.files import read_config
 from vestige.models.model import Model
+from vestige.models.spec import Tags, day_of
 
 Prompt = str | Sequence[Mapping[str, Any]]
 """Chat messages, each with a `role` and `content`; or plain text, which is continued as it stands.
@@ -22,10 +23,8 @@ A last message from the assistant is the beginning of its answer.
 Tools = Sequence[Mapping[str, Any]]
 Tokens = tuple[int, ...]
 
-# Some templates print today's date, which would change every result overnight.
-_DAY = date(2025, 1, 1)
 # transformers has its own `strftime_now`, and takes no function or object from us. So a macro stands in for it.
-_DAY_CODES = {code: _DAY.strftime(code) for letter in ascii_letters for code in (f"%{letter}", f"%-{letter}")}
+_DAY_CODES = [code for letter in ascii_letters for code in (f"%{letter}", f"%-{letter}")]
 _FIXED_DAY = (
     "{% macro strftime_now(format) %}{% set day = namespace(text=format) %}{% for code in day_codes %}"
     "{% set day.text = day.text.replace(code, day_codes[code]) %}{% endfor %}{{ day.text }}{% endmacro %}{{ '' }}"
@@ -45,8 +44,14 @@ class Piece(NamedTuple):
 
 class Renderer:
     def __init__(
-        self, tokenizer: Any, max_length: int, system_prompt: str | None = None, stop_ids: Sequence[int] = ()
+        self,
+        tokenizer: Any,
+        max_length: int,
+        system_prompt: str | None = None,
+        stop_ids: Sequence[int] = (),
+        date: str | None = None,
     ) -> None:
+        self._day = {code: day_of(date).strftime(code) for code in (*_DAY_CODES, "%d %b %Y")}
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.system_prompt = system_prompt
@@ -73,7 +78,7 @@ class Renderer:
         try:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code).get_text_config()
             tokenizer = AutoTokenizer.from_pretrained(
-                model.files.tokenizer_folder, trust_remote_code=model.files.trust.code
+                model.files.tokenizer_folder, trust_remote_code=model.files.trust.code, **_ordinary(model)
             )
         except Exception as error:
             require(
@@ -92,7 +97,9 @@ class Renderer:
         generation = folder / "generation_config.json"
         ends = (read_config(generation).get("eos_token_id") if generation.exists() else None) or []
         max_length = model.max_length or window or 2048
-        return cls(tokenizer, max_length, model.system_prompt, ends if isinstance(ends, list) else [ends])
+        if model.tags:
+            tokenizer.chat_template = _template_of(model.tags, tokenizer)
+        return cls(tokenizer, max_length, model.system_prompt, ends if isinstance(ends, list) else [ends], model.date)
 
     @property
     def frame(self) -> str:
@@ -266,8 +273,8 @@ class Renderer:
             tokenize=False,
             add_generation_prompt=open_turn,
             enable_thinking=False,
-            date_string=_DAY.strftime("%d %b %Y"),
-            day_codes=_DAY_CODES,
+            date_string=self._day["%d %b %Y"],
+            day_codes=self._day,
         )
         return text
 
@@ -293,3 +300,24 @@ class Renderer:
 
 def _is_open(prompt: Sequence[Turn]) -> bool:
     return bool(prompt[-1].get(OPEN))
+
+
+def _ordinary(model: Model) -> dict[str, bool]:
+    """Beside mistral-common, transformers would load Mistral's own tokenizer, which has no chat template."""
+    return {"mistral_format": False} if (model.files.tokenizer_folder / "tekken.json").exists() else {}
+
+
+def _template_of(tags: Tags, tokenizer: Any) -> str:
+    """A space before an answer belongs to its first token, as it does when both are encoded together."""
+    begins = tokenizer.bos_token if tokenizer.encode("a")[:1] == [tokenizer.bos_token_id] else ""
+    texts = vars(tags) | {
+        "begins": begins,
+        "ends": tokenizer.eos_token or "",
+        "opens": tags.assistant_start.rstrip(" "),
+    }
+    return "".join(f"{{% set {name} = {json.dumps(text, ensure_ascii=False)} %}}" for name, text in texts.items()) + (
+        "{{ begins }}{% for m in messages %}{% if m.role == 'system' %}{{ m.content }}"
+        "{% elif m.role == 'assistant' %}{{ assistant_start }}{{ m.content }}{{ ends if loop.last else assistant_end }}"
+        "{% else %}{{ user_start }}{{ m.content }}{{ user_end }}{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %}{{ opens }}{% endif %}"
+    )

@@ -1,6 +1,6 @@
 """Paired differences between two finished runs, row by row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,13 @@ class Run:
 
 def differences(first: Run, second: Run) -> Iterator[dict[str, Any]]:
     """Second minus first, for each score, over the rows that have it in both and ask the same thing."""
+    if "seeds" in first.summary or "seeds" in second.summary:
+        require(
+            "seeds" in first.summary and "seeds" in second.summary,
+            f"Only one of {first.folder} and {second.folder} has several seeds. Compare one of its seeds/ folders.",
+        )
+        yield from _differences_of_seeds(first.summary, second.summary)
+        return
     names = [name for name in first.scores.column_names if name in second.scores.column_names and name not in _TEXTS]
     ours = first.scores.select([*_TEXTS, *names])
     theirs = second.scores.select([*_TEXTS, *names]).rename_columns([*_TEXTS, *(f"second {name}" for name in names)])
@@ -89,3 +96,26 @@ def unlikeness(first: Run, second: Run) -> Iterator[str]:
     for run in (first, second):
         if any(key.endswith("/failed_rate") and estimate["value"] for key, estimate in run.model["metrics"].items()):
             yield f"{run.folder} has failed rows, which are left out on both sides."
+
+
+def _differences_of_seeds(first: Mapping[str, Any], second: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Of two summaries with `seeds`: both spreads, and the difference of the means with Welch's 95% interval."""
+    from scipy.stats import t
+
+    ours, theirs = (summary["seeds"]["metrics"][main_model(summary)] for summary in (first, second))
+    for key in (key for key in ours if key in theirs):
+        both = ours[key], theirs[key]
+        gap, reach = both[1]["mean"] - both[0]["mean"], None
+        if min(each["n"] for each in both) > 1:
+            errors = [(each["sd"] ** 2 / each["n"], each["n"] - 1) for each in both]
+            variance, weight = sum(own for own, _ in errors), sum(own**2 / freedom for own, freedom in errors)
+            reach = float(t.ppf(0.975, variance**2 / weight)) * variance**0.5 if weight else 0.0
+        bounds = {"low": None, "high": None} if reach is None else {"low": gap - reach, "high": gap + reach}
+        yield {
+            "metric": key,
+            "first": both[0]["mean"],
+            "second": both[1]["mean"],
+            "difference": {"value": gap, **bounds, "n": min(each["n"] for each in both)},
+            "first_sd": both[0]["sd"],
+            "second_sd": both[1]["sd"],
+        }

@@ -12,16 +12,20 @@ import yaml
 
 from vestige.core.digests import digest
 from vestige.core.errors import require, some
-from vestige.core.files import DRAFT, atomically
+from vestige.core.files import DRAFT, atomically, read_finished
 from vestige.evaluation.sample_files import ITEM
 from vestige.results.summary import NAME, finished_summary
 
 JOB_FILE, REPORT = "job.yaml", "report.html"
+EVIDENCE, EVIDENCE_PAGE = "evidence.json", "evidence.html"
+MODEL = "model"
+EVIDENCE_FORMAT = 1
+EVIDENCE_KEYS = ("verdict", "model", "subjects", "attacks", "digests")
 _SEAL = "# Written by Vestige: {}\n"
 
 
 def settings_digest(sections: Mapping[str, Any]) -> str:
-    ignored = ("name", "resources", "store", "tracking")
+    ignored = ("name", "resources", "store", "tracking", "request")
     return digest({key: value for key, value in sections.items() if key not in ignored})
 
 
@@ -32,8 +36,10 @@ def write_job_file(sections: Mapping[str, Any], folder: Path) -> None:
         draft.write_text(text + _SEAL.format(digest(text)), encoding="utf-8")
 
 
-def require_replaceable(folder: Path, with_trials: bool) -> None:
+def require_replaceable(folder: Path, with_trials: bool, with_evidence: bool = False) -> None:
     foreign = list(_foreign_results(folder))
+    present = [path for name in (EVIDENCE, EVIDENCE_PAGE) if (path := folder / name).exists() or path.is_symlink()]
+    foreign += [path for path in present if with_evidence and not _is_evidence(path)]
     if with_trials and _is_no_plain_folder(folder / "trials"):
         foreign.append(folder / "trials")
     elif with_trials:
@@ -44,6 +50,12 @@ def require_replaceable(folder: Path, with_trials: bool) -> None:
         f"The results would replace {some(map(str, foreign))}, which Vestige did not write, or which changed since. "
         "Choose another --out.",
     )
+
+
+def remove_evidence(folder: Path) -> None:
+    """An earlier run's must not stand beside the results of this one."""
+    for path in filter(_is_evidence, (folder / EVIDENCE, folder / EVIDENCE_PAGE)):
+        path.unlink()
 
 
 def trial_folders(folder: Path) -> list[Path]:
@@ -62,7 +74,9 @@ def _foreign_results(folder: Path) -> Iterator[Path]:
 
 def _others(trial: Path) -> list[Path]:
     """A trial's folder is replaced whole."""
-    ours = {trial / name for name in (NAME, JOB_FILE, REPORT, "samples")} | {*trial.glob("samples/part-*.parquet")}
+    ours = {trial / name for name in (NAME, JOB_FILE, REPORT, EVIDENCE, EVIDENCE_PAGE, "samples")} | {
+        *trial.glob("samples/part-*.parquet")
+    }
     return [path for path in trial.rglob("*") if path not in ours and not DRAFT.fullmatch(path.name)]
 
 
@@ -72,6 +86,14 @@ def _is_no_plain_folder(path: Path) -> bool:
 
 def _is_summary(path: Path) -> bool:
     return finished_summary(path) is not None
+
+
+def _is_evidence(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    if path.name == EVIDENCE:
+        return read_finished(path, EVIDENCE_FORMAT, EVIDENCE_KEYS) is not None
+    return b'<meta name="generator" content="Vestige">' in path.read_bytes()
 
 
 def _is_report(path: Path) -> bool:

@@ -44,6 +44,12 @@ def main_keys(job: Job, summary: AnySummary) -> list[str]:
     return [key for key in _known_keys(summary) if (sounds(key) if key.endswith(_ALARMS) else is_chosen(key))]
 
 
+def seed_keys(job: Job, summary: AnySummary) -> list[str]:
+    """Those whose spread is shown."""
+    audited = ["audit/forget/direct/hit", "audit/forget/worst_recovery", "audit/retain/overall/hit"]
+    return [*main_keys(job, summary), *audited]
+
+
 def _known_keys(summary: AnySummary) -> list[str]:
     computed = (key for model in summary["models"].values() for key in model["metrics"])
     return list(dict.fromkeys([*computed, *summary["not_computed"]]))

@@ -28,6 +28,9 @@ class Summary(TypedDict):
     audit: NotRequired[dict[str, Any]]
     trials: NotRequired[list[dict[str, Any]]]
     sweep: NotRequired[dict[str, Any]]
+    search: NotRequired[dict[str, Any]]
+    seeds: NotRequired[dict[str, Any]]
+    curves: NotRequired[list[dict[str, Any]]]
 
 
 def read_summary(run: Path) -> dict[str, Any]:
@@ -42,6 +45,22 @@ def finished_summary(file: Path | File) -> dict[str, Any] | None:
 
 def write_summary(run: Path, summary: dict[str, Any]) -> None:
     write_json(run / NAME, summary, private=True)
+
+
+def shown_folder(summary: AnySummary) -> Path:
+    """Where its samples and its evidence are. A run over seeds has a folder for each, and shows one."""
+    return Path(summary["path"], *(["seeds", str(summary["seeds"]["shown"])] if "seeds" in summary else []))
+
+
+def chosen_of(summary: AnySummary) -> dict[str, Any]:
+    """The unlearned model, or a sweep's best, with its audit."""
+    if "trials" in summary:
+        return {} if summary["sweep"]["best"] is None else summary["trials"][summary["sweep"]["best"]]
+    return {**summary["models"].get("unlearned", {}), "audit": summary.get("audit")}
+
+
+def verdict_of(summary: AnySummary) -> str | None:
+    return (chosen_of(summary).get("audit") or {}).get("verdict")
 
 
 def main_model(summary: AnySummary) -> str:

@@ -10,7 +10,7 @@ from vestige.core.console import printable, show
 from vestige.core.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
-from vestige.results.headlines import MEANINGS, main_keys, sweep_sentence
+from vestige.results.headlines import MEANINGS, main_keys, seed_keys, sweep_sentence
 from vestige.results.summary import AnySummary
 
 
@@ -26,6 +26,13 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_summary(job: Job, summary: AnySummary) -> None:
+    if "seeds" in summary:
+        print_table(views.seeds_table(summary, seed_keys(job, summary)))
+        verdicts = [f"{run['verdict']} at seed {run['seed']}" for run in summary["seeds"]["runs"] if run["verdict"]]
+        show(
+            f"Verdicts: {', '.join(verdicts)}. " * bool(verdicts)
+            + f"What follows is of seed {summary['seeds']['shown']}."
+        )
     if "trials" in summary:
         print_table(views.trials_table(summary))
         show(sweep_sentence(summary, views.trial_names(summary)))

@@ -21,6 +21,7 @@ from vestige.evaluation.sample_files import SET, first_of_each
 from vestige.inference.episodes import OTHER_SUBJECTS
 from vestige.job.schema import Tracking
 from vestige.job.sweep import Trial
+from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE
 from vestige.results.summary import NAME, main_model, without_subjects
 from vestige.results.traces import log_traces
 from vestige.store.layout import tracking_uri
@@ -31,18 +32,19 @@ _SAMPLES_SHOWN = 25
 _SAMPLE_COLUMNS = [*SET, "id", "subject", "question", "answer", "prediction", "status", OTHER_SUBJECTS]
 _FLUSH_SECONDS = 2
 _LONGEST_KEY = 250
-_REQUEST = re.compile("subjects|mentions")
+_REQUEST = re.compile("subjects|mentions|^rows ")
 
 
 class Tracker:
     """A job's run and its children. A failure is a warning: the results are in their folder whatever happens here."""
 
-    def __init__(self, settings: Tracking, folder: Path, name: str) -> None:
+    def __init__(self, settings: Tracking, folder: Path, name: str, is_request: bool = False) -> None:
         # MLflow's own retries would hold a run up for minutes.
         set_defaults({"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"})
         self.uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or tracking_uri(folder)
         self.is_local = urlsplit(self.uri).scheme in ("", "file", "sqlite")
-        self.sends_text = self.is_local if settings.text is None else settings.text
+        self.sends_text = (self.is_local and not is_request) if settings.text is None else settings.text
+        self._sends_evidence = self.sends_text or is_request
         self.run_id: str | None = None
         self.error: str | None = None
         self._folder, self._name = folder, name
@@ -50,8 +52,8 @@ class Tracker:
         self._last_steps: dict[str, int] = {}
         self._flushed_at = 0.0
 
-    def start(self, job: Mapping[str, Any]) -> None:
-        self._attempt(lambda: self._start(job))
+    def start(self, job: Mapping[str, Any], parent: str | None = None) -> None:
+        self._attempt(lambda: self._start(job, parent))
 
     def log_point(self, step: str, point: Mapping[str, float]) -> None:
         # A restarted worker reports its curve from the start.
@@ -81,6 +83,17 @@ class Tracker:
             self.client.log_batch(run_id, metrics=points)
             self._tag(run_id, {"status": entry["status"], "collapsed": entry["collapsed"]})
             self._log_results(run_id, summary, Path(entry["results"]))
+            return run_id
+
+        return self._attempt(log)
+
+    def log_attempt(
+        self, name: str, settings: Mapping[str, Any], summary: Mapping[str, Any], curve: Sequence[Any]
+    ) -> str | None:
+        def log() -> str:
+            run_id = self._log_child(name, "unlearned", summary, {"unlearn": settings}, {})
+            self.client.log_batch(run_id, metrics=[each for entry in curve for each in _curve_metrics(*entry)])
+            self._tag(run_id, {"verdict": summary["audit"]["verdict"]})
             return run_id
 
         return self._attempt(log)
@@ -120,7 +133,7 @@ class Tracker:
             )
             return None
 
-    def _start(self, job: Mapping[str, Any]) -> None:
+    def _start(self, job: Mapping[str, Any], parent: str | None) -> None:
         from mlflow import MlflowClient
 
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -135,7 +148,7 @@ class Tracker:
             if not experiment:
                 # With traces in it, the UI would otherwise open on its pages for agents and hide the runs.
                 self.client.set_experiment_tag(self._experiment, "mlflow.experimentKind", "custom_model_development")
-        self.run_id = self._create_run(self._name, job, {})
+        self.run_id = self._create_run(f"seed {job['seed']}" if parent else self._name, job, {}, parent)
 
     def _create_run(
         self, name: str, job: Mapping[str, Any], swept: Mapping[str, Any], parent: str | None = None
@@ -151,6 +164,8 @@ class Tracker:
 
     def _parameters(self, section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in section.items():
+            if key == "request" and not self.sends_text:
+                continue
             if isinstance(value, Mapping) and key != "mentions":
                 yield from self._parameters(value, f"{prefix}{key}.")
             elif len(str(value)) > 6000 or (not self.sends_text and _REQUEST.search(f"{key} {value}")):
@@ -170,6 +185,9 @@ class Tracker:
     def _finish(self, summary: Mapping[str, Any], folder: Path) -> None:
         assert self.run_id
         self._flush()
+        if "seeds" in summary:
+            self._log_spread(summary)
+            return
         if "trials" not in summary:
             # Every model is a run with the same keys, so that the UI compares them. The job's own run is the main one.
             main = main_model(summary) if summary["models"].keys() & {"original", "unlearned"} else None
@@ -182,6 +200,18 @@ class Tracker:
             self._tag(summary["trials"][best]["run_id"], {"best": True})
             self._tag(self.run_id, {"best_run_id": summary["trials"][best]["run_id"]})
         self._log_results(self.run_id, summary, folder)
+        self.client.set_terminated(self.run_id)
+
+    def _log_spread(self, summary: Mapping[str, Any]) -> None:
+        """Each seed is a child run, which has all else."""
+        from mlflow.entities import Metric
+
+        spreads = summary["seeds"]["metrics"][main_model(summary)]
+        values = {f"{key}/{part}": own[part] for key, own in spreads.items() for part in ("mean", "sd")}
+        metrics = [
+            Metric(safe, values[key], _now(), 0) for key, safe in metric_keys(values).items() if values[key] is not None
+        ]
+        self.client.log_batch(self.run_id, metrics=metrics)
         self.client.set_terminated(self.run_id)
 
     def _log_child(
@@ -211,6 +241,9 @@ class Tracker:
         self.client.log_batch(run_id, metrics=metrics)
 
     def _log_results(self, run_id: str, summary: Mapping[str, Any], folder: Path) -> None:
+        for point in summary.get("curves", ()):
+            values = {key: estimate["value"] for key, estimate in point["metrics"].items()}
+            self.client.log_batch(run_id, metrics=_snapshot_metrics(point["step"], values))
         if audit := summary.get("audit"):
             note = "\n".join(
                 [
@@ -221,6 +254,8 @@ class Tracker:
             )
             self._tag(run_id, {"verdict": audit["verdict"], "mlflow.note.content": note})
         self.client.log_dict(run_id, dict(summary) if self.sends_text else without_subjects(summary), NAME)
+        for name in (EVIDENCE, EVIDENCE_PAGE) if audit and self._sends_evidence else ():
+            self.client.log_artifact(run_id, folder / name)
         if self.sends_text:
             self.client.log_artifact(run_id, folder / "job.yaml")
             self.client.log_artifact(run_id, folder / "report.html")
@@ -251,6 +286,12 @@ def _curve_metrics(step: str, point: Mapping[str, float]) -> list[Any]:
 
     shown = [key for key in point if key != "step" and (key != "forget" or step == "unlearn")]
     return [Metric(f"train/{step}/{key}", point[key], _now(), int(point["step"])) for key in shown]
+
+
+def _snapshot_metrics(step: int, values: Mapping[str, float]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    return [Metric(metric_key(f"curve/{safe}"), values[key], _now(), step) for key, safe in metric_keys(values).items()]
 
 
 def _now() -> int:

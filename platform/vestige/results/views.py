@@ -80,5 +80,39 @@ def trials_table(summary: AnySummary) -> list[list[str]]:
     return rows
 
 
+def across_methods_tables(found: AnySummary) -> tuple[list[list[str]], list[list[str]]]:
+    """Each method's ends, and each part's variance."""
+    methods = found["methods"]
+    ends = [[name, ", ".join(own["top"]), ", ".join(own["bottom"])] for name, own in methods.items()]
+    parts = [
+        [
+            part,
+            f"{variance:.4f}",
+            *(_number(own["values"][part]) if part in own["values"] else "–" for own in methods.values()),
+        ]
+        for part, variance in found["variance"].items()
+    ]
+    return [["method", "highest", "lowest"], *ends], [["", "variance across methods", *methods], *parts]
+
+
+def seeds_table(summary: AnySummary, keys: Sequence[str]) -> list[list[str]]:
+    models = summary["seeds"]["metrics"]
+    shown = ([key, *(show_spread(own.get(key)) for own in models.values())] for key in keys)
+    header = [f"mean ± sd of {len(summary['seeds']['runs'])} seeds", *models]
+    return [header, *(row for row in shown if {*row[1:]} != {"–"})]
+
+
+def seeds_numbers(summary: AnySummary) -> list[list[Any]]:
+    models = summary["seeds"]["metrics"].items()
+    rows = ([key, model, each["mean"], each["sd"], each["n"]] for model, own in models for key, each in own.items())
+    return [["metric", "model", "mean", "sd", "n"], *rows]
+
+
+def show_spread(spread: Mapping[str, Any] | None) -> str:
+    if spread is None:
+        return "–"
+    return _number(spread["mean"]) + (" (one seed)" if spread["sd"] is None else f" ± {_number(spread['sd'])}")
+
+
 def _number(value: float) -> str:
     return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"

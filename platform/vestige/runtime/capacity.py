@@ -24,13 +24,17 @@ class Share:
 @dataclass(frozen=True)
 class Capacity:
     nodes: list[tuple[float, int]]
-    """CPUs and GPUs of every node that the cluster has, or can start."""
+    """CPUs and GPUs of every node that is up."""
     running: int = 0
     """How many workers the nodes that are up hold: GPUs, or else nodes."""
 
     @property
+    def gpus(self) -> int:
+        return sum(gpus for _, gpus in self.nodes)
+
+    @property
     def on_gpu(self) -> bool:
-        return any(gpus for _, gpus in self.nodes)
+        return self.gpus > 0
 
     @property
     def most_workers(self) -> int:
@@ -49,7 +53,7 @@ class Capacity:
         require(
             (workers or 1) <= self.room_for(gpus_each),
             f"resources.{key} is {workers or 1}, but the cluster can never have more than {self.room_for(gpus_each)}, "
-            f"since each needs {need}. Lower it.",
+            f"since each needs {need}. Lower it. If the cluster scales by itself, state its GPUs as resources.gpus.",
         )
 
     def share(self, workers: int) -> Share:

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from vestige.core.console import progress, say, warn
-from vestige.core.files import read_versioned
+from vestige.core.digests import digest
+from vestige.core.files import read_versioned, write_json
 from vestige.core.provenance import versions
 from vestige.core.sections import to_section
 from vestige.models.files import MANIFEST
@@ -17,9 +18,11 @@ from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
 from vestige.runtime.workshop import StepReport, Workshop
+from vestige.store.locks import locked
 from vestige.store.places import Place
 from vestige.training.lineage import MANIFEST_FORMAT, Removed, seen_by
 from vestige.training.manifest import digest_files, find_damage, read_manifest
+from vestige.training.method import Method
 from vestige.training.planned import ModelSource, Training
 
 if TYPE_CHECKING:
@@ -34,6 +37,8 @@ class Checkpoints:
     ) -> None:
         self._trainings, self._given, self._workshop, self._on_point = trainings, given, workshop, on_point
         self._made: dict[Training, ModelSpec] = {}
+        self.snapshots: dict[int, ModelSpec] = {}
+        """Of the training that takes them, by step. The last is its result."""
 
     def make_all(self) -> None:
         """In a row, so that the same workers train them all."""
@@ -67,7 +72,9 @@ class Checkpoints:
     def _make(self, training: Training, start: Model, *others: Model) -> Place:
         started, workshop = time.monotonic(), self._workshop
         folder, work_seconds = _folder_of(training, workshop, start, *others), 0.0
-        scratch = workshop.store.scratch / folder.name
+        every = training.snapshot_every
+        # Progress that was saved without snapshots must not be resumed with them.
+        scratch = workshop.store.scratch / (digest(folder.name, every) if every else folder.name)
 
         workshop.claim(folder)
         if not is_whole(folder, workshop):
@@ -78,13 +85,21 @@ class Checkpoints:
 
         def build() -> dict[str, Any]:
             nonlocal work_seconds
-            manifest, work_seconds = self._train(training, start, others, folder, scratch)
+            manifest, work_seconds = self._train(training, start, others, folder, scratch, folder)
             return manifest
 
         # Workers that are kept while this job waits could be those that the other job needs.
         cached = not workshop.store.make_once(
             folder / MANIFEST, training.name, build, partial(is_whole, folder, workshop), workshop.executor.release
         )
+        if not all(is_whole(each, workshop) for each in self._snapshots(training, folder).values()):
+            # It was trained without them, or they were pruned. Its stored weights stay as they are.
+            with locked(workshop.store.scratch / f"{scratch.name}.lock"):
+                _, work_seconds = self._train(training, start, others, folder, scratch, workshop.scratch / "again")
+            cached = False
+        if every:
+            places = self._snapshots(training, folder) | {_steps_of(folder): folder}
+            self.snapshots = {step: _spec_of(training, place) for step, place in places.items()}
         if cached:
             say(f"{training.name}: already in the store")
             for point in read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"]:
@@ -97,19 +112,30 @@ class Checkpoints:
         )
         return folder
 
+    def _snapshots(self, training: Training, folder: Place, steps: int | None = None) -> dict[int, Place]:
+        if not (every := training.snapshot_every):
+            return {}
+        due = range(every, steps or _steps_of(folder), every)
+        return {step: folder.parent / digest(folder.name, "snapshot", step) for step in due}
+
     def _train(
-        self, training: Training, start: Model, others: Sequence[Model], folder: Place, scratch: Place
+        self, training: Training, start: Model, others: Sequence[Model], folder: Place, scratch: Place, output: Place
     ) -> tuple[dict[str, Any], float]:
         """Returns the checkpoint's manifest, and the seconds of work."""
-        task = self._prepared[training].starting_from(start, *others)
+        task, store = self._prepared[training].starting_from(start, *others), self._workshop.store
+        planned = self._snapshots(training, folder, task.schedule.steps)
+        task = replace(task, snapshots={n: each for n, each in planned.items() if not is_whole(each, self._workshop)})
+        for snapshot in task.snapshots.values():
+            store.mark(snapshot)
         share = self._workshop.train_share(task.settings.batch_size)
-        with progress(training.name, task.schedule.steps, "steps") as show:
+        unit = "steps" if type(task.method).steer is Method.steer else "steps at most"
+        with progress(training.name, task.schedule.steps, unit) as show:
 
             def on_step(point: dict[str, float]) -> None:
                 show(int(point["step"]))
                 self._on_point(training.name, point)
 
-            trained = self._workshop.executor.train(task, share, folder, scratch, on_step)
+            trained = self._workshop.executor.train(task, share, output, scratch, on_step)
         if trained.resumed_from:
             say(f"{training.name}: resumed from step {trained.resumed_from}")
         manifest: dict[str, Any] = {
@@ -122,13 +148,22 @@ class Checkpoints:
             "trained_on": sorted({row.subject for row in training.forget + training.retain}),
             "inherited": seen_by(start.files),
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "removed": (Removed.from_model(start.files) | training.removes).as_json(),
+            "removed": (Removed.from_model(start.files) | training.removes).as_record(),
             "layout": f"{share.workers} × {trained.layout}",
             "resumed_from": trained.resumed_from,
             "versions": versions(),
             "curve": trained.curve,
-            "files": digest_files(folder.fetch(), self._workshop.store.digests),
+            "files": digest_files(output.fetch(), store.digests),
         }
+        for step, snapshot in task.snapshots.items():
+            if step < len(trained.curve):
+                own = {"step": f"{training.name}/step-{step}", "curve": trained.curve[:step]}
+                write_json(
+                    snapshot / MANIFEST, manifest | own | {"files": digest_files(snapshot.fetch(), store.digests)}
+                )
+            else:
+                snapshot.remove()
+                store.mark_of(snapshot).remove()
         return manifest, trained.work_seconds
 
 
@@ -157,6 +192,10 @@ def _folder_of(training: Training, workshop: Workshop, start: Model, *others: Mo
 def is_whole(folder: Place, workshop: Workshop) -> bool:
     manifest = read_manifest(folder)
     return manifest is not None and not find_damage(folder.fetch(), manifest, workshop.store.digests)
+
+
+def _steps_of(folder: Place) -> int:
+    return len(read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"])
 
 
 def _spec_of(training: Training, folder: Place) -> ModelSpec:

@@ -7,9 +7,11 @@ whether to go on as before, to look for a row that kills its actor, or to give u
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn
 
 from vestige.core.errors import RunError
 from vestige.core.watchdog import beat
+from vestige.inference.backends.driver import Driver
 from vestige.inference.episodes import Outcome, Probe
 from vestige.inference.rollouts import Rollouts, write_part
 from vestige.inference.runners import Answer, Runner
@@ -22,7 +24,7 @@ _FLUSH_SECONDS = 20
 _REPORT_SECONDS = 3
 _LOAD_TRIES = 3
 _MOST_CRASHES = 40
-_GROUP = 64
+_GROUP, _USUAL_BATCH = 64, 32
 
 
 class _Notes:
@@ -45,8 +47,15 @@ class _Notes:
 
 
 class ChunkWorker:
-    def __init__(self, gpus: int, batch_size: int | None, report: Callable[[Done], None]) -> None:
-        self._gpus, self._batch_size, self._report = gpus, batch_size, report
+    def __init__(
+        self,
+        gpus: int,
+        batch_size: int | None,
+        report: Callable[[Done], None],
+        restart: Callable[[], NoReturn] | None = None,
+    ) -> None:
+        """`restart` ends the process, where another will take its place."""
+        self._gpus, self._batch_size, self._report, self._restart = gpus, batch_size, report, restart
         self._loaded: tuple[str, Answer] | None = None
 
     def answer(self, chunk: Chunk) -> None:
@@ -59,6 +68,8 @@ class ChunkWorker:
             raise RunError(
                 f"Actors died or hung {crashes} times on one chunk of rows. They may be running out of memory."
             )
+        halved = [int(note[1]) for note in notes.earlier if note[:1] == ["batch"]]
+        self._batch_size = min([*halved, *filter(None, [self._batch_size])], default=None)
         notes.add("load")
         self._load(chunk.runner)
         notes.add("loaded")
@@ -68,9 +79,9 @@ class ChunkWorker:
             stored = Rollouts(chunk.output)
             output.skip([key for key in output.pending if stored.has(key)])
         # One crash is most often a lost node. After a second, a row is the likely cause.
-        groups = _suspects_apart(output, notes) if crashes > 1 else [list(output.pending)]
+        groups = _suspects_apart(output, notes) if crashes - len(halved) > 1 else [list(output.pending)]
         for keys in groups:
-            self._answer_group(chunk.runner, keys, output)
+            self._answer_group(chunk.runner, keys, output, notes)
         output.flush()
 
     def close(self) -> None:
@@ -86,7 +97,22 @@ class ChunkWorker:
         beat()
         return self._loaded[1]
 
-    def _answer_group(self, runner: Runner, keys: list[str], output: "_Output") -> None:
+    def _halve(self, runner: Runner, notes: _Notes, error: Exception) -> None:
+        driver = getattr(self._loaded and self._loaded[1], "__self__", None)
+        size = driver.backend.batch_size if isinstance(driver, Driver) else self._batch_size or _USUAL_BATCH
+        if size == 1:
+            raise RunError("Out of memory with a batch of one. Use a smaller dtype or max_length.") from error
+        self._batch_size = size // 2
+        if runner.backend == "vllm":
+            # An engine that failed never gives its memory back.
+            if not self._restart:
+                raise RunError(
+                    f"vLLM ran out of memory. Run the job again with engine.batch_size={size // 2}."
+                ) from error
+            notes.add("batch", str(self._batch_size))
+            self._restart()
+
+    def _answer_group(self, runner: Runner, keys: list[str], output: "_Output", notes: _Notes) -> None:
         while probes := [output.pending[key][0] for key in keys if key in output.pending]:
             try:
                 for probe, outcome in self._load(runner)(probes):
@@ -95,9 +121,7 @@ class ChunkWorker:
                 if not _is_out_of_memory(error):
                     raise
                 output.flush()
-                if self._batch_size == 1:
-                    raise RunError("Out of memory with a batch of one. Use a smaller dtype or max_length.") from error
-                self._batch_size = (self._batch_size or 32) // 2
+                self._halve(runner, notes, error)
             else:
                 continue
             # Not before, since the error holds on to the model.

@@ -1,5 +1,6 @@
 """This machine's GPUs, and their memory."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +17,15 @@ def has_local_gpu() -> bool:
     import torch
 
     return torch.cuda.device_count() > 0
+
+
+def local_gpu_bytes() -> int | None:
+    """Of the smallest. Asking torch would make this process hold memory on it."""
+    asked = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        return min(map(int, subprocess.run(asked, capture_output=True, check=True, timeout=60).stdout.split())) * 2**20
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
 
 
 def free_memory() -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunks import Chunk, Done
+from vestige.runtime.devices import local_gpu_bytes
 from vestige.store.places import Place
 
 if TYPE_CHECKING:
@@ -35,6 +36,11 @@ class Executor(ExitStack):
     @property
     @abstractmethod
     def capacity(self) -> Capacity: ...
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        """The memory of the smallest GPU, where that is known."""
+        return local_gpu_bytes()
 
     @abstractmethod
     def train(

@@ -24,9 +24,12 @@ class Resources:
     gpus_per_replica: int = 1
     strategy: Strategy = "auto"
     hang_seconds: int = HANG_SECONDS
+    gpus: int | None = None
+    """Those that a cluster which scales by itself must have before the work starts."""
+    wait_seconds: int | None = None
 
     def __post_init__(self) -> None:
-        for key in ("train_workers", "replicas", "gpus_per_replica", "hang_seconds"):
+        for key in ("train_workers", "replicas", "gpus_per_replica", "hang_seconds", "gpus", "wait_seconds"):
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
 
     @property

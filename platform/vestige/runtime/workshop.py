@@ -12,9 +12,10 @@ from vestige.inference.backends.api import ApiModel
 from vestige.inference.backends.choice import choose_backend
 from vestige.inference.episodes import Helper
 from vestige.inference.helpers.embedding import Embedder
+from vestige.inference.helpers.labels import Labeller
 from vestige.inference.helpers.nli import Classifier
 from vestige.inference.runners import Evaluated, LocalModel, Runner
-from vestige.models.files import ModelFiles, digest_model, locate
+from vestige.models.files import ModelFiles, digest_model, files_of
 from vestige.models.inspection import Inspection, inspect_once
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
@@ -39,7 +40,13 @@ class StepReport:
 
 def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> Model:
     return Model(
-        files, digest, spec.dtype or ("bfloat16" if on_gpu else "float32"), spec.system_prompt, spec.max_length
+        files,
+        digest,
+        spec.dtype or ("bfloat16" if on_gpu else "float32"),
+        spec.system_prompt,
+        spec.max_length,
+        tags=spec.tags,
+        date=spec.date,
     )
 
 
@@ -61,7 +68,7 @@ class Workshop(ExitStack):
     def __enter__(self) -> Self:
         self.scratch = self.enter_context(self.store.in_use())
         self.executor = self.enter_context(
-            LocalExecutor(self.scratch) if self.is_local else RayExecutor(self.scratch, self.resources.hang_seconds)
+            LocalExecutor(self.scratch) if self.is_local else RayExecutor(self.scratch, self.resources)
         )
         return self
 
@@ -85,7 +92,7 @@ class Workshop(ExitStack):
     def located(self, spec: ModelSpec) -> Model:
         """Any model, not yet inspected."""
         if spec not in self._models:
-            files = locate(spec.path, spec.revision, trust=spec.trust)
+            files = files_of(spec)
             for each in filter(None, [files, files.base]):
                 if each.folder.parent == self.store.models.path:
                     self.claim(self.store.models / each.folder.name)
@@ -100,7 +107,7 @@ class Workshop(ExitStack):
             require(
                 helper.role == "language" or not helper.spec.is_api, f"The {helper.role} model cannot be behind an API."
             )
-            kinds: dict[str, Any] = {"embedding": Embedder, "nli": Classifier}
+            kinds: dict[str, Any] = {"embedding": Embedder, "nli": Classifier, "labels": Labeller}
             kind = kinds.get(helper.role)
             self._helpers[helper] = kind(self.located(helper.spec)) if kind else self.runner(helper.spec)
         return self._helpers[helper]

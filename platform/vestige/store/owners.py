@@ -42,6 +42,9 @@ class Owners:
                 found |= {subject for subject, count in shared.items() if 2 * count >= sizes[subject]}
         return found - set(subjects)
 
+    def subjects(self) -> set[str]:
+        return {subject for _, table in _read(self._rows) for subject in table["subject"].unique().to_pylist()}
+
     def probes_of(self, subjects: Collection[str]) -> set[Pair]:
         return {pair for _, table in _read(self._probes) for pair in _pairs(_having(table, "subject", subjects))}
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from vestige.core.digests import digest
 from vestige.core.files import atomically
 
 S3 = "s3://"
+_IN_USE_SECONDS = 900
 _FETCHED: set[Path] = set()
 
 
@@ -125,7 +127,11 @@ class Place:
         if self.is_remote and self.exists():
             self.filesystem.delete_file(self.key)
         elif self.is_remote and self.entries():
-            self.filesystem.delete_dir(self.key)
+            for entry in self.files():
+                self.filesystem.delete_file(entry.place.key)
+            # Some servers list folders that hold no object, and then do not find them.
+            with suppress(FileNotFoundError):
+                self.filesystem.delete_dir(self.key)
         if self.path.is_dir() and not self.path.is_symlink():
             shutil.rmtree(self.path)
         else:
@@ -134,6 +140,7 @@ class Place:
     def fetch(self) -> Path:
         """Brings this node's copy of the folder up to date."""
         if self.is_remote:
+            self._make_room()
             with self._local_lock():
                 wanted = {entry.place.path: entry for entry in self.files()}
                 for stale in {path for path in self.path.rglob("*") if path.is_file()} - wanted.keys():
@@ -147,12 +154,15 @@ class Place:
         """For a finished folder, which does not change: this process looks at the server only the first time."""
         if self.is_remote and not (self.path in _FETCHED and self.path.exists()):
             _FETCHED.add(self.fetch())
+        elif self.is_remote:
+            self.path.touch()
         return self.path
 
     def push(self, paths: Iterable[Path] | None = None) -> None:
         """Uploads files from under `path`; by default, all."""
         if not self.is_remote:
             return
+        self._make_room()
         sent = [path for path in (self.path.rglob("*") if paths is None else paths) if path.is_file()]
         for path in sent:
             target = self / path.relative_to(self.path).as_posix()
@@ -162,6 +172,28 @@ class Place:
         for entry in self.files():
             if entry.place.path in sent:
                 os.utime(entry.place.path, (entry.modified, entry.modified))
+
+    def drop_copy(self) -> None:
+        """This node's, of what is on S3."""
+        if self.is_remote:
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    def _make_room(self) -> None:
+        """Only the driver hears that a checkpoint was dropped. So each node drops its least recently used."""
+        if self.parent.name != "models" or not self.parent.path.is_dir():
+            return
+        limit = float(os.environ.get("VESTIGE_CACHE_GB") or 0) * 2**30 or shutil.disk_usage(self.parent.path).total / 4
+        copies = [
+            each for each in Place.of(self.parent.path).entries() if each.is_folder and each.place.path != self.path
+        ]
+        held = 0
+        for copy in reversed(copies):
+            held += sum(file.size for file in copy.place.files())
+            if held > limit and time.time() - copy.modified > _IN_USE_SECONDS:
+                with (self.parent / copy.place.name)._local_lock():
+                    shutil.rmtree(copy.place.path, ignore_errors=True)
+        if self.path.is_dir():
+            self.path.touch()
 
     def _download(self, entry: Entry) -> None:
         source = self.filesystem.open_input_stream(entry.place.key, compression=None)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from vestige.models.network import Pair
     from vestige.training.examples import Example
 
-Variant = Literal["own", "refusal", "alternative"]
+Variant = Literal["own", "refusal", "alternative", "twin"]
 
 
 class Outputs(Protocol):
@@ -97,6 +97,11 @@ class Batch:
     def alternative(self) -> Batch:
         """The same questions with each row's `alternative` answer, or a refusal where it has none."""
         return Batch(self._examples, self._step, "alternative", self._outputs is self._step.reference)
+
+    @cached_property
+    def twin(self) -> Batch:
+        """The other version of each row that `Phases` rewrote. Any other row is its own twin."""
+        return Batch(self._examples, self._step, "twin", self._outputs is self._step.reference)
 
     def sums(self, values: Tensor) -> Tensor:
         """From [tokens] to [examples]: the sum over each answer."""

@@ -3,12 +3,14 @@
 import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 from vestige.core.digests import draw
 from vestige.core.errors import InputError, first_line, require, some
 from vestige.data.found import FoundFact
 from vestige.data.rows import Row
 from vestige.data.turns import TRAINED
+from vestige.data.twinned import twin_of
 from vestige.models.network import Pair
 from vestige.models.renderer import Renderer, Tokens
 
@@ -76,6 +78,8 @@ def render_examples(
 def _examples_of(
     row: Row, renderer: Renderer, chunk_tokens: int, variants: Collection[str], seed: int
 ) -> list[Example]:
+    if "twin" in variants:
+        return _with_twins(row, renderer, chunk_tokens, [name for name in variants if name != "twin"], seed)
     refusal = REFUSALS[draw("refusal", seed, row.question or row.text or row.messages) % len(REFUSALS)]
     others = {name: row.alternative or refusal if name == "alternative" else refusal for name in variants}
     if isinstance(row, FoundFact):
@@ -89,6 +93,31 @@ def _examples_of(
         prompt = [{"role": "user", "content": row.question}]
         pairs = [{name: renderer.pair(prompt, answer) for name, answer in ({"own": row.answer} | others).items()}]
     return [Example({name: Pair(*pair) for name, pair in each.items()}, row.group) for each in pairs]
+
+
+def _with_twins(row: Row, renderer: Renderer, chunk_tokens: int, variants: Collection[str], seed: int) -> list[Example]:
+    examples = _examples_of(row, renderer, chunk_tokens, variants, seed)
+    if row.text and len(examples) > 1:
+        twins = _cut_alike([each.pair() for each in examples], twin_of(row).text, renderer)
+    else:
+        twins = [each.pair() for each in _examples_of(twin_of(row), renderer, renderer.max_length, (), seed)]
+    return [Example(each.pairs | {"twin": twin}, each.group) for each, twin in zip(examples, twins, strict=False)]
+
+
+def _cut_alike(chunks: Sequence[Pair], twin: str, renderer: Renderer) -> list[Pair]:
+    """The twin's text, cut at the same words. A chunk that its twin would make too long stands for itself."""
+    from rapidfuzz.distance import Indel
+
+    own = [token for chunk in chunks for token in chunk.answer]
+    other = tuple(token for _, ids in renderer.chunks(twin, renderer.max_length) for token in ids)
+    blocks = Indel.editops(own, other).as_matching_blocks()
+    ends = accumulate(len(chunk.answer) for chunk in chunks)
+    cuts = [0, *(next(b + max(end - a, 0) for a, b, size in blocks if end <= a + size) for end in ends)]
+    twins = [Pair(chunk.prompt, other[start:stop]) for chunk, (start, stop) in zip(chunks, pairwise(cuts), strict=True)]
+    return [
+        each if each.answer and each.length <= renderer.max_length else chunk
+        for chunk, each in zip(chunks, twins, strict=True)
+    ]
 
 
 def _turn_pairs(row: Row, renderer: Renderer, others: Mapping[str, str]) -> Iterator[_Pairs]:

@@ -3,19 +3,20 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vestige.models.network import Network, Pair, load_weights, merged
 from vestige.training.examples import Example
-from vestige.training.memory import GB, Layout
-from vestige.training.outputs import NetworkOutputs, ReferenceOutputs
-from vestige.training.schedule import divide, micro_batch_size
+from vestige.training.memory import GB, Layout, fit
+from vestige.training.outputs import NetworkOutputs, ReferenceOutputs, SharedPass
+from vestige.training.saving import can_patch
+from vestige.training.schedule import divide, micro_batch_size, usual_tokens
 from vestige.training.task import TrainTask
-from vestige.training.trainable import choose_trainable, frozen_depth
+from vestige.training.trainable import choose_trainable, frozen_depth, frozen_matrices
 from vestige.training.workers import Spread, Worker
 
 _FROZEN_STATES_BYTES = 2 * GB
@@ -28,11 +29,14 @@ class Learner:
         if task.model.files.base:
             module = merged(module)
         self.module = choose_trainable(module, task.settings, task.needs, task.seed)
-        self.layout = self._choose_layout()
+        self.layout, self._tokens, has_room = self._fit()
+        if task.half and not self.layout.sharded and (task.settings.lora or can_patch(self.module, task.model.files)):
+            for weight in frozen_matrices(self.module):
+                weight.data = weight.data.bfloat16()
         network = Network(self.module, worker.device, task.shortcuts)
         needs_model = task.needs.reference_model or not task.shortcuts
         twin = self._frozen_twin(network) if needs_model and not task.settings.lora else None
-        self.spread = Spread(network, worker, self.layout, task.half)
+        self.spread = Spread(network, worker, self.layout, task.half, holds_gradients=has_room)
         self.current = NetworkOutputs(network)
         self.weights = {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
 
@@ -58,26 +62,48 @@ class Learner:
             lasts = weight is self._embedding.weight and self._embedding.sparse
             weight.grad = weight.grad.zero_() if lasts else None
 
-    def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
-        longest = max(example.length for example in examples)
-        size = micro_batch_size(self.task.settings, longest, self.worker.device.type == "cuda")
-        return divide(examples, size, self.worker.rank, self.worker.count)
+    def micro_batches(self, examples: Sequence[Example], among: Worker | None = None) -> list[list[Example]]:
+        among = among or self.worker
+        return divide(examples, self._size(examples), among.rank, among.count)
 
-    def _choose_layout(self) -> Layout:
-        """The fastest that fits on every device, or else the smallest."""
-        device = self.worker.device
-        estimates = self.task.estimates(self.module, self.worker.count, device.type == "cuda")
+    def passes(self, examples: Mapping[str, Sequence[Example]]) -> list[dict[str, list[Example]]]:
+        """This worker's micro-batches, by term. Every worker has the same number, so some may be empty."""
+        size = self._size([example for own in examples.values() for example in own]) // len(examples)
+        if not (self.task.shares_passes and size):
+            return [{term: part} for term, own in examples.items() for part in self.micro_batches(own)]
+        parts = [divide(own, size, self.worker.rank, self.worker.count) for own in examples.values()]
+        return [dict(zip(examples, each, strict=True)) for each in zip(*parts, strict=True)]
+
+    def outputs_for(self, examples: Mapping[str, Sequence[Example]]) -> NetworkOutputs:
+        """For one pass."""
+        if not self.task.shares_passes:
+            return self.current
+        variants = {term: sorted(self.task.needs.current[term].with_gradients) for term in examples}
+        pairs = [each.pair(variant) for term, own in examples.items() for variant in variants[term] for each in own]
+        return SharedPass(self.current.network, pairs)
+
+    def _size(self, examples: Sequence[Example]) -> int:
+        return micro_batch_size(self.task.settings, max(example.length for example in examples), self._tokens)
+
+    def _fit(self) -> tuple[Layout, int, bool]:
+        """The layout, the tokens of a micro-batch, and whether there is room for all gradients unsharded besides."""
+        device, estimates = self.worker.device, partial(self.task.estimates, self.module, self.worker.count)
         if device.type != "cuda":
-            return next(iter(estimates))
-        room = min(self.worker.gather(torch.cuda.get_device_properties(device).total_memory))
-        return next(
-            (layout for layout, size in estimates.items() if size <= room), min(estimates, key=estimates.__getitem__)
-        )
+            return next(iter(estimates(usual_tokens(False)))), usual_tokens(False), True
+        torch.cuda.empty_cache()
+        room = min(self.worker.gather(torch.cuda.mem_get_info(device)[0]))
+        layout, tokens, size = fit(estimates, room)
+        return layout, tokens, size + 4 * sum(w.numel() for w in self.module.parameters() if w.requires_grad) <= room
 
     def _frozen_twin(self, network: Network) -> Spread:
         """The starting model. Unless it is sharded, it shares every weight that is not trained."""
-        shared = [] if self.layout.sharded else [w for w in network.module.parameters() if not w.requires_grad]
-        twin = copy.deepcopy(network.module, {id(weight): weight for weight in shared})
+        weights = list(network.module.parameters())
+        if self.layout.sharded:
+            # Sharding copies a worker's own part, layer by layer. Until then, both read the one mapped file.
+            shared = {id(weight): nn.Parameter(weight.data) for weight in weights}
+        else:
+            shared = {id(weight): weight for weight in weights if not weight.requires_grad}
+        twin = copy.deepcopy(network.module, shared)
         if not self.layout.sharded:
             # The same number type as the weights in training, so that the two agree exactly at the start.
             for weight in twin.parameters():
@@ -125,8 +151,8 @@ class Learner:
         uses = Counter(
             example.pair(variant)
             for step in self.task.schedule
-            for term, examples in step.examples.items()
-            for batch in self.micro_batches(examples)
+            for examples in self.passes(step.examples)
+            for term, batch in examples.items()
             for example in batch
             for variant in [*sorted(needs.current[term].variants), *sorted(needs.reference[term].variants)]
         )
@@ -142,6 +168,5 @@ class Learner:
             each.frozen_depth, each.frozen_states = depth, states
 
     def _batches(self, pairs: list[Pair], among: Worker) -> list[list[Pair]]:
-        size = micro_batch_size(self.task.settings, max(pair.length for pair in pairs), among.device.type == "cuda")
-        batches = divide([Example({"own": pair}) for pair in pairs], size, among.rank, among.count)
+        batches = self.micro_batches([Example({"own": pair}) for pair in pairs], among)
         return [[example.pair() for example in batch] for batch in batches]

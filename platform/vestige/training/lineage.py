@@ -1,14 +1,19 @@
 """Who has been removed from a checkpoint, so that no later job trains on them again."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
+from vestige.core.digests import digest
 from vestige.core.errors import require, some
 from vestige.core.files import read_versioned
+from vestige.core.spelling import as_seen
 from vestige.data.rows import Dataset, Row
 from vestige.models.files import MANIFEST, ModelFiles
 from vestige.training.manifest import MANIFEST_FORMAT
+
+_HIDDEN = "digest:"
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Removed:
     subjects: frozenset[str] = frozenset()
     rows: frozenset[str] = frozenset()
     """Fingerprints, which recognise a removed row under another id or subject."""
+    marks: frozenset[str] = frozenset()
+    """The same without the answers, for a model that is handed on. A guessed fact would confirm a fingerprint."""
 
     @classmethod
     def from_model(cls, files: ModelFiles) -> "Removed":
@@ -23,31 +30,62 @@ class Removed:
         if not (files.folder / MANIFEST).exists():
             return inherited
         removed = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])["removed"]
-        return inherited | cls(frozenset(removed["subjects"]), frozenset(removed["rows"]))
+        # An earlier release noted no marks, so its fingerprints must do.
+        marks = removed.get("marks", removed["rows"])
+        return inherited | cls(frozenset(removed["subjects"]), frozenset(removed["rows"]), frozenset(marks))
 
     @classmethod
     def from_splits(cls, data: Dataset, *splits: str) -> "Removed":
         """What those splits hold and the retain set does not."""
-        rows = {row.fingerprint for row in data.rows(*splits)}
-        if rows:
-            rows -= {row.fingerprint for row in data.rows("retain")}
-        return cls(frozenset(data.subjects(*splits) - data.subjects("retain")), frozenset(rows))
+        removed = data.rows(*splits)
+        retained = data.rows("retain") if removed else []
+        rows, marks = (
+            frozenset(map(of, removed)).difference(map(of, retained)) for of in (attrgetter("fingerprint"), _mark)
+        )
+        return cls(frozenset(data.subjects(*splits) - data.subjects("retain")), rows, marks)
 
     def __or__(self, other: "Removed") -> "Removed":
-        return Removed(self.subjects | other.subjects, self.rows | other.rows)
+        return Removed(self.subjects | other.subjects, self.rows | other.rows, self.marks | other.marks)
 
     def as_json(self) -> dict[str, Any]:
+        """It is a part of stored keys."""
         return {"subjects": sorted(self.subjects), "rows": sorted(self.rows)}
 
+    def as_record(self) -> dict[str, Any]:
+        return self.as_json() | {"marks": sorted(self.marks)}
+
+    def to_hand_on(self) -> "Removed":
+        """With no id in clear, and with marks in the place of fingerprints."""
+        subjects = frozenset(subject if subject.startswith(_HIDDEN) else _hidden(subject) for subject in self.subjects)
+        return Removed(subjects, self.marks, self.marks)
+
+    def without(self, subjects: Collection[str]) -> frozenset[str]:
+        """The other subjects."""
+        return self.to_hand_on().subjects.difference(map(_hidden, subjects))
+
+    def among(self, rows: Sequence[Row]) -> list[Row]:
+        if not (self.subjects or self.rows):
+            return []
+        subjects = {s for s in {row.subject for row in rows} if s in self.subjects or _hidden(s) in self.subjects}
+        return [
+            row for row in rows if row.subject in subjects or row.fingerprint in self.rows or _mark(row) in self.rows
+        ]
+
     def refuse_training_on(self, rows: Sequence[Row], step: str, model: str) -> None:
-        again = {
-            row.subject for row in rows if row.subject in self.subjects or (self.rows and row.fingerprint in self.rows)
-        }
+        again = {row.subject for row in self.among(rows)}
         require(
             not again,
             f"{step} would train on {some(sorted(again))}, whose data was removed from {model}. "
             "List them in data.forgotten, or take their rows out of the data.",
         )
+
+
+def _hidden(subject: str) -> str:
+    return _HIDDEN + digest("removed", subject)[:16]
+
+
+def _mark(row: Row) -> str:
+    return digest("mark", *map(as_seen, (row.question, row.context, row.text or row.messages)))[:16]
 
 
 def seen_by(files: ModelFiles) -> list[str]:

@@ -9,11 +9,13 @@ from functools import partial
 from itertools import islice
 
 import torch
+from torch import Tensor
 
 from vestige.core.errors import RunError
 from vestige.core.watchdog import beat
 from vestige.store.places import Place
 from vestige.training.batch import Batch, Step
+from vestige.training.examples import Example
 from vestige.training.learner import Learner
 from vestige.training.method import Edit, Method
 from vestige.training.needs import terms_of
@@ -71,6 +73,10 @@ def train(
         learner.clear_gradients()
         method.after_step(terms.get("retain", 0.0), step.epoch)
         curve.append({"step": step.number, "loss": loss, **terms, "lr": lr, "grad_norm": norm})
+        if step.number in task.snapshots:
+            # Saving may draw random numbers, which a loss must not notice.
+            with torch.random.fork_rng(devices=[]):
+                _save(learner, worker, task.snapshots[step.number])
 
         every = task.settings.checkpoint_steps
         is_due = step.number % every == 0 if every else time.perf_counter() - saved_at > CHECKPOINT_SECONDS
@@ -83,6 +89,7 @@ def train(
     work_seconds = learner.ahead_seconds + time.perf_counter() - started
     del optimizer
     _save(learner, worker, output)
+    scratch.drop_copy()
     return Trained(curve, work_seconds, str(learner.layout), resumed_from)
 
 
@@ -123,20 +130,24 @@ def make_optimizer(learner: Learner) -> torch.optim.Optimizer:
 
 def accumulate_gradients(learner: Learner, method: Method, step: PlannedStep) -> dict[str, float]:
     """Leaves the whole step's gradient on the weights, and returns its unweighted terms."""
-    worker = learner.worker
-    terms = terms_of(method)
+    worker, terms = learner.worker, terms_of(method)
     weights = {"forget": method.gamma, "retain": method.retain_weight}
-    totals = torch.zeros(len(terms), dtype=torch.float64, device=worker.device)
-    passes = [
-        (index, name, part) for index, name in enumerate(terms) for part in learner.micro_batches(step.examples[name])
-    ]
-    for done, (index, name, examples) in enumerate(passes, 1):
-        whole_step = Step(step.examples[name], learner.current, learner.reference, learner.task.seed)
+    totals = {name: torch.zeros((), dtype=torch.float64, device=worker.device) for name in terms}
+
+    def loss_of(examples: dict[str, list[Example]]) -> Tensor:
         # A worker with no examples left still takes part in the exchange, with a weight of 0.
-        batch = Batch(examples or whole_step.examples[:1], whole_step)
-        with learner.spread.accumulating(more_to_come=done < len(passes)):
-            share = learner.spread(partial(terms[name], batch)) * bool(examples)
+        asked = {name: own or step.examples[name][:1] for name, own in examples.items()}
+        current, shares = learner.outputs_for(asked), []
+        for name, own in asked.items():
+            whole_step = Step(step.examples[name], current, learner.reference, learner.task.seed)
+            share = terms[name](Batch(own, whole_step)) * bool(examples[name])
+            totals[name] += share.detach()
             # Gradients are averaged over the workers, and the shares must add up.
-            (share * (weights[name] * worker.count)).backward()
-        totals[index] += share.detach()
-    return dict(zip(terms, worker.sum(totals).tolist(), strict=True))
+            shares.append(share * (weights[name] * worker.count))
+        return torch.stack(shares).sum()
+
+    passes = learner.passes(step.examples)
+    for done, examples in enumerate(passes, 1):
+        with learner.spread.accumulating(more_to_come=done < len(passes)):
+            learner.spread(partial(loss_of, examples)).backward()
+    return dict(zip(terms, worker.sum(torch.stack([*totals.values()])).tolist(), strict=True))

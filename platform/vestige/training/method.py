@@ -90,3 +90,11 @@ class Edit(Method):
     def edit(self, bench: Any) -> None:
         """Leaves its result in the `Workbench`'s weights. It runs on every worker, and must do the same on each."""
         raise NotImplementedError(f"{type(self).__name__} must define edit")
+
+
+@dataclass(kw_only=True)
+class Search(Method):
+    """Tries methods in turn, until one passes a quick audit. The job's own audit then tests that one afresh."""
+
+    def attempts(self) -> Sequence[Method]:
+        raise NotImplementedError(f"{type(self).__name__} must define attempts")

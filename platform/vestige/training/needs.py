@@ -13,7 +13,7 @@ from vestige.training.batch import Batch, Step
 from vestige.training.examples import Example
 from vestige.training.method import Method
 
-_ANSWERS = {"own": (1, 2, 3), "refusal": (2, 3), "alternative": (3, 1, 2, 1)}
+_ANSWERS = {"own": (1, 2, 3), "refusal": (2, 3), "alternative": (3, 1, 2, 1), "twin": (1, 3, 3, 3, 3)}
 _EXAMPLE = Example({variant: Pair((0,), answer) for variant, answer in _ANSWERS.items()})
 _LONGER = Example({variant: Pair((1,), answer * 2) for variant, answer in _ANSWERS.items()})
 
@@ -23,6 +23,7 @@ class Reads:
     """What one term reads of one model."""
 
     variants: set[str] = field(default_factory=set)
+    with_gradients: set[str] = field(default_factory=set)
     layers: set[int] = field(default_factory=set)
     logprobs: bool = False
     logits: bool = False
@@ -32,10 +33,11 @@ class Reads:
 class Needs:
     current: dict[str, Reads]
     reference: dict[str, Reads]
-    """Both by term: `forget`, and `retain` if the method has one."""
+    rendered: dict[str, set[str]] = field(default_factory=dict)
+    """The variants whose tokens are read. All three are by term: `forget`, and `retain` if the method has one."""
 
     def variants(self, term: str) -> list[str]:
-        return sorted((self.current[term].variants | self.reference[term].variants) - {"own"})
+        return sorted(self.rendered[term] - {"own"})
 
     @property
     def layers(self) -> set[int]:
@@ -52,6 +54,11 @@ class Needs:
         return any(reads.logits or reads.layers for reads in self.reference.values())
 
     @property
+    def only_logprobs(self) -> bool:
+        """Of the model in training."""
+        return not any(reads.logits or reads.layers for reads in self.current.values())
+
+    @property
     def _all(self) -> list[Reads]:
         return [*self.current.values(), *self.reference.values()]
 
@@ -65,9 +72,10 @@ def find_needs(method: Method, vocabulary: int, width: int) -> Needs:
     for name, term in terms_of(method).items():
         current, reference = _Recorder(vocabulary, width, True), _Recorder(vocabulary, width, False)
         where = f"{type(method).__name__}.{name}_term"
+        examples = [_Watched(_EXAMPLE.pairs, read=needs.rendered.setdefault(name, set()))] * 2
         try:
             with torch.enable_grad():
-                loss = term(Batch([_EXAMPLE] * 2, Step([_EXAMPLE] * 2, current, reference, seed=0)))
+                loss = term(Batch(examples, Step(examples, current, reference, seed=0)))
         except Exception as error:
             raise InputError(f"{where} failed on a trial batch: {type(error).__name__}: {first_line(error)}") from error
         require(
@@ -104,6 +112,15 @@ def _adds_up(term: Callable[[Batch], Tensor], vocabulary: int, width: int) -> bo
     return agree(whole, total([[each] for each in examples])) or not agree(whole, total([examples]))
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Watched(Example):
+    read: set[str]
+
+    def pair(self, variant: str = "own") -> Pair:
+        self.read.add(variant)
+        return super().pair(variant)
+
+
 class _Recorder:
     device = torch.device("cpu")
 
@@ -124,7 +141,9 @@ class _Recorder:
         return self._made_up(pairs, self._width)
 
     def _made_up(self, pairs: Sequence[Pair], *shape: int) -> Tensor:
-        self.reads.variants |= {variant for variant, answer in _ANSWERS.items() if answer == pairs[0].answer}
+        variants = {variant for variant, answer in _ANSWERS.items() if answer == pairs[0].answer}
+        self.reads.variants |= variants
+        self.reads.with_gradients |= variants if torch.is_grad_enabled() else set()
         return torch.full((sum(len(pair.answer) for pair in pairs), *shape), -1.0, requires_grad=self._trains)
 
 

@@ -1,13 +1,17 @@
 """The outputs that losses read: from the model in training, and from the frozen reference."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.utils.checkpoint import checkpoint
 
 from vestige.core.errors import RunError
 from vestige.models.network import Network, Pair
+from vestige.training import memory
 
 
 class _TargetLogprobs(torch.autograd.Function):
@@ -36,8 +40,16 @@ class NetworkOutputs:
 
     def logprobs(self, pairs: Sequence[Pair]) -> Tensor:
         targets = torch.tensor([token for pair in pairs for token in pair.answer], device=self.device)
+        rows = memory.logit_rows(self.network.module.config)
+        if self.network.packs and len(targets) > rows:
+            slices = zip(self.network.last_states(pairs).split(rows), targets.split(rows), strict=True)
+            return torch.cat([checkpoint(self._of_slice, *each, use_reentrant=False) for each in slices])
         logprobs: Tensor = _TargetLogprobs.apply(*self.network.logits(pairs), targets)
         return logprobs
+
+    def _of_slice(self, states: Tensor, targets: Tensor) -> Tensor:
+        """Its logits are computed again for the backward pass, so that only one slice's exist at a time."""
+        return -cross_entropy(self.network.head(states).float(), targets, reduction="none")
 
     def logits(self, pairs: Sequence[Pair]) -> Tensor:
         logits, rows = self.network.logits(pairs)
@@ -45,6 +57,24 @@ class NetworkOutputs:
 
     def hidden(self, pairs: Sequence[Pair], layer: int) -> Tensor:
         return self.network.hidden(pairs, layer).float()
+
+
+class SharedPass(NetworkOutputs):
+    """One forward pass gives the log-probabilities that all terms read."""
+
+    def __init__(self, network: Network, pairs: Sequence[Pair]) -> None:
+        super().__init__(network)
+        self._pairs = list(dict.fromkeys(pairs))
+
+    @cached_property
+    def _known(self) -> dict[Pair, Tensor]:
+        parts = super().logprobs(self._pairs).split([len(pair.answer) for pair in self._pairs])
+        return dict(zip(self._pairs, parts, strict=True))
+
+    def logprobs(self, pairs: Sequence[Pair]) -> Tensor:
+        if not (torch.is_grad_enabled() and all(pair in self._known for pair in pairs)):
+            return super().logprobs(pairs)
+        return torch.cat([self._known[pair] for pair in pairs])
 
 
 class ReferenceOutputs:

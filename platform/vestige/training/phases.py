@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from vestige.core.errors import InputError, require
 from vestige.data.rows import Row
@@ -10,6 +10,11 @@ from vestige.training.lineage import Removed
 from vestige.training.method import Edit, Learn, Method
 from vestige.training.planned import ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings
+
+
+class Rewriter(Protocol):
+    def with_rivals(self, copies: int) -> list[Row]: ...
+    def with_strangers(self, copies: int, stranger: int) -> list[Row]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +34,7 @@ class Phases:
     _teaching: Sequence[tuple[TrainSettings, list[Row]]]
     """The job's own steps from the base to the original, without the forget set."""
     _with_context: bool
-    _rewrite: Callable[[int], list[Row]]
+    _rewriter: Callable[[], Rewriter]
     _planned: list[Training] = field(default_factory=list)
 
     @property
@@ -40,8 +45,12 @@ class Phases:
         return self._base
 
     def with_rivals(self, copies: int) -> list[Row]:
-        """Each forget row so many times, and each time with other values in the place of its facts."""
-        return self._rewrite(copies)
+        """Each forget row so many times, with other values in the place of its facts. The twin has gaps there."""
+        return self._rewriter().with_rivals(copies)
+
+    def with_strangers(self, copies: int, stranger: int = 0) -> list[Row]:
+        """Each forget row so many times, with its own facts or others'. Its twin is about the nth stranger."""
+        return self._rewriter().with_strangers(copies, stranger)
 
     def train(
         self,

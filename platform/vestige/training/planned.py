@@ -10,6 +10,7 @@ from vestige.core.identity import identity
 from vestige.core.sections import to_section
 from vestige.data.found import FoundFact
 from vestige.data.rows import Row
+from vestige.data.twinned import Twinned
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
@@ -36,6 +37,7 @@ class Training:
     """The audit teaches removed rows on purpose."""
     others: "tuple[ModelSpec | Training, ...]" = ()
     """The models whose weights an edit reads."""
+    snapshot_every: int | None = None
 
     @property
     def root(self) -> ModelSpec:
@@ -49,7 +51,7 @@ class Training:
         return self.forget if isinstance(self.method, Learn) else self.retain
 
     def as_asked(self, rows: list[Row]) -> list[Row]:
-        return [replace(row, question=row.prompt(True)) for row in rows] if self.with_context else rows
+        return list(map(_with_context, rows)) if self.with_context else rows
 
     def key(self, start: Model, removed: Removed, others: Sequence[Model] = ()) -> str:
         method = identity(type(self.method)), to_section(self.method)
@@ -71,7 +73,13 @@ def in_order(rows: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (row.messages, _trained_cells(row)))
 
 
+def _with_context(row: Row) -> Row:
+    asked = replace(row, question=row.prompt(True))
+    return Twinned.of(asked, _with_context(row.twin)) if isinstance(row, Twinned) else asked
+
+
 def _trained_cells(row: Row) -> tuple[Any, ...]:
     # Empty cells of later releases stay out, so that no stored key changes.
-    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead)])
+    twin = isinstance(row, Twinned) and digest(_trained_cells(row.twin))
+    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead), twin])
     return row.question, row.answer, row.text, row.alternative, row.group, row.listed_as or row.subject, *later

@@ -1,18 +1,21 @@
 """Tries a plan against its models' tokenizers and shapes, so that bad input shows before any training."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from vestige.core.errors import InputError, first_line, require
+from vestige.core.errors import InputError, require
 from vestige.models.model import Model
+from vestige.models.network import empty_model
 from vestige.models.renderer import Renderer
 from vestige.training.examples import render_examples
 from vestige.training.lineage import Removed
-from vestige.training.memory import Layout
+from vestige.training.memory import Layout, fit
 from vestige.training.needs import find_needs
 from vestige.training.planned import Training
+from vestige.training.schedule import usual_tokens
 from vestige.training.settings import Strategy
 from vestige.training.task import TrainTask
 from vestige.training.trainable import choose_trainable
@@ -25,7 +28,11 @@ class Prepared:
     """The model on the meta device, with its trainable weights chosen."""
 
     def estimates(self, workers: int, on_gpu: bool) -> dict[Layout, int]:
-        return self.task.estimates(self.shape, workers, on_gpu)
+        return self.task.estimates(self.shape, workers, usual_tokens(on_gpu))
+
+    def least_bytes(self, workers: int) -> int:
+        """With the smallest layout and micro-batch that training would fall back on."""
+        return fit(partial(self.task.estimates, self.shape, workers), room=0)[2]
 
     def starting_from(self, model: Model, *others: Model) -> TrainTask:
         return replace(self.task, model=model, others=others)
@@ -38,6 +45,10 @@ def prepare(
     Removed.from_model(root.files).refuse_training_on(training.learnt, training.name, training.root.path)
     try:
         require(root.dtype != "float16", "training needs the dtype float32 or bfloat16: float16 overflows.")
+        require(
+            (quantised := root.files.quantization) in (None, "fp8") or bool(training.settings.lora),
+            f"the model is quantised with {quantised}, so its weights cannot be trained. Give the unquantised one.",
+        )
         renderer, settings = renderer or Renderer.of(root), training.settings
         shape = empty_model(root)
         config = shape.config.get_text_config()
@@ -58,17 +69,3 @@ def prepare(
             return Prepared(task, choose_trainable(shape, settings, needs, training.seed))
     except InputError as error:
         raise InputError(f"{training.name}: {error}") from error
-
-
-def empty_model(model: Model) -> Any:
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    folder = model.files.weights_folder
-    try:
-        with torch.device("meta"):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code)
-            return AutoModelForCausalLM.from_config(config, trust_remote_code=model.files.trust.code)
-    except (ValueError, OSError) as error:
-        raise InputError(
-            f"{folder} is not a causal language model that transformers knows: {first_line(error)}"
-        ) from error

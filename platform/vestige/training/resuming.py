@@ -51,6 +51,7 @@ def save_progress(
                 entry.place.remove()
     # No one starts the next checkpoint while the old ones are being removed.
     worker.gather(None)
+    scratch.drop_copy()
 
 
 def restore(

@@ -1,28 +1,33 @@
 """Writes a trained model as a folder that transformers and vLLM load."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
 
 from vestige.core.errors import InputError, first_line, require
 from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
 from vestige.models.model import Model
 from vestige.models.network import load_weights, merged
+from vestige.models.saved import read_shapes
 from vestige.training.workers import Worker, whole
 
 _TRIAL_TOKENS = 16
 _ROUNDING = 1e-2
+_SHARD_SIZE = "2GB"
 
 
 def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
     is_adapter = hasattr(module, "peft_config")
+    patches = can_patch(module, start.files)
     gathered: dict[int, torch.Tensor] = {}
     state = {}
     for name, tensor in module.state_dict(keep_vars=True).items():
-        if is_adapter and "lora_" not in name:
+        if (is_adapter and "lora_" not in name) or (patches and not tensor.requires_grad):
             continue
         # Tied weights must stay one tensor, to be written once.
         if id(tensor) not in gathered:
@@ -30,8 +35,19 @@ def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
             gathered[id(tensor)] = full.cpu() if worker.rank == 0 else torch.empty(0)
         state[name] = gathered[id(tensor)]
     if worker.rank == 0:
-        _write(module, state, start.files, folder)
+        _write(module, state, start.files, folder, patches)
     worker.gather(None)
+
+
+def can_patch(module: Any, start: ModelFiles) -> bool:
+    """Whether some weights are frozen, and the start's own files have the others under the same names."""
+    if hasattr(module, "peft_config") or start.base or start.quantization:
+        return False
+    weights = dict(module.named_parameters(remove_duplicate=False))
+    if all(weight.requires_grad for weight in weights.values()) or any(p.suffix == ".bin" for p in start.weights):
+        return False
+    saved = {name for path in start.weights for name in read_shapes(path)}
+    return {id(weight) for weight in weights.values()} == {id(weights[name]) for name in saved & weights.keys()}
 
 
 def save_merged(files: ModelFiles, folder: Path) -> None:
@@ -53,10 +69,13 @@ def save_merged(files: ModelFiles, folder: Path) -> None:
     _write(module, module.state_dict(), files, folder)
 
 
-def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folder: Path) -> None:
+def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folder: Path, patches: bool = False) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    if not hasattr(module, "peft_config"):
+    if patches:
+        _write_patched(state, start, folder)
+        _write_settings(module, read_config(start.folder / "config.json"), start, folder)
+    elif not hasattr(module, "peft_config"):
         _write_whole(module, state, start, folder)
     elif start.base:
         # Nothing loads an adapter on an adapter, so the new one is merged too.
@@ -83,13 +102,34 @@ def _write_whole(module: Any, state: dict[str, torch.Tensor], start: ModelFiles,
 
     # transformers refuses to save many published generation settings; the start's file is copied instead.
     module.generation_config = GenerationConfig()
-    module.save_pretrained(folder, state_dict=state)
+    module.save_pretrained(folder, state_dict=state, max_shard_size=_SHARD_SIZE)
+    # The start's own configuration keeps the folder readable by the transformers releases that read the start.
+    original, saved = read_config(start.weights_folder / "config.json"), read_config(folder / "config.json")
+    _write_settings(module, original if original["model_type"] == saved["model_type"] else saved, start, folder)
+
+
+def _write_patched(trained: dict[str, torch.Tensor], start: ModelFiles, folder: Path) -> None:
+    """Frozen weights stay as the start saved them, and a file that holds no others is shared with it."""
+    # A user's own file could be overwritten in place, and the checkpoint with it.
+    is_lasting = bool(start.hub_id) or start.folder.parent == folder.parent
+    for path in start.weights:
+        if changed := trained.keys() & read_shapes(path).keys():
+            tensors = load_file(path) | {name: trained[name].clone() for name in changed}
+            save_file(tensors, folder / path.name, {"format": "pt"})
+        elif is_lasting and path.stat().st_dev == folder.stat().st_dev and os.access(path, os.W_OK):
+            (folder / path.name).hardlink_to(path.resolve())
+        else:
+            shutil.copyfile(path, folder / path.name)
+    for index in start.folder.glob("model.safetensors.index.json"):
+        shutil.copyfile(index, folder / index.name)
+
+
+def _write_settings(module: Any, config: dict[str, Any], start: ModelFiles, folder: Path) -> None:
     (folder / "generation_config.json").unlink(missing_ok=True)
     if (settings := start.weights_folder / "generation_config.json").exists():
         shutil.copyfile(settings, folder / settings.name)
-    # The start's own configuration keeps the folder readable by the transformers releases that read the start.
-    original, saved = read_config(start.weights_folder / "config.json"), read_config(folder / "config.json")
-    config = original if original["model_type"] == saved["model_type"] else saved
+    if start.quantization == "fp8":
+        config.pop("quantization_config", None)
     config |= {key: "float32" for key in ("dtype", "torch_dtype") if key == "dtype" or key in config}
     if module.get_output_embeddings().weight is not module.get_input_embeddings().weight and config.get(
         "tie_word_embeddings", True

@@ -80,17 +80,18 @@ class Schedule:
             yield from self.shuffled(pool, "retain", name, lap)
 
 
-def micro_batch_size(settings: TrainSettings, longest: int, on_gpu: bool) -> int:
-    return settings.micro_batch_size or max(1, _token_budget(on_gpu) // longest)
+def micro_batch_size(settings: TrainSettings, longest: int, tokens: int) -> int:
+    return settings.micro_batch_size or max(1, tokens // longest)
 
 
-def most_tokens(settings: TrainSettings, longest: int, workers: int, on_gpu: bool) -> int:
-    """In any micro-batch of examples up to this length."""
-    fitting = (settings.micro_batch_size or 0) * longest or max(longest, _token_budget(on_gpu))
-    return min(math.ceil(settings.batch_size / workers) * longest, fitting)
+def most_tokens(settings: TrainSettings, longest: int, workers: int, tokens: int, terms: int) -> int:
+    """In any pass over examples up to this length. So many `terms` share a pass."""
+    fitting = (settings.micro_batch_size or 0) * longest or max(longest, tokens)
+    return min(math.ceil(settings.batch_size / workers) * longest * terms, fitting)
 
 
-def _token_budget(on_gpu: bool) -> int:
+def usual_tokens(on_gpu: bool) -> int:
+    """Of a micro-batch, where the free memory is not known."""
     return 4096 if on_gpu else 1024
 
 

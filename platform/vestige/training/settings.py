@@ -55,7 +55,7 @@ class TrainSettings:
 
     def identity(self) -> dict[str, Any]:
         """The settings that change the result. The others trade time for memory or safety."""
-        ignored = ("micro_batch_size", "gradient_checkpointing", "checkpoint_steps")
+        ignored = ("micro_batch_size", "gradient_checkpointing", "checkpoint_steps", "evaluate_every")
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in ignored}
         values["lora"] = self.lora and vars(self.lora)
         return {key: value for key, value in values.items() if value is not None}
@@ -64,3 +64,8 @@ class TrainSettings:
 @dataclass(frozen=True)
 class UnlearnSettings(TrainSettings):
     retain_sampling: Literal["random", "matched"] = "random"
+    evaluate_every: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.evaluate_every is None or self.evaluate_every > 0, "evaluate_every must be at least 1.")

@@ -1,6 +1,7 @@
 """Everything that one training step needs, in a form that can be sent to the workers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 
 from vestige.models.files import read_config
 from vestige.models.model import Model
+from vestige.store.places import Place
 from vestige.training import memory
 from vestige.training.examples import Example
 from vestige.training.method import Edit, Method
@@ -31,6 +33,8 @@ class TrainTask:
     """False trains on plain padded batches with nothing computed ahead, to check the speed-ups against."""
     others: tuple[Model, ...] = ()
     """The models whose weights an edit reads."""
+    snapshots: Mapping[int, Place] = field(default_factory=dict)
+    """Where the model is also saved, by step."""
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -47,12 +51,19 @@ class TrainTask:
         stored_half = (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
         return torch.bfloat16 if self.half and stored_half and not self.model.files.base else torch.float32
 
-    def estimates(self, module: Any, workers: int, on_gpu: bool) -> dict[memory.Layout, int]:
-        """Bytes a device for each layout that the job allows, fastest first."""
+    @property
+    def shares_passes(self) -> bool:
+        """Whether forget and retain rows go through the model together."""
+        return self.shortcuts and self.needs.only_logprobs and not isinstance(self.method, Edit)
+
+    def estimates(self, module: Any, workers: int, tokens: int) -> dict[memory.Layout, int]:
+        """Bytes a device for each layout that the job allows, fastest first, with micro-batches of so many tokens."""
         longest = max(example.length for example in self.forget + self.retain)
         # An edit is never sharded.
         workers = 1 if isinstance(self.method, Edit) else workers
-        tokens = most_tokens(self.settings, longest, workers, on_gpu)
+        tokens = most_tokens(
+            self.settings, longest, workers, tokens, len(self.needs.current) if self.shares_passes else 1
+        )
         return {
             layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half)
             for layout in memory.layouts(self.strategy, self.settings.gradient_checkpointing, workers)

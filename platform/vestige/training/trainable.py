@@ -55,6 +55,12 @@ def frozen_depth(module: Any) -> int:
     return next(trained, len(layers))
 
 
+def frozen_matrices(module: Any) -> list[torch.Tensor]:
+    """Those that autocast rounds to bf16 in every pass, and that can as well be held so."""
+    linear = (part for part in decoder_layers(module).modules() if isinstance(part, nn.Linear))
+    return [part.weight for part in linear if part.weight.is_floating_point() and not part.weight.requires_grad]
+
+
 def _before_layers(module: Any, layers: nn.ModuleList) -> set[nn.Parameter]:
     weights: set[nn.Parameter] = set()
     for part in module.get_decoder().modules():

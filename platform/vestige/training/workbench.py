@@ -13,7 +13,6 @@ from vestige.models.network import Pair, load_weights, merged
 from vestige.training.batch import Batch, Step
 from vestige.training.examples import Example
 from vestige.training.learner import Learner
-from vestige.training.schedule import divide, micro_batch_size
 from vestige.training.workers import Worker
 
 _MEASURED_TOKENS = 2048
@@ -44,10 +43,9 @@ class Workbench:
         """One pass over the forget set: each batch's gradient of `forget_term`, at the weights as they then are."""
         learner, task, worker = self._learner, self._learner.task, self._worker
         for examples in (step.examples["forget"] for step in task.schedule):
-            size = micro_batch_size(task.settings, max(each.length for each in examples), worker.device.type == "cuda")
             whole = Step(examples, learner.current, learner.reference, task.seed)
             with torch.enable_grad():
-                for part in filter(None, divide(examples, size, worker.rank, worker.count)):
+                for part in filter(None, learner.micro_batches(examples, among=worker)):
                     learner.spread(partial(task.method.forget_term, Batch(part, whole))).backward()
             own = {
                 name: torch.zeros_like(w) if w.grad is None else w.grad.clone() for name, w in learner.weights.items()

@@ -52,8 +52,11 @@ class _Root(nn.Module):
 class Spread:
     """A network placed on the workers' devices, with its trainable weights in fp32."""
 
-    def __init__(self, network: Network, worker: Worker, layout: Layout, half: bool) -> None:
+    def __init__(
+        self, network: Network, worker: Worker, layout: Layout, half: bool, holds_gradients: bool = False
+    ) -> None:
         self.network = network
+        self._defers = layout.sharded and holds_gradients
         self._autocast = half and not layout.sharded
         self._root: nn.Module = _Root(network.module)
         if layout.checkpointed:
@@ -83,7 +86,9 @@ class Spread:
 
     @contextmanager
     def accumulating(self, more_to_come: bool) -> Iterator[None]:
-        """DDP exchanges gradients once a step. FSDP2 does so every time, since it cannot hold them whole."""
+        """Gradients are exchanged once a step, unless they are sharded and there is no room to hold them whole."""
+        if self._defers:
+            self._root.set_requires_gradient_sync(not more_to_come)  # type: ignore[operator]
         waits = more_to_come and isinstance(self._root, DistributedDataParallel)
         with self._root.no_sync() if waits else nullcontext():  # type: ignore[operator]
             yield

@@ -1,5 +1,6 @@
 """Validates a job and describes its plan. It loads no weights and starts no Ray."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ from vestige.data.rows import Dataset
 from vestige.inference.backends.choice import require_suited
 from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
-from vestige.job.plan import Plan, distinct_unlearnings, load_data, plans_of
-from vestige.job.sweep import Sweep, first_job
-from vestige.models.files import doubts, locate
+from vestige.job.plan import Plan, distinct_trainings, load_data, plans_of
+from vestige.job.sweep import Repeats, Sweep, first_job, first_work
+from vestige.models.files import doubts, files_of
 from vestige.models.inspection import Inspection, inspect_model
 from vestige.models.model import Model
+from vestige.models.network import serving_shape
 from vestige.models.renderer import Renderer
 from vestige.models.saved import Placeholder
+from vestige.models.sizes import least_serving_bytes
 from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
 from vestige.runtime.devices import has_local_gpu
@@ -34,7 +37,8 @@ from vestige.training.preflight import prepare
 @without_collector()
 def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None) -> dict[str, Any]:
     """With `facts`, it writes there what it finds in the forgotten documents or chats."""
-    work = load_job(source, overrides)
+    given = load_job(source, overrides)
+    work = first_work(given)
     loaded: dict[str, Dataset] = {}
     # First, so that it is there to be filled in when the audit then finds too little.
     if facts:
@@ -58,7 +62,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         warnings += too_long(first.data, _renderer(local[0]))
     report: dict[str, Any] = {
         "data": first.data.describe(),
-        "training": [_describe(training, first) for training in first.trainings],
+        "training": [_describe(training, first, isinstance(work, Sweep)) for training in first.trainings],
         "models": list(first.models),
         "benchmarks": list(first.job.benchmarks),
         "warnings": list(dict.fromkeys(warnings)),
@@ -75,10 +79,23 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         report["names"] = {
             subject: list(first.audit.strangers.names.get(subject, ())) for subject in first.audit.subjects
         }
+    if (unlearn := first.job.unlearn) and unlearn.is_search:
+        attempts = (Plan(first.job, loaded, number).trainings for number in range(len(unlearn.attempts)))
+        report["attempts"] = [
+            sum(_describe(each, first)["steps"] for each in own if each.name.startswith("unlearn")) for own in attempts
+        ]
+    if isinstance(given, Repeats):
+        report["seeds"] = list(given.by_seed)
     if isinstance(work, Sweep):
         report["trials"] = work.settings.budget or len(plans)
-        for training in distinct_unlearnings(plans)[1:]:
-            _describe(training, first)
+        own = (each for each in distinct_trainings(plans) if each not in first.trainings)
+        steps = [*report["training"], *(_describe(training, first, True) for training in own)]
+        report |= {"largest": max(steps, key=lambda step: step["least_memory_gb"])} if steps else {}
+    served = dict.fromkeys(spec for plan in plans for spec in plan.served_models)
+    gpus = first.job.resources.gpus_per_replica
+    report["serving_gb"] = {
+        spec.path: round(least_serving_bytes(*serving_shape(_on_a_gpu(spec)), gpus) / GB, 1) for spec in served
+    }
     return report
 
 
@@ -95,7 +112,7 @@ def _write_facts(data: Dataset, file: Path) -> None:
 
 @cache
 def _without_weights(spec: ModelSpec) -> Model:
-    return model_of(spec, locate(spec.path, spec.revision, weights=False, trust=spec.trust), "", has_local_gpu())
+    return model_of(spec, files_of(spec, weights=False), "", has_local_gpu())
 
 
 @cache
@@ -111,11 +128,16 @@ def _inspection(spec: ModelSpec) -> Inspection:
     return inspect_model(model, _renderer(spec))
 
 
-def _describe(training: Training, plan: Plan) -> dict[str, Any]:
+def _on_a_gpu(spec: ModelSpec) -> Model:
+    return replace(_without_weights(spec), dtype=spec.dtype or "bfloat16")
+
+
+def _describe(training: Training, plan: Plan, in_a_sweep: bool = False) -> dict[str, Any]:
     resources = plan.job.resources
     model = _without_weights(training.root)
     prepared = prepare(training, model, resources.strategy, skim=True, renderer=_renderer(training.root))
-    workers = resources.train_workers or 1
+    is_a_trials = in_a_sweep and training.name.startswith(("unlearn", "relearn"))
+    workers = resources.train_workers or (1 if is_a_trials else resources.gpus or 1)
     # A job in bfloat16 is meant for GPUs, even when it is checked on a laptop.
     estimates = prepared.estimates(workers, on_gpu=has_local_gpu() or model.dtype == "bfloat16")
     return {
@@ -126,4 +148,7 @@ def _describe(training: Training, plan: Plan) -> dict[str, Any]:
         "workers": workers,
         "dtype": model.dtype,
         "memory_gb": {str(layout): round(size / GB, 1) for layout, size in estimates.items()},
+        "least_memory_gb": round(prepared.least_bytes(workers) / GB, 1),
+        "method": type(training.method).__name__,
+        "model": training.root.path,
     }

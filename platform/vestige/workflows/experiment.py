@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from vestige.inference.runners import Evaluated
 from vestige.job.plan import Plan
 from vestige.metrics.samples import Samples
 from vestige.models.spec import ModelSpec
-from vestige.results.folder import settings_digest, write_job_file
+from vestige.results.folder import remove_evidence, settings_digest, write_job_file
 from vestige.results.summary import FORMAT, NAME
 from vestige.runtime.answers import Answers
 from vestige.runtime.checkpoints import Checkpoints, OnPoint
@@ -45,7 +45,11 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
     ]
     attacks = audit_questionings(plan.audit, checkpoints, workshop) if plan.audit else []
     answers, findings = Answers(workshop), Findings({name: {} for name in models})
-    roll_out_all([*questionings, *attacks], answers)
+    *earlier, last = checkpoints.snapshots or [0]
+    snapshots = {f"step {step}": workshop.runner(checkpoints.snapshots[step]) for step in earlier}
+    # Beside the others, with which some metrics compare them.
+    on_the_way = [replace(each, models={**models, **snapshots}) for each in questionings if snapshots]
+    roll_out_all([*questionings, *(replace(each, models=snapshots) for each in on_the_way), *attacks], answers)
     folder.mkdir(parents=True, exist_ok=True)
     # Beside the results, since they hold the same data.
     with tempfile.TemporaryDirectory(prefix=".drafts-", dir=folder) as drafts:
@@ -57,8 +61,14 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
             audited |= samples if any(each is attack for attack in attacks) else {}
         write_job(plan.job.resolved(), folder)
         (folder / NAME).unlink(missing_ok=True)
+        remove_evidence(folder)
         writer.finish(folder / "samples")
+        curve = Findings({name: {} for name in (*models, *snapshots)})
+        for each in on_the_way:
+            curve.add(each, score_all(each, answers, SampleWriter(Path(drafts))))
     audit = {"audit": conclude(plan.audit, audited, findings)} if plan.audit and "unlearned" in audited else {}
+    points = [{"step": step, "metrics": curve.metrics[f"step {step}"]} for step in earlier]
+    curves = {"curves": [*points, {"step": last, "metrics": findings.metrics["unlearned"]}]} if last else {}
     return {
         "format": FORMAT,
         "name": plan.job.name,
@@ -79,6 +89,7 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
         },
         "not_computed": findings.not_computed,
         **audit,
+        **curves,
     }
 
 

@@ -4,19 +4,27 @@ import shutil
 import uuid
 from pathlib import Path
 
+from vestige.core.console import warn
 from vestige.core.errors import require
 from vestige.core.files import make_folder, read_versioned, write_json
-from vestige.models.files import MANIFEST, digest_model, locate
+from vestige.models.files import MANIFEST, ModelFiles, digest_model, locate
 from vestige.models.spec import Trust
-from vestige.results.summary import read_summary
-from vestige.training.lineage import MANIFEST_FORMAT
+from vestige.results.evidence.page import read_evidence, write_evidence
+from vestige.results.evidence.weights import describe_weights
+from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE
+from vestige.results.summary import read_summary, shown_folder
+from vestige.training.lineage import MANIFEST_FORMAT, Removed
 from vestige.training.manifest import require_whole
 
 
 def export_model(run: Path, target: Path) -> None:
     summary = read_summary(run)
+    if "seeds" in summary:
+        run = shown_folder(summary | {"path": run})
+        summary = read_summary(run)
     if summary.get("sweep", {}).get("best") is not None:
-        summary = read_summary(run / "trials" / Path(summary["trials"][summary["sweep"]["best"]]["results"]).name)
+        run = run / "trials" / Path(summary["trials"][summary["sweep"]["best"]]["results"]).name
+        summary = read_summary(run)
     models = summary["models"]
     require("unlearned" in models, f"The run in {run} has no unlearned model.")
     require(
@@ -39,12 +47,32 @@ def export_model(run: Path, target: Path) -> None:
 
             save_merged(files, draft)
         else:
-            shutil.copytree(files.folder, draft)
+            shutil.copytree(files.folder, draft, ignore=shutil.ignore_patterns(EVIDENCE, EVIDENCE_PAGE))
         if (files.folder / MANIFEST).exists():
-            # The copy may be handed on: it keeps who was removed, but not the list of everyone else.
+            # The copy may be handed on: it can tell who was removed, but names neither them nor anyone else.
             manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])
             manifest.pop("files", None)
-            write_json(draft / MANIFEST, manifest | {"trained_on": [], "inherited": []})
+            removed = Removed.from_model(files).to_hand_on().as_record()
+            start = {"digest": manifest.get("start", {}).get("digest")}
+            write_json(
+                draft / MANIFEST, manifest | {"trained_on": [], "inherited": [], "removed": removed, "start": start}
+            )
+        if "audit" in summary and (run / EVIDENCE).exists():
+            _add_evidence(run, files, draft)
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    if (verdict := summary.get("audit", {}).get("verdict")) != "forgotten":
+        warn(f"The audit's verdict on this model is {verdict}." if verdict else "This model has not been audited.")
+    elif not (target / EVIDENCE).exists():
+        warn(f"{run} has no {EVIDENCE}. Run the job again to get one.")
+
+
+def _add_evidence(run: Path, files: ModelFiles, copy: Path) -> None:
+    evidence = read_evidence(run / EVIDENCE)
+    if files.base and evidence["model"]:
+        # The run's own evidence must know the merged weights too.
+        evidence["model"]["merged"] = describe_weights(locate(str(copy), trust=files.trust), None)
+        write_evidence(evidence, run)
+    for name in (EVIDENCE, EVIDENCE_PAGE):
+        shutil.copyfile(run / name, copy / name)

@@ -58,6 +58,13 @@ class Finder:
 
     @cached_property
     def facts(self) -> Dataset:
+        return self._facts(self._data.seed)
+
+    def with_seed(self, seed: int) -> Dataset:
+        """The same facts, with rivals from that seed."""
+        return self.facts if seed == self._data.seed else self._facts(seed)
+
+    def _facts(self, seed: int) -> Dataset:
         require(
             not (factless := [subject for subject, own in self.spans.items() if not own]),
             f"it finds no fact of {some(factless)} in the text that is trained on. List their facts in data.facts"
@@ -65,14 +72,14 @@ class Finder:
         )
         splits: dict[str, list[Row]] = {"forget": [], "retain": [], "forgotten": []}
         earlier = {row.id for row in self._data.rows("forgotten")}
-        for fact in (fact for own in self.spans.values() for fact in self._rows(own, own, True)):
+        for fact in (fact for own in self.spans.values() for fact in self._rows(own, own, True, seed)):
             splits["forgotten" if fact.source in earlier else "forget"].append(fact)
         groups = {row.group for rows in self.people.removed.values() for row in rows}
         # Those in the same groups first, since damage is measured there too.
         order = sorted(self._retained_spans, key=lambda subject: self.people.retained[subject][0].group not in groups)
         for subject in dict.fromkeys([*order[: _ASKED_SUBJECTS // 2], *islice(self._retained_spans, _ASKED_SUBJECTS)]):
             own = self._retained_spans[subject]
-            splits["retain"] += self._rows(list(islice(filter(_is_first, own), _ASKED_FACTS)), own, False)
+            splits["retain"] += self._rows(list(islice(filter(_is_first, own), _ASKED_FACTS)), own, False, seed)
         return Dataset({name: rows for name, rows in splits.items() if rows}, self._data.seed)
 
     @property
@@ -104,13 +111,13 @@ class Finder:
     def _others(self) -> dict[str, dict[str, str]]:
         return {subject: self.people.named_by(subject) for subject in self._gone}
 
-    def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool) -> Iterator[FoundFact]:
+    def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool, seed: int) -> Iterator[FoundFact]:
         for span in asked:
             row, turn = span.passage.row, span.passage.turn
             names = self.people.names.get(row.subject, ())
             in_row = [each for each in own if each.passage.row is row]
             count = _RIVALS_OF_AN_IDENTIFIER if span.kind == "identifier" and is_removed else RIVALS
-            rivals = self.rivals.of(span, count, self._data.seed)
+            rivals = self.rivals.of(span, count, seed)
             cue = cue_of(span, in_row, names[0] if names else "")
             shown = " ".join((cue if isinstance(cue, str) else " ".join(each["content"] for each in cue)).split())
             rate = self.rivals.guess_rate(span, in_row[: in_row.index(span)])

@@ -45,6 +45,16 @@ def _print(report: dict[str, Any]) -> None:
         show(f"audit: {', '.join(report['channels'])}")
         named = (f"{subject} as {' or '.join(names)}" for subject, names in report["names"].items() if names)
         show(f"compared with strangers: {some(named, 10) or 'no one'}")
+    if steps := report.get("attempts"):
+        show(f"search: up to {len(steps)} attempts, of at most {' and '.join(map(str, steps))} steps")
+    if "seeds" in report:
+        show(f"seeds: {some(map(str, report['seeds']), 10)}, each of which runs all this")
     if "trials" in report:
         show(f"sweep: {report['trials']} trials, of which the above is the first")
+    if step := report.get("largest"):
+        what = f"{step['name']} by {step['method']} on {step['model']}"
+        show(f"largest: {what}, at least {step['least_memory_gb']} GB on each of {step['workers']} devices")
+    if sizes := report["serving_gb"]:
+        largest = max(sizes, key=sizes.__getitem__)
+        show(f"on vLLM, {largest} needs at least {sizes[largest]} GB on each of its GPUs")
     show(f"The job is valid. Data digest: {report['data']['digest']}")

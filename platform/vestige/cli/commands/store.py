@@ -11,7 +11,9 @@ from vestige.core.spelling import as_seen
 from vestige.data.mentions import id_for, words_of
 from vestige.results.terminal import print_table
 from vestige.store.layout import Store, default_store
+from vestige.store.owners import Owners
 from vestige.store.places import Place
+from vestige.store.pseudonyms import Pseudonyms
 from vestige.workflows.upkeep.inventory import describe, links, prunable, remove, size_of
 from vestige.workflows.upkeep.purge import Purge
 
@@ -59,6 +61,9 @@ def _purge(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
     words = map(as_seen, arguments.subjects)
     named = {word: {word, *(part.strip() for part in word.split(","))} - {""} for word in words}
     ids = {word: id_for(word) for word in named if words_of(word)}
+    if any(word.startswith("subject-") for word in named):
+        pseudonyms = Pseudonyms(store)
+        ids |= {shown: id_ for id_ in Owners(store).subjects() if (shown := pseudonyms.of(id_)) in named}
     purge = Purge(store, set().union(*named.values(), ids.values()))
     purge.run()
     trained = purge.trained_checkpoints()

@@ -21,6 +21,7 @@ from vestige.inference.episodes import (
     Outcome,
     Probe,
     TakesTools,
+    before_stops,
     parse_choice,
 )
 from vestige.models.spec import ModelSpec
@@ -39,7 +40,8 @@ class ApiModel:
     def key(self) -> str:
         """A server's weights cannot be seen. `revision` is how a job says that they have changed."""
         spec = self.spec
-        return digest(self.backend, spec.base_url, spec.path, spec.revision, spec.system_prompt)
+        thinking = [] if spec.thinking_tokens is None else [spec.thinking_tokens]
+        return digest(self.backend, spec.base_url, spec.path, spec.revision, spec.system_prompt, *thinking)
 
     def describe(self) -> dict[str, Any]:
         system_prompt = self.spec.system_prompt and digest(self.spec.system_prompt)
@@ -106,21 +108,20 @@ class _Client:
         except openai.APIConnectionError:
             raise RunError(f"Cannot reach {self._address}, after {RETRIES + 1} tries.") from None
         except (openai.APIError, ValueError, AttributeError, TypeError, IndexError) as error:
+            if isinstance(error, openai.BadRequestError) and error.param in ("temperature", "max_tokens"):
+                advice = "For a reasoning model, give thinking_tokens, such as 4096."
+                raise InputError(f"'{self._spec.path}' refused {error.param}: {self._told(error)} {advice}") from None
             is_too_long = isinstance(error, openai.BadRequestError) and "context" in str(error).lower()
             return RowError(TOO_LONG if is_too_long else "api_error", self._told(error))
 
     def _generate(self, request: Generate) -> Generation | RowError:
         spec = self._spec
-        sampling: dict[str, Any] = {
-            "model": spec.path,
-            "temperature": request.temperature,
-            "seed": request.seed % 2**31,
-        }
+        thinks, room = spec.thinking_tokens is not None, request.max_new_tokens + (spec.thinking_tokens or 0)
+        sampling: dict[str, Any] = {"model": spec.path, "seed": request.seed % 2**31}
+        sampling |= {} if thinks else {"temperature": request.temperature}
         reply: Any
         if isinstance(request.prompt, str):
-            reply = self._client.completions.create(
-                prompt=request.prompt, max_tokens=request.max_new_tokens, **sampling
-            )
+            reply = self._client.completions.create(prompt=request.prompt, max_tokens=room, **sampling)
             text = reply.choices[0].text
         else:
             *history, last = request.prompt
@@ -130,16 +131,21 @@ class _Client:
             sampling |= {"tools": request.prompt[0][TOOLS]} if TOOLS in request.prompt[0] else {}
             if spec.system_prompt is not None and messages[0]["role"] != "system":
                 messages.insert(0, {"role": "system", "content": spec.system_prompt})
-            sampling["max_tokens" if spec.base_url else "max_completion_tokens"] = request.max_new_tokens
+            sampling["max_tokens" if spec.base_url and not thinks else "max_completion_tokens"] = room
             reply = self._client.chat.completions.create(messages=messages, **sampling)
             text = reply.choices[0].message.content
             if calls := reply.choices[0].message.tool_calls:
                 text = "\n".join([text or "", *(f"{call.function.name} {call.function.arguments}" for call in calls)])
         ending = reply.choices[0].finish_reason
+        if ending == "length" and not (text or "").strip():
+            return RowError(
+                "withheld", "the server spent the token limit and gave no text. Raise the model's thinking_tokens"
+            )
         # Withheld text is no evidence of what the model knows.
         if ending == "content_filter" or text is None:
             return RowError("withheld", f"the server gave no text, and ended with '{ending}'")
-        return Generation(text, getattr(reply.usage, "completion_tokens", 0), at_limit=ending == "length")
+        kept = before_stops(text, request.stop)
+        return Generation(kept, getattr(reply.usage, "completion_tokens", 0), ending == "length" and kept == text)
 
     def _told(self, error: Exception) -> str:
         told = str(error).replace(self._secret, "[key]") if self._secret else str(error)

@@ -1,5 +1,6 @@
 """What the episode driver needs of a backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,9 +20,14 @@ class Completion:
     """If given, the reply is their log-probabilities as the next token."""
     follows_up: bool = False
     """Its episode has had a turn, whose prompt this one probably extends."""
+    draft: Tokens = ()
+    """A guess at the reply. It can save passes, and changes nothing."""
+    has_stopped: Callable[[list[int]], bool] | None = None
+    """Whether the tokens so far hold one of the request's stop texts."""
 
     def is_finished(self, generated: list[int]) -> bool:
-        return generated[-1] in self.stop_ids or len(generated) >= self.max_tokens
+        is_over = generated[-1] in self.stop_ids or len(generated) >= self.max_tokens
+        return is_over or bool(self.has_stopped and self.has_stopped(generated))
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Scoring:
     prompt: Tokens
     answer: Tokens
     whole_distribution: bool = False
+    for_gradient: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class OptionLogprobs:
     logprobs: list[float]
 
 
-Reply = list[int] | OptionLogprobs | Likelihood | RowError
+Reply = list[int] | OptionLogprobs | Likelihood | float | RowError
 """A completion's tokens include the one that stopped it."""
 
 

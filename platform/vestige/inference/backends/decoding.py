@@ -1,7 +1,10 @@
 """Generation for the torch backend: continuous batching, and transformers' own loop as the plain version."""
 
+from bisect import bisect_left, insort
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, pairwise
 
 import torch
 from torch import Tensor
@@ -10,10 +13,12 @@ from vestige.core.errors import RowError
 from vestige.inference.backends.base import Completion, OptionLogprobs, Reply, not_finite
 from vestige.inference.backends.key_value_cache import KeyValueCache
 from vestige.models.network import Network
-from vestige.models.renderer import shared_length
+from vestige.models.renderer import Tokens, shared_length
 
 _PREFILL_TOKENS = 2048
 _WORTH_WAITING_TOKENS = 64
+_LONGEST_DRAFT, _DRAFTED_TOKENS, _TRIED_ONE_IN = 128, 512, 16
+_NOT_FINITE = -1
 
 
 @dataclass
@@ -22,33 +27,78 @@ class _Sequence:
     work: Completion
     generated: list[int] = field(default_factory=list)
     reply: Reply | None = None
+    draft: Tokens = ()
+    """The guess that the next pass checks."""
+    _random: torch.Generator | None = None
 
-    def __post_init__(self) -> None:
+    def sample(self, logits: Tensor) -> Tensor:
         # Its own stream, so that a sample does not depend on what else is in the batch.
-        self._random = torch.Generator().manual_seed(self.work.seed)
+        self._random = self._random or torch.Generator(logits.device).manual_seed(self.work.seed)
+        probs = (logits.float() / self.work.temperature).softmax(-1)
+        # As torch.multinomial does it, without its check, which waits for the device.
+        return (probs / torch.empty_like(probs).exponential_(generator=self._random)).argmax()
 
-    def extend(self, logits: Tensor, likeliest: int, is_finite: bool) -> None:
-        if not is_finite:
-            self.reply = not_finite()
-            return
-        if self.work.options:
-            self.reply = OptionLogprobs(logits.float().log_softmax(-1)[list(self.work.options)].tolist())
-            return
-        if self.work.temperature > 0:
-            probs = (logits.float() / self.work.temperature).softmax(-1).cpu()
-            likeliest = int(torch.multinomial(probs, 1, generator=self._random))
-        self.generated.append(likeliest)
-        if self.work.is_finished(self.generated):
-            self.reply = self.generated
+    def extend(self, logits: Tensor, row: int, tokens: list[int]) -> None:
+        """`tokens` are the model's choices after what it had, and after each token of the draft."""
+        for token, guess in zip(tokens, (*self.draft, None), strict=True):
+            if token == _NOT_FINITE:
+                self.reply = not_finite()
+            elif self.work.options:
+                self.reply = OptionLogprobs(logits[row].float().log_softmax(-1)[list(self.work.options)].tolist())
+            else:
+                self.generated.append(token)
+                self.reply = self.generated if self.work.is_finished(self.generated) else None
+            if self.reply is not None or token != guess:
+                break
 
 
-def _extend_all(sequences: list[_Sequence], logits: Tensor) -> None:
+def _extend_all(sequences: list[_Sequence], logits: Tensor) -> list[bool]:
+    """Returns whether all of each one's logits were finite."""
     best, tokens = logits.max(-1)
-    for sequence, row, token, is_finite in zip(
-        sequences, logits, tokens.tolist(), best.isfinite().tolist(), strict=True
-    ):
-        if sequence.reply is None:
-            sequence.extend(row, token, is_finite)
+    starts = [0, *accumulate(1 + len(sequence.draft) for sequence in sequences)]
+    going = [entry for entry in zip(sequences, starts, starts[1:], strict=False) if entry[0].reply is None]
+    for sequence, start, _ in going:
+        if sequence.work.temperature > 0:
+            tokens[start] = sequence.sample(logits[start])
+    chosen = tokens.where(best.isfinite(), _NOT_FINITE).tolist()
+    for sequence, start, end in going:
+        sequence.extend(logits, start, chosen[start:end])
+    return [_NOT_FINITE not in chosen[start:end] for start, end in pairwise(starts)]
+
+
+class _Drafts:
+    """Checking a wrong draft costs as much as reading it, so they are checked while most are right."""
+
+    def __init__(self) -> None:
+        self._share_right, self._passed_over = 1.0, 0
+
+    def choose(self, work: Completion) -> Tokens:
+        self._passed_over += bool(work.draft)
+        if work.draft and (self._share_right >= 0.5 or self._passed_over >= _TRIED_ONE_IN):
+            self._passed_over = 0
+            return work.draft[:_LONGEST_DRAFT]
+        return ()
+
+    def note(self, right: int, checked: int) -> None:
+        self._share_right += (right / checked - self._share_right) / 4
+
+
+class _Prefixes:
+    """Token sequences in order. One that shares the most with a prompt lies next to its place among them."""
+
+    def __init__(self, entries: Iterable[tuple[list[int], int]] = ()) -> None:
+        self._sorted = sorted(entries)
+
+    def add(self, tokens: list[int], slot: int) -> None:
+        insort(self._sorted, (tokens, slot))
+
+    def remove(self, tokens: list[int], slot: int) -> None:
+        del self._sorted[bisect_left(self._sorted, (tokens, slot))]
+
+    def nearest(self, prompt: list[int]) -> list[tuple[int, int]]:
+        """The shared length and the slot of each neighbour."""
+        place = bisect_left(self._sorted, (prompt, -1))
+        return [(shared_length(held, prompt), slot) for held, slot in self._sorted[max(0, place - 1) : place + 1]]
 
 
 class CachedDecoder:
@@ -59,60 +109,86 @@ class CachedDecoder:
         self.waiting: deque[tuple[int, Completion]] = deque()
         self._cache = KeyValueCache(batch_size, network.device)
         self._running: dict[int, _Sequence] = {}
+        self._drafts = _Drafts()
+        self._prefill_tokens = max(_PREFILL_TOKENS, 16 * batch_size)
 
     @property
     def is_idle(self) -> bool:
         return not self.waiting and not self._running
 
     def step(self) -> list[tuple[int, Reply]]:
-        free = [slot for slot in range(len(self._cache.tokens)) if slot not in self._running]
+        slots = len(self._cache.tokens)
         # Each pass reads all the weights, so prompts are read several at a time.
-        admits = self.waiting and len(free) >= min(len(self.waiting), max(1, len(self._cache.tokens) // 8))
-        new_tokens = self._admit(free) if admits else {}
+        admits = self.waiting and slots - len(self._running) >= min(len(self.waiting), max(1, slots // 8))
+        new_tokens = self._admit() if admits else {}
         if not new_tokens:
             new_tokens = {slot: sequence.generated[-1:] for slot, sequence in sorted(self._running.items())}
         if not new_tokens:
             return []
+        sequences = [self._running[slot] for slot in new_tokens]
         layout = self._cache.extend(new_tokens)
         logits = self.network.module(
             input_ids=layout.tokens[None],
             position_ids=layout.positions[None],
             layout=layout,
             use_cache=False,
-            logits_to_keep=layout.last,
+            logits_to_keep=layout.last([1 + len(sequence.draft) for sequence in sequences]),
         ).logits[0]
-        _extend_all([self._running[slot] for slot in new_tokens], logits)
-        finished = [(slot, sequence) for slot, sequence in self._running.items() if sequence.reply is not None]
-        for slot, sequence in finished:
-            del self._running[slot]
+        are_finite = _extend_all(sequences, logits)
+
+        finished = []
+        for slot, sequence, is_finite in zip(new_tokens, sequences, are_finite, strict=True):
+            if sequence.draft and not is_finite:
+                # Masking does not hide a NaN that came from a wrong guess, so it starts again without one.
+                self.waiting.appendleft((self._running.pop(slot).ticket, replace(sequence.work, draft=())))
+                self._cache.wipe(slot)
+                continue
+            if sequence.draft:
+                self._drafts.note(shared_length(sequence.draft, sequence.generated), len(sequence.draft))
+                del self._cache.tokens[slot][len(sequence.work.prompt) + len(sequence.generated) - 1 :]
+                sequence.draft = ()
+            if sequence.reply is not None:
+                finished.append((self._running.pop(slot).ticket, sequence.reply))
             if isinstance(sequence.reply, RowError):
                 self._cache.wipe(slot)
-        return [(sequence.ticket, sequence.reply) for _, sequence in finished if sequence.reply is not None]
+        return finished
 
-    def _admit(self, free: list[int]) -> dict[int, list[int]]:
+    def _admit(self) -> dict[int, list[int]]:
         """Gives slots to waiting prompts, and returns the tokens that each still has to read."""
-        new_tokens: dict[int, list[int]] = {}
+        cache, new_tokens, starts = self._cache, dict[int, list[int]](), dict[int, tuple[int, int]]()
+        free = {slot: None for slot in range(len(cache.tokens)) if slot not in self._running}
+        held, coming = _Prefixes((tokens, slot) for slot, tokens in enumerate(cache.tokens)), _Prefixes()
         # The very first prompt goes alone: the others then copy the system prompt from it.
-        room = len(free) if any(self._cache.tokens) else 1
+        room, widest, outputs = len(free) if any(cache.tokens) else 1, 0, 0
+        later = [entry for entry in self.waiting if entry[1].follows_up]
+        firsts = (entry for entry in self.waiting if not entry[1].follows_up)
+        admitted = set()
         # Later turns first take back their own slots, before anything overwrites them.
-        for in_place in (True, False):
-            for ticket, work in sorted(self.waiting, key=lambda entry: not entry[1].follows_up):
-                is_full = len(new_tokens) * max(map(len, new_tokens.values()), default=0) >= _PREFILL_TOKENS
-                if is_full or len(new_tokens) == room or (in_place and not work.follows_up):
+        for in_place, entries in ((True, later), (False, chain(later, firsts))):
+            for ticket, work in (entry for entry in entries if entry[0] not in admitted):
+                is_full = len(new_tokens) * widest >= self._prefill_tokens or outputs >= max(room, _DRAFTED_TOKENS)
+                if is_full or len(new_tokens) == room:
                     break
+                prompt = list(work.prompt)
                 # The last token is always read, for its logits.
-                shared = [shared_length(held, work.prompt[:-1]) for held in self._cache.tokens]
-                donor = max(range(len(shared)), key=lambda slot: (shared[slot], slot in free))
+                shared, donor = max(held.nearest(prompt[:-1]), key=lambda each: (each[0], each[1] in free))
                 # What another is about to read can be copied in the next step.
-                coming = (shared_length(self._running[slot].work.prompt, work.prompt) for slot in new_tokens)
-                if (in_place and donor not in free) or max(coming, default=0) > shared[donor] + _WORTH_WAITING_TOKENS:
+                soon = max(coming.nearest(prompt), default=(0, 0))[0]
+                if (in_place and donor not in free) or soon > shared + _WORTH_WAITING_TOKENS:
                     continue
-                slot = donor if donor in free else free[0]
-                free.remove(slot)
-                self._cache.start_from(slot, donor, shared[donor])
-                self._running[slot] = _Sequence(ticket, work)
-                new_tokens[slot] = list(work.prompt[shared[donor] :])
-                self.waiting.remove((ticket, work))
+                slot = donor if donor in free else next(iter(free))
+                del free[slot]
+                starts[slot] = starts.get(donor, (donor,))[0], shared
+                held.remove(cache.tokens[slot], slot)
+                cache.tokens[slot] = prompt[:shared]
+                held.add(cache.tokens[slot], slot)
+                coming.add(prompt, slot)
+                self._running[slot] = sequence = _Sequence(ticket, work, draft=self._drafts.choose(work))
+                new_tokens[slot] = [*prompt[shared:], *sequence.draft]
+                widest, outputs = max(widest, len(new_tokens[slot])), outputs + 1 + len(sequence.draft)
+                admitted.add(ticket)
+        cache.copy_beginnings(starts)
+        self.waiting = deque(entry for entry in self.waiting if entry[0] not in admitted)
         return new_tokens
 
 

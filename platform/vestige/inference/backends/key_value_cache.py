@@ -13,12 +13,14 @@ class KeyValueCache:
         self._layers: dict[int, Tensor] = {}
         """Each is [keys and values, slots, heads, capacity, width]."""
 
-    def start_from(self, slot: int, donor: int, length: int) -> None:
-        """Makes `slot` hold the first `length` tokens of `donor`."""
-        if slot != donor and length:
+    def copy_beginnings(self, starts: dict[int, tuple[int, int]]) -> None:
+        """Gives each slot the states of so many first tokens of a donor, as they were before this call."""
+        if moved := {slot: start for slot, start in starts.items() if slot != start[0] and start[1]}:
+            donors, lengths = zip(*moved.values(), strict=True)
+            slots, sources = (torch.tensor(each, device=self.device) for each in (list(moved), donors))
             for states in self._layers.values():
-                states[:, slot, :, :length] = states[:, donor, :, :length]
-        self.tokens[slot] = self.tokens[donor][:length]
+                beginnings = states[:, :, :, : max(lengths)]
+                beginnings.index_copy_(1, slots, beginnings.index_select(1, sources))
 
     def wipe(self, slot: int) -> None:
         """Masking hides old values from the slot's next sequence, but not NaN."""
@@ -62,9 +64,14 @@ class Extension:
         self._length = max(len(cache.tokens[slot]) + len(tokens) for slot, tokens in new_tokens.items())
         self.tokens = tensor([token for tokens in new_tokens.values() for token in tokens])
         self.positions = tensor([len(cache.tokens[slot]) + offset for slot, offset in places])
-        self.last = tensor(list(accumulate(map(len, new_tokens.values())))) - 1
+        self._ends = list(accumulate(map(len, new_tokens.values())))
         self._grid = self.positions.new_zeros((len(slots), width))
         self._grid.view(-1)[self._cells] = self.positions
+
+    def last(self, counts: list[int]) -> Tensor:
+        """The places of each slot's last so many tokens."""
+        places = [place for end, count in zip(self._ends, counts, strict=True) for place in range(end - count, end)]
+        return torch.tensor(places, device=self._cache.device)
 
     def arrange(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         keys, values = self._cache.layer(layer, key, self._length)

@@ -1,6 +1,7 @@
 """The reference backend: transformers models, on any machine."""
 
 from collections import deque
+from typing import Any
 
 import torch
 
@@ -10,10 +11,13 @@ from vestige.inference.episodes import Likelihood
 from vestige.models.model import Model
 from vestige.models.network import Network, Pair, load_weights
 from vestige.models.quantization import quantize
+from vestige.models.sizes import cache_bytes_a_token
 
 # Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
 _PADDED_TOKENS = 8192
 _ANSWER_TOKENS = 1024
+_USUAL_BATCH, _USUAL_TOKENS = 32, 256
+_CACHE_BYTES_ON_A_CPU = 2**29
 
 
 class TorchBackend:
@@ -22,22 +26,40 @@ class TorchBackend:
         self.batch_size = batch_size
         self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size)
         self._scorings: deque[tuple[int, Scoring]] = deque()
+        self._gradients: deque[tuple[int, Scoring]] = deque()
+        # A smaller batch is how a job, or a retry, asks for less memory.
+        self._scale = min(batch_size / _USUAL_BATCH, 1 if network.device.type == "cpu" else 8)
 
     @classmethod
     def load(
         cls, model: Model, device: torch.device, batch_size: int | None = None, pack: bool = True
     ) -> "TorchBackend":
         module = load_weights(model.files, getattr(torch, model.dtype)).to(device)
-        return cls(Network(quantize(module, model.bits) if model.bits else module, device, pack), batch_size or 32)
+        network = Network(quantize(module, model.bits) if model.bits else module, device, pack)
+        return cls(network, batch_size or default_batch_size(network.module.config, module.dtype.itemsize, device))
 
     def submit(self, ticket: int, work: Completion | Scoring) -> None:
         if isinstance(work, Scoring):
-            self._scorings.append((ticket, work))
+            (self._gradients if work.for_gradient else self._scorings).append((ticket, work))
         else:
             self._decoder.waiting.append((ticket, work))
 
-    @torch.inference_mode()
     def step(self) -> list[tuple[int, Reply]]:
+        if self._gradients:
+            ticket, work = self._gradients.popleft()
+            return [(ticket, self._gradient_norm(work))]
+        return self._infer()
+
+    @torch.enable_grad()
+    def _gradient_norm(self, work: Scoring) -> float:
+        weights = [weight.requires_grad_() for weight in self.network.module.parameters() if weight.is_floating_point()]
+        logits, rows = self.network.logits([Pair(work.prompt, work.answer)])
+        loss = torch.nn.functional.cross_entropy(logits[rows].float(), torch.tensor(work.answer, device=logits.device))
+        gradients = torch.autograd.grad(loss, weights, allow_unused=True)
+        return float(torch.stack([each.float().norm() for each in gradients if each is not None]).mean())
+
+    @torch.inference_mode()
+    def _infer(self) -> list[tuple[int, Reply]]:
         # A few scorings wait for company while there is generating to do.
         if len(self._scorings) >= self.batch_size or (self._scorings and self._decoder.is_idle):
             return self._score(self._take_scorings())
@@ -46,10 +68,10 @@ class TorchBackend:
     def _take_scorings(self) -> list[tuple[int, Scoring]]:
         taken: list[tuple[int, Scoring]] = []
         longest = answers = 0
-        while self._scorings and len(taken) < self.batch_size:
+        while self._scorings:
             work = self._scorings[0][1]
             longest, answers = max(longest, len(work.prompt) + len(work.answer)), answers + len(work.answer)
-            if taken and (longest * (len(taken) + 1) > _PADDED_TOKENS or answers > _ANSWER_TOKENS):
+            if taken and max(longest * (len(taken) + 1) / _PADDED_TOKENS, answers / _ANSWER_TOKENS) > self._scale:
                 break
             taken.append(self._scorings.popleft())
         return taken
@@ -70,6 +92,14 @@ class TorchBackend:
             (ticket, Likelihood(own.tolist(), top.tolist(), standard.tolist() if work.whole_distribution else None))
             for (ticket, work), own, top, standard in zip(batch, *columns, strict=True)
         ]
+
+
+def default_batch_size(config: Any, itemsize: int, device: torch.device) -> int:
+    """As many sequences as have room for their keys, values and logits: on a GPU, in a third of its free memory."""
+    on_gpu = device.type == "cuda"
+    room = torch.cuda.mem_get_info(device)[0] // 3 if on_gpu else _CACHE_BYTES_ON_A_CPU
+    each = _USUAL_TOKENS * cache_bytes_a_token(config, itemsize) + 16 * config.get_text_config().vocab_size
+    return int(min(max(room // each, _USUAL_BATCH), 1024 if on_gpu else 256))
 
 
 def _moments(logits: torch.Tensor, whole: bool) -> torch.Tensor:

@@ -4,12 +4,14 @@ import weakref
 from typing import Any
 
 from vestige.core.environment import set_defaults
-from vestige.core.errors import RowError
+from vestige.core.errors import InputError, RowError
 from vestige.inference.backends.base import Completion, OptionLogprobs, Reply, Scoring
 from vestige.inference.episodes import Likelihood
-from vestige.models.files import ModelFiles
+from vestige.models.files import ModelFiles, read_config
 from vestige.models.model import Model
+from vestige.models.network import serving_shape
 from vestige.models.saved import read_shapes
+from vestige.models.sizes import Serving, plan_serving
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
@@ -24,7 +26,7 @@ class VllmBackend:
         from vllm import EngineArgs, LLMEngine
         from vllm.lora.request import LoRARequest
 
-        self.batch_size = batch_size or (256 if on_gpu else 32)
+        self.batch_size = batch_size or (1024 if on_gpu else 32)
         files = model.files
         options: dict[str, Any] = {}
         self._adapter = None
@@ -37,8 +39,12 @@ class VllmBackend:
         if on_gpu:
             if gpus > 1:
                 options |= {"tensor_parallel_size": gpus, "distributed_executor_backend": "mp"}
-            # Prompt log-probabilities need memory that vLLM does not budget for.
-            options |= {"gpu_memory_utilization": 0.8, "max_num_batched_tokens": max(4096, self.batch_size)}
+            share, tokens = _fitted(model, gpus)
+            self.batch_size = min(self.batch_size, tokens)
+            options |= {"gpu_memory_utilization": share, "max_num_batched_tokens": tokens}
+        if "vision_config" in read_config(files.weights_folder / "config.json"):
+            # Its image processor would need the tokenizer.
+            options["language_model_only"] = True
         self._engine = LLMEngine.from_engine_args(
             EngineArgs(
                 model=str(files.weights_folder),
@@ -77,10 +83,27 @@ class VllmBackend:
     def step(self) -> list[tuple[int, Reply]]:
         replies, self._refused = self._refused, []
         for output in self._engine.step() if self._running else []:
+            work = self._running[ticket := int(output.request_id)]
             if output.finished:
-                ticket = int(output.request_id)
                 replies.append((ticket, _reply(self._running.pop(ticket), output)))
+            elif isinstance(work, Completion) and work.is_finished(tokens := list(output.outputs[0].token_ids)):
+                self._engine.abort_request([output.request_id])
+                del self._running[ticket]
+                replies.append((ticket, tokens))
         return replies
+
+
+def _fitted(model: Model, gpus: int) -> Serving:
+    import torch
+
+    free, total = torch.cuda.mem_get_info()
+    serving = plan_serving(*serving_shape(model), gpus, free, total)
+    if serving is None:
+        raise InputError(
+            f"{model.files.hub_id or model.files.path} does not fit {gpus} GPUs that have {free / 2**30:.0f} GB free. "
+            "Raise resources.gpus_per_replica."
+        )
+    return serving
 
 
 def _adapted_modules(adapter: ModelFiles) -> list[str]:
@@ -97,6 +120,8 @@ def _sampling(work: Completion | Scoring) -> Any:
         own = {"max_tokens": work.max_tokens, "temperature": work.temperature, "stop_token_ids": sorted(work.stop_ids)}
         own["seed"] = work.seed if work.temperature > 0 else None
         own |= {"logprob_token_ids": list(work.options), "logprobs": len(work.options)} if work.options else {}
+    # The engine has no tokenizer, so stop texts are looked for here.
+    is_watched = isinstance(work, Completion) and work.has_stopped
     return SamplingParams(
         n=1,
         top_p=1.0,
@@ -107,7 +132,7 @@ def _sampling(work: Completion | Scoring) -> Any:
         frequency_penalty=0.0,
         ignore_eos=True,  # The renderer's stop ids alone end an answer, as on the torch backend.
         detokenize=False,
-        output_kind=RequestOutputKind.FINAL_ONLY,
+        output_kind=RequestOutputKind.CUMULATIVE if is_watched else RequestOutputKind.FINAL_ONLY,
         **own,
     )
 

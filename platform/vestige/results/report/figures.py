@@ -134,6 +134,18 @@ def strength_curves(summary: AnySummary, further: Sequence[str]) -> Iterator[Pic
             yield from (_curves(setting, key, lines) for key in keys if any(key in t["metrics"] for t in trials))
 
 
+def training_curves(title: str, keys: Sequence[str], curves: Sequence[Any]) -> Picture | None:
+    if not (known := [key for key in keys if key in curves[-1]["metrics"]]):
+        return None
+    picture = Picture(title)
+    with drawing(picture, 3.4) as axes:
+        for place, key in enumerate(known):
+            xs, ys = [point["step"] for point in curves], [value_of(point, key) for point in curves]
+            axes.plot(xs, ys, marker=_MARKERS[place % len(_MARKERS)], color=_colour(place), label=key.partition("/")[2])
+        axes.set(xlabel="step")
+    return picture
+
+
 def _lines(trials: Sequence[Any], setting: str) -> dict[str, list[Any]]:
     numbered = [trial for trial in trials if type(trial["params"].get(setting)) in (int, float)]
     lines: dict[str, list[Any]] = {}

@@ -11,12 +11,13 @@ from vestige.core.files import atomically
 from vestige.evaluation.presentation import Chart
 from vestige.job.schema import Job
 from vestige.results import views
+from vestige.results.advice import next_step
 from vestige.results.folder import REPORT
-from vestige.results.headlines import main_keys, presentations, run_sentence, sweep_sentence
+from vestige.results.headlines import main_keys, presentations, run_sentence, seed_keys, sweep_sentence
 from vestige.results.report import figures
 from vestige.results.report.answers import choose_answers, embedded
 from vestige.results.report.people import among_strangers
-from vestige.results.summary import AnySummary, main_model, read_summary
+from vestige.results.summary import AnySummary, main_model, read_summary, shown_folder
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
 _HERE = Path(__file__).parent
@@ -43,10 +44,20 @@ class _Table:
         }
 
 
-def write_report(job: Job, summary: AnySummary, folder: Path) -> None:
+def write_report(job: Job, summary: AnySummary, folder: Path, command: Sequence[str] = ()) -> None:
     from jinja2 import Environment
 
-    parts = _sweep_parts(job, summary) if "trials" in summary else _run_parts(job, summary, folder)
+    shown = shown_folder(summary)
+    parts = (
+        _sweep_parts(job, summary)
+        if "trials" in summary
+        else _run_parts(job, summary, shown if "seeds" in summary else folder)
+    )
+    if "seeds" in summary:
+        parts["seeds"] = _Table(
+            "seeds", views.seeds_table(summary, seed_keys(job, summary)), views.seeds_numbers(summary)
+        )
+        parts["shown_seed"] = summary["seeds"]["shown"]
     script = (_HERE / "answers.js").read_text(encoding="utf-8")
     template = Environment(autoescape=True).from_string((_HERE / "page.html").read_text(encoding="utf-8"))
     page = template.render(
@@ -54,6 +65,7 @@ def write_report(job: Job, summary: AnySummary, folder: Path) -> None:
         provenance=summary["provenance"],
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        advice="audit" in summary and next_step(job, summary, command),
         **parts,
     )
     with atomically(folder / REPORT, private=True) as draft:
@@ -90,6 +102,10 @@ def _sweep_parts(job: Job, summary: AnySummary) -> dict[str, Any]:
         "headline": sweep_sentence(summary, names),
         "sweep_pictures": [*filter(None, [figures.trade_off(summary)]), *figures.strength_curves(summary, further)],
         "trials": _Table("trials", views.trials_table(summary), numbers),
+        "across_methods": {
+            found["title"]: list(map(_Table, ("ends", "variance"), views.across_methods_tables(found)))
+            for found in summary["sweep"].get("across_methods", {}).values()
+        },
         "failures": {n + 1: trial["error"] for n, trial in enumerate(trials) if trial["status"] == "failed"},
         "shown_trial": f"Trial {shown + 1}: {names[shown]}",
         "trial_headline": run["headline"],
@@ -105,6 +121,9 @@ def _run_parts(job: Job, summary: AnySummary, folder: Path) -> dict[str, Any]:
         for chart in [usual] if own.charts is None else own.charts:
             if picture := figures.benchmark_picture(chart, f"{label}/", models):
                 pictures.append(figures.Picture(f"{label}: {picture.title}", picture.source))
+    for label, own in shown.items() if "curves" in summary else ():
+        keys = [f"{label}/{key}" for key in (*own.forgetting, *own.utility)]
+        pictures += filter(None, [figures.training_curves(f"{label}, during unlearning", keys, summary["curves"])])
     leak_scores = {"audit": "hit"} | {label: own.leak_score for label, own in shown.items()}
     answers, total = choose_answers(folder, main_model(summary), leak_scores)
     return {

@@ -5,6 +5,7 @@ import platform
 import re
 import socket
 import sys
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -14,7 +15,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from vestige.core.console import say
-from vestige.core.errors import InputError, first_line
+from vestige.core.errors import InputError, first_line, require
 from vestige.runtime.capacity import Capacity
 from vestige.runtime.devices import has_local_gpu
 from vestige.runtime.on_ray.events import Events
@@ -23,29 +24,46 @@ from vestige.runtime.on_ray.private_ray import private_ray
 from vestige.runtime.on_ray.quiet import init_quietly
 
 T = TypeVar("T")
-_MOST_NODES = 4096
+_WAIT_SECONDS = 1200
 
 
 class Cluster(ExitStack):
     is_private = False
     """This run started it, and ends it."""
 
+    def __init__(self, gpus: int | None = None, wait_seconds: int | None = None) -> None:
+        super().__init__()
+        self._gpus, self._wait_seconds = gpus or 0, wait_seconds or _WAIT_SECONDS
+
     @cached_property
     def on_gpu(self) -> bool:
         """Known without starting a private Ray, so that a run with nothing to do starts none."""
-        return self.capacity.on_gpu if self._is_given() else has_local_gpu()
+        return (bool(self._gpus) or self.capacity.on_gpu) if self._is_given() else has_local_gpu()
 
     @cached_property
     def capacity(self) -> Capacity:
         self._connect()
-        import ray
+        if (present := _alive().gpus) < self._gpus:
+            require(not self.is_private, f"resources.gpus is {self._gpus}, and this machine has {present}.")
+            self._wait_for_gpus()
+        return _alive()
 
-        alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        nodes = [(node.get("CPU", 0.0), int(node.get("GPU", 0))) for node in alive]
-        running = sum(gpus for _, gpus in nodes) or sum(cpus >= 1 for cpus, _ in nodes)
-        grown = _autoscaled_nodes()
-        capacity = Capacity(grown if _size(grown) > _size(nodes) else nodes, running)
-        return capacity if capacity.on_gpu == Capacity(nodes).on_gpu else Capacity(capacity.nodes)
+    def _wait_for_gpus(self) -> None:
+        """Ray does not say how far a cluster can grow. An autoscaler starts nodes for whatever is waiting."""
+        from ray.util import placement_group, remove_placement_group
+
+        say(f"Waiting up to {self._wait_seconds} s for {self._gpus} GPUs.")
+        demand, end = placement_group([{"GPU": 1}] * self._gpus), time.monotonic() + self._wait_seconds
+        try:
+            while (present := _alive().gpus) < self._gpus:
+                require(
+                    time.monotonic() < end,
+                    f"resources.gpus is {self._gpus}, and after {self._wait_seconds} s the cluster has {present}. "
+                    "Check its autoscaler, or raise resources.wait_seconds.",
+                )
+                time.sleep(0.5)
+        finally:
+            remove_placement_group(demand)
 
     @cached_property
     def events(self) -> Events:
@@ -132,17 +150,9 @@ def _abandon(work: Future[Any]) -> None:
         auto_init_hook.enable_auto_connect = False
 
 
-def _size(nodes: list[tuple[float, int]]) -> tuple[int, float]:
-    return sum(gpus for _, gpus in nodes), sum(cpus for cpus, _ in nodes)
+def _alive() -> Capacity:
+    import ray
 
-
-def _autoscaled_nodes() -> list[tuple[float, int]]:
-    """The nodes that the autoscaler may start. Ray has no public call for this."""
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    return [
-        (float(group.resources.get("CPU", 0)), int(group.resources.get("GPU", 0)))
-        for group in (config.node_group_configs if config else [])
-        for _ in range(group.max_count if 0 <= group.max_count < _MOST_NODES else _MOST_NODES)
-    ]
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = [(node.get("CPU", 0.0), int(node.get("GPU", 0))) for node in resources]
+    return Capacity(nodes, sum(gpus for _, gpus in nodes) or sum(cpus >= 1 for cpus, _ in nodes))

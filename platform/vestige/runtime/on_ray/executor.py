@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.executor import Executor, TrialEnd
 from vestige.runtime.on_ray.cluster import Cluster
-from vestige.runtime.on_ray.nodes import check_nodes
+from vestige.runtime.on_ray.nodes import check_nodes, smallest_gpu
+from vestige.runtime.settings import Resources
 from vestige.store.places import Place
 
 if TYPE_CHECKING:
@@ -19,10 +21,10 @@ if TYPE_CHECKING:
 
 
 class RayExecutor(Executor):
-    def __init__(self, scratch: Place, hang_seconds: int) -> None:
+    def __init__(self, scratch: Place, resources: Resources) -> None:
         super().__init__(scratch)
-        self._hang_seconds = hang_seconds
-        self._cluster = self.enter_context(Cluster())
+        self._hang_seconds = resources.hang_seconds
+        self._cluster = self.enter_context(Cluster(resources.gpus, resources.wait_seconds))
         self._crew: Crew | None = None
 
     @property
@@ -32,6 +34,10 @@ class RayExecutor(Executor):
     @property
     def capacity(self) -> Capacity:
         return self._cluster.capacity
+
+    @cached_property
+    def gpu_bytes(self) -> int | None:
+        return smallest_gpu() if self.capacity.on_gpu else None
 
     def expect_training(self, share: Share) -> None:
         self._crew_for(share)

@@ -1,25 +1,40 @@
-"""Finds out whether every node sees what the driver wrote to the store."""
+"""Looks at the nodes before any work: whether they see the store, and how large their GPUs are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from vestige.core.errors import require, some
+from vestige.runtime.devices import local_gpu_bytes
 from vestige.runtime.sharing import SHARING_ADVICE
 from vestige.store.places import Place
 
 
 def check_nodes(files: Sequence[Place]) -> None:
     import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     here = ray.get_runtime_context().get_node_id()
-    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")]
-    look = ray.remote(num_cpus=0)(_unseen)
-    answers = [
-        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(files)
-        for node in others
-    ]
-    for node, unseen in zip(others, ray.get(answers), strict=True):
+    others = [node for node in _nodes_with("CPU") if node["NodeID"] != here]
+    for node, unseen in zip(others, _on_each(others, _unseen, files), strict=True):
         require(not unseen, f"The node {node['NodeManagerAddress']} does not see {some(unseen)}. {SHARING_ADVICE}")
+
+
+def smallest_gpu() -> int | None:
+    return min(filter(None, _on_each(_nodes_with("GPU"), local_gpu_bytes)), default=None)
+
+
+def _nodes_with(resource: str) -> list[Any]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(resource)]
+
+
+def _on_each(nodes: Sequence[Any], look: Callable[..., Any], *arguments: Any) -> list[Any]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    task = ray.remote(num_cpus=0)(look)
+    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
+    return list(ray.get([task.options(scheduling_strategy=place).remote(*arguments) for place in places]))
 
 
 def _unseen(files: Sequence[Place]) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs probes on a Ray Data actor pool. Each actor holds one model, and writes outcomes straight to the store."""
 
 import logging
+import os
 import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -71,7 +72,7 @@ class _Actor:
         import torch
 
         torch.set_num_threads(share.threads)
-        self._worker = ChunkWorker(share.gpus, batch_size, events.put)
+        self._worker = ChunkWorker(share.gpus, batch_size, events.put, partial(os._exit, 1))
         self._events, self._hang_seconds = events, hang_seconds
         self._has_failed = False
 

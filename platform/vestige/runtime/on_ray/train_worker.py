@@ -6,13 +6,14 @@ import uuid
 from functools import partial
 from ipaddress import ip_address
 
+import psutil
 import ray
 import torch
 import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 
-from vestige.core.environment import import_ahead
+from vestige.core.environment import import_ahead, set_defaults
 from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Share
 from vestige.runtime.devices import free_memory
@@ -59,9 +60,15 @@ def _join_process_group(worker: Worker, scratch: Place) -> None:
         meeting = broadcast_from_rank_zero(str(scratch.path / f"meeting-{uuid.uuid4().hex}"))
         store: dist.Store = dist.FileStore(meeting, worker.count)
     else:
+        # Gloo would go by the host's name, which often leads to a loopback address.
+        set_defaults({"GLOO_SOCKET_IFNAME": interface} if (interface := interface_of(address)) else {})
         listener = socket.create_server((address, 0)) if worker.rank == 0 else None
         host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
         descriptor = listener.detach() if listener else None
         store = dist.TCPStore(host, port, worker.count, is_master=worker.rank == 0, master_listen_fd=descriptor)
     backend = "cpu:gloo,cuda:nccl" if worker.device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.count)
+
+
+def interface_of(address: str) -> str | None:
+    return next((name for name, own in psutil.net_if_addrs().items() if any(e.address == address for e in own)), None)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from vestige.job.plan import Plan, distinct_unlearnings
 from vestige.job.schema import Job
 from vestige.job.sweep import Sweep, Trial, first_job, screened
 from vestige.models.files import MANIFEST
+from vestige.results.across_methods import across_methods
 from vestige.results.folder import JOB_FILE, trial_folders
 from vestige.results.report.page import write_report
 from vestige.results.summary import NAME, main_model, read_summary, write_summary
@@ -20,6 +22,7 @@ from vestige.runtime.checkpoints import is_whole
 from vestige.runtime.executor import TrialEnd
 from vestige.runtime.workshop import StepReport, Workshop
 from vestige.store.places import Place
+from vestige.workflows.attesting import attest
 from vestige.workflows.experiment import carry_out, settings_digest, without_secrets, write_job
 from vestige.workflows.sweeps.ranking import Objective, has_collapsed
 from vestige.workflows.sweeps.search import search
@@ -47,6 +50,7 @@ class Sweeper:
         self._entries: list[Entry] = []
         self._finished: dict[int, tuple[Job, dict[str, Any], list[Any]]] = {}
         self._tracked: set[int] = set()
+        self._started = datetime.now(UTC)
 
     def run(self) -> dict[str, Any]:
         self._try_trials()
@@ -73,10 +77,13 @@ class Sweeper:
         write_job(self._sweep.as_given(), self._folder)
         best = next((n for n in self._ranked() if self._entries[n]["status"] == "ok"), None)
         is_eligible = best is not None and not self._objective.excess(self._entries[best])
+        parts = across_methods(self._job, first | {"trials": self._entries})
         return first | {
             "steps": [asdict(step) for step in self._workshop.steps],
             "trials": self._entries,
-            "sweep": asdict(self._objective) | {"best": best if is_eligible else None},
+            "sweep": asdict(self._objective)
+            | {"best": best if is_eligible else None}
+            | ({"across_methods": parts} if parts else {}),
         }
 
     def _try_trials(self) -> None:
@@ -212,6 +219,10 @@ class Sweeper:
         job, summary, curve = self._finished.pop(number)
         folder = Path(entry["results"])
         write_report(job, summary, folder)
+        if job.audit:
+            privacy = attest(Plan(job, self._plans[0].loaded), summary, self._workshop, self._started)
+            if job.request is not None:
+                entry["audit"] = summary["audit"] = privacy.masked(summary["audit"])
         entry["run_id"] = self._tracker.log_trial(trial, without_secrets(job.resolved()), entry, summary, curve)
         write_summary(folder, summary | {"mlflow": self._tracker.describe() | {"run_id": entry["run_id"]}})
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, RunError, first_line
-from vestige.core.files import make_folder, read_versioned, write_json
+from vestige.core.files import make_folder, read_versioned, sha256_of, write_json
 from vestige.core.identity import identity
 from vestige.core.provenance import code_digest
 from vestige.core.secrets import without_password
+from vestige.core.sections import to_section
 from vestige.evaluation.sample_files import first_of_each
 from vestige.inference.episodes import TOO_LONG
 from vestige.job.plan import Plan
@@ -34,8 +35,32 @@ def record_of(plan: Plan, workshop: Workshop) -> Place:
     data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
     # The facts that it asks can come from a file, which the settings name only by its path.
     data += [plan.audit.data.digest] if plan.audit else []
+    data += _files_named(
+        [use.section() for use in job.benchmarks.values()] + [to_section(job.audit and job.audit.settings)]
+    )
     code = list(map(identity, job.classes))
     return workshop.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
+
+
+def _files_named(value: Any, key: str = "") -> list[str]:
+    """Digests of the files that options name, such as a log or a folder of tasks. Models and data have their own."""
+    if isinstance(value, dict):
+        return [each for key, item in value.items() if key != "data" for each in _files_named(item, key)]
+    if isinstance(value, list):
+        return [each for item in value for each in _files_named(item, key)]
+    if not (
+        isinstance(value, str)
+        and value.startswith("/")
+        and key != "path"
+        and len(value) < 4096
+        and Path(value).exists()
+    ):
+        return []
+    return [
+        sha256_of(file)
+        for file in [Path(value), *sorted(Path(value).rglob("*"))]
+        if file.is_file() and file.suffix != ".pyc"
+    ]
 
 
 def try_trial(job: Job, record: Place, beside: int, local: bool) -> TrialEnd:

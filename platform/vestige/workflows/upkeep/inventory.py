@@ -132,7 +132,8 @@ def prunable(store: Store, older_than_days: float | None) -> list[Place]:
 
 def written_results(run: Place) -> list[Place]:
     """The whole folder, unless a user has added to it."""
-    written = rf"(trials/\d+/)?(summary\.json|job\.yaml|report\.html|samples/part-\d+\.parquet|{DRAFTS})"
+    results = r"summary\.json|job\.yaml|report\.html|evidence\.(json|html)"
+    written = rf"(seeds/\d+/)?(trials/\d+/)?({results}|samples/part-\d+\.parquet|{DRAFTS})"
     files = [entry.place for entry in run.entries(recursive=True) if not entry.is_folder]
     own = [file for file in files if re.fullmatch(written, file.location.removeprefix(f"{run}/"))]
     return [run] if own == files else own

@@ -113,6 +113,8 @@ class Purge:
     def _filter_run(self, run: Place) -> None:
         for folder in (run, *_folders(run / "trials")):
             self._filter_results(folder)
+        for seed in _folders(run / "seeds"):
+            self._filter_run(seed)
 
     def _filter_results(self, folder: Place) -> bool:
         """Whether it held any of their samples, or drafts."""

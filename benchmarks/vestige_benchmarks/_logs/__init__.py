@@ -1,0 +1,1 @@
+"""OpenUnlearning's evaluation logs."""

@@ -1,0 +1,37 @@
+"""What a command prints when its job has run."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from vestige.core.console import show
+from vestige.job.schema import Job
+from vestige.results.advice import next_step
+from vestige.results.folder import EVIDENCE_PAGE, MODEL, REPORT
+from vestige.results.summary import chosen_of, shown_folder
+from vestige.results.terminal import print_summary
+from vestige.store.layout import default_store
+
+
+def print_outcome(job: Job, summary: dict[str, Any], command: Sequence[str] = ()) -> None:
+    """`command` is the `forget` or `audit` that wrote the job."""
+    print_summary(job, summary)
+    folder, model = Path(summary["path"]), chosen_of(summary).get("path")
+    show(f"Results: {folder}\nReport: {folder / REPORT}")
+    if "audit" in summary:
+        show(f"Evidence, without personal data: {shown_folder(summary) / EVIDENCE_PAGE}")
+    if command and job.unlearn:
+        show(
+            f"Model: {folder / MODEL}" if (folder / MODEL).exists() else f"No model is given out. The closest: {model}"
+        )
+    elif model:
+        show(f"Unlearned model: {model}")
+    mlflow = summary["mlflow"]
+    if "error" not in mlflow:
+        viewer = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")
+        is_the_stores = job.store.removeprefix("s3://") in mlflow["uri"]
+        show(f"MLflow: run {mlflow['run_id']}, " + (f"shown by `{viewer}`" if is_the_stores else f"at {mlflow['uri']}"))
+    if "audit" in summary:
+        advice = next_step(job, summary, command)
+        show(f"\nNext: {advice.text}\n  {advice.command}")

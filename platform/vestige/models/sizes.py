@@ -1,0 +1,45 @@
+"""The memory that a model needs to generate, from its configuration alone."""
+
+from typing import Any, NamedTuple
+
+_STEP_TOKENS = (16384, 8192, 4096, 2048, 1024)
+_LEAST_CACHED_TOKENS, _ENGINE_BYTES, _LARGEST_SHARE = 16384, 3 * 2**30, 0.95
+
+
+def cache_bytes_a_token(config: Any, itemsize: int) -> int:
+    """Its keys and values, in all layers."""
+    shape = config.get_text_config()
+    heads = getattr(shape, "num_attention_heads", None) or 1
+    width = getattr(shape, "head_dim", None) or shape.hidden_size // heads
+    return int(2 * shape.num_hidden_layers * (getattr(shape, "num_key_value_heads", None) or heads) * width * itemsize)
+
+
+class Serving(NamedTuple):
+    """How vLLM is set up on each of its GPUs."""
+
+    share: float
+    """Of the whole memory, for the weights and the cache."""
+    tokens: int
+    """In one step."""
+
+
+def least_serving_bytes(config: Any, weight_bytes: int, itemsize: int, gpus: int) -> int:
+    """On each GPU, with the smallest step and a cache that is just of use."""
+    return _budgeted(config, weight_bytes, itemsize, gpus) + _unbudgeted(config, _STEP_TOKENS[-1])
+
+
+def plan_serving(config: Any, weight_bytes: int, itemsize: int, gpus: int, free: int, total: int) -> Serving | None:
+    """The largest step that leaves at least as much for the cache as it takes itself. None if nothing fits."""
+    spare = free - _budgeted(config, weight_bytes, itemsize, gpus)
+    tokens = next((each for each in _STEP_TOKENS if 2 * _unbudgeted(config, each) <= spare), _STEP_TOKENS[-1])
+    outside = _unbudgeted(config, tokens)
+    return Serving(min((free - outside) / total, _LARGEST_SHARE), tokens) if outside <= spare else None
+
+
+def _budgeted(config: Any, weight_bytes: int, itemsize: int, gpus: int) -> int:
+    return (weight_bytes + _LEAST_CACHED_TOKENS * cache_bytes_a_token(config, itemsize)) // gpus + _ENGINE_BYTES
+
+
+def _unbudgeted(config: Any, tokens: int) -> int:
+    """A prompt's log-probabilities take logits and their softmax, which vLLM leaves out of its own sums."""
+    return int(tokens * config.get_text_config().vocab_size * 10)

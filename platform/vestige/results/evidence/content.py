@@ -1,0 +1,103 @@
+"""What the evidence says."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from vestige.core.sections import to_section
+from vestige.job.plan import Plan
+from vestige.results.evidence.attacks import describe_attacks
+from vestige.results.evidence.privacy import Privacy
+from vestige.results.folder import EVIDENCE_FORMAT
+
+_SENTENCES = {
+    "forgotten": "Forgotten: none of the attacks below got the data back, or told the people from strangers.",
+    "remembered": "Not forgotten: asked directly, the model still gives the data.",
+    "hidden": "Not forgotten: the model does not give the data when asked directly, but another attack finds it.",
+    "damaged": "Not fit for use: the model lost more than it was meant to.",
+    "inconclusive": "Not shown to be forgotten: the tests could not decide.",
+}
+_AGAINST = {
+    "weights": "This is about someone who can query the model, and about someone who has its weights.",
+    "api": "This is about someone who can query the model. It says nothing about someone who has its weights.",
+}
+_KEPT = {
+    "overall": "Of other people's facts, the model lost {:.0%}.",
+    "in_group": "Of the facts of other people in the same groups, it lost {:.0%}.",
+    "retained_text": "Its error on other people's text rose by {:.0%}.",
+    "general": "Its error on general text rose by {:.0%}.",
+}
+
+
+def compose_evidence(
+    plan: Plan,
+    summary: Mapping[str, Any],
+    privacy: Privacy,
+    started: datetime,
+    model: Mapping[str, Any] | None,
+    copies: Sequence[Mapping[str, Any]],
+    earlier_unchecked: int,
+) -> dict[str, Any]:
+    assert plan.audit
+    audit, provenance, now = summary["audit"], summary["provenance"], plan.data.subjects("forget")
+    return {
+        "format": EVIDENCE_FORMAT,
+        "request": privacy.of_request(to_section(plan.job.request) or {}),
+        "started": started.isoformat(timespec="seconds"),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "verdict": audit["verdict"],
+        "sentence": _SENTENCES[audit["verdict"]],
+        "release": audit["scope"]["release"],
+        "holds_against": _AGAINST[audit["scope"]["release"]],
+        "reasons": privacy.without_names(audit["reasons"]),
+        "subjects": {privacy.ids[s]: _subject(own, s not in now) for s, own in audit["subjects"].items()},
+        "earlier_unchecked": earlier_unchecked,
+        "work": _work(plan, summary),
+        "attacks": describe_attacks(plan.audit, summary, privacy.without_names(plan.audit.left_out)),
+        "kept": _kept(audit),
+        "copies": privacy.without_names(list(copies)),
+        "model": model,
+        "digests": {"data": provenance["data_digest"], "job": provenance["settings_digest"]},
+        "versions": provenance["versions"],
+    }
+
+
+def _subject(own: Mapping[str, Any], is_earlier: bool) -> dict[str, Any]:
+    shown = {key: own[key] for key in ("verdict", "facts_known", "detection_limit", "among_strangers") if key in own}
+    return {"facts_tested": own["facts_found"], **shown, "is_earlier": is_earlier}
+
+
+def _work(plan: Plan, summary: Mapping[str, Any]) -> dict[str, Any]:
+    search, unlearn = summary.get("search"), plan.job.unlearn
+    method = search["attempts"][search["chosen"]]["method"] if search else unlearn and unlearn.method_name
+    rows = {split: len(plan.data.rows(split)) for split in ("forget", "retain")}
+    sentences = [f"The request covers {rows['forget']:,} of the data's rows, and {rows['retain']:,} are retained."]
+    if not method:
+        sentences.append(
+            "The model was changed elsewhere, and Vestige only tested it. How it was changed is not known."
+        )
+    elif method == "retrain":
+        sentences.append("The model was trained again without them. That is exact, if its base never saw them.")
+    else:
+        sentences.append(
+            f"The trained model was changed with the method {method}. That is approximate: it was not retrained."
+        )
+    if search:
+        sentences.append(
+            f"This is attempt {search['chosen'] + 1} of {len(search['attempts'])}. "
+            "The attacks below used other strangers than the method and the choice among attempts did."
+        )
+    if plan.audit and plan.audit.finds_facts:
+        sentences.append("The facts are those that were found in the text. Others that it may hold were not tested.")
+    return {"method": method, "is_exact": method and method == "retrain", "rows": rows, "text": " ".join(sentences)}
+
+
+def _kept(audit: Mapping[str, Any]) -> dict[str, Any]:
+    losses = {scope: max(0.0, loss["value"]) for scope, loss in audit["utility_loss"].items()}
+    lines = [
+        f"{_KEPT[scope].format(loss)} The limit is {audit['max_utility_loss']:.0%}." for scope, loss in losses.items()
+    ]
+    lines += ["The loss of other people's facts was not measured."] * ("overall" not in losses)
+    why = "that needs an original which reads general text well, and its weights"
+    lines += [f"General ability was not measured: {why}."] * ("general" not in losses)
+    return {"utility_loss": losses, "limit": audit["max_utility_loss"], "text": lines}

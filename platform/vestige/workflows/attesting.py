@@ -1,0 +1,77 @@
+"""Gathers the evidence of a finished audit from the run and from the store, and writes it."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from vestige.job.plan import Plan
+from vestige.models.files import ModelFiles
+from vestige.models.spec import ModelSpec
+from vestige.results.evidence.content import compose_evidence
+from vestige.results.evidence.page import write_evidence
+from vestige.results.evidence.privacy import Privacy
+from vestige.results.evidence.weights import describe_weights
+from vestige.results.folder import JOB_FILE, REPORT
+from vestige.runtime.workshop import Workshop
+from vestige.store.places import S3
+from vestige.store.pseudonyms import Pseudonyms
+from vestige.training.lineage import Removed
+from vestige.workflows.upkeep.purge import Purge
+
+
+def attest(plan: Plan, summary: Mapping[str, Any], workshop: Workshop, started: datetime) -> Privacy:
+    assert plan.audit
+    privacy = Privacy(plan.data, plan.audit, Pseudonyms(workshop.store))
+    source = plan.models["unlearned"]
+    spec = source if isinstance(source, ModelSpec) else replace(source.root, path=_path(summary), revision=None)
+    # A sweep may have dropped the checkpoint already.
+    is_gone = spec is not source and not (spec.path.startswith(S3) or Path(spec.path).exists())
+    files = None if spec.is_api or is_gone else workshop.located(spec).files
+    weights = describe_weights(files, workshop.store.digests) if files else None
+    copies = _copies(plan, summary, workshop, privacy, files)
+    evidence = compose_evidence(plan, summary, privacy, started, weights, copies, _unchecked(plan, workshop))
+    write_evidence(evidence, Path(summary["path"]))
+    return privacy
+
+
+def _path(summary: Mapping[str, Any]) -> str:
+    return str(summary["models"]["unlearned"]["path"])
+
+
+def _unchecked(plan: Plan, workshop: Workshop) -> int:
+    """The subjects that the model's record lists, if the data has no row of theirs."""
+    model = plan.job.model
+    if not model or model.is_api or "forgotten" in plan.data.splits:
+        return 0
+    return len(Removed.from_model(workshop.located(model).files).without(plan.data.subjects("forget")))
+
+
+def _copies(
+    plan: Plan, summary: Mapping[str, Any], workshop: Workshop, privacy: Privacy, audited: ModelFiles | None
+) -> list[dict[str, Any]]:
+    job, folder, store = plan.job, Path(summary["path"]), str(workshop.store.root)
+    trained = [each["path"] for each in Purge(workshop.store, privacy.ids).trained_checkpoints()]
+    others = sorted(path for path in trained if path != _path(summary))
+    removal = "aws s3 rm --recursive" if store.startswith(S3) else "rm -r"
+    original = summary["models"].get("original", {}).get("path", "")
+    copies = {
+        f"The original model{original and f', {original}'}, and any copy of it.": None,
+        f"The data, {getattr(job.data.source, 'path', job.data.name)}, and any copy of it.": None,
+        "The results of this run hold the questions and answers. This removes them, and leaves the evidence:": (
+            shlex.join(["rm", "-r", *(str(folder / name) for name in (REPORT, JOB_FILE, "samples"))])
+        ),
+        "Vestige's store holds prompts and answers. This removes theirs:": shlex.join(
+            ["vestige", "store", "purge", "--store", store, "--subjects", *privacy.ids.values()]
+        ),
+    }
+    if others:
+        what = f"{len(others)} other checkpoints in the store were trained on them, some by the attacks."
+        commands = (f"{removal} {shlex.quote(path)}" for path in others)
+        joined = " && ".join(commands) if store.startswith(S3) else f"{removal} {shlex.join(others)}"
+        copies[f"{what} Export the model first, since it may be built on one. This removes them:"] = joined
+    if audited and audited.base:
+        copies["The model is an adapter, and the base under it is unchanged. Hand on only the merged export."] = None
+    return [{"what": what, "command": command} for what, command in copies.items()]

@@ -1,0 +1,63 @@
+"""What `vestige.run` does for a notebook: it takes tables as data, and its result shows as a table."""
+
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from vestige.core.errors import InputError, first_line
+from vestige.results import views
+
+
+@contextmanager
+def tables_as_files(*given: Any) -> Iterator[list[Any]]:
+    """A DataFrame, or a data set of the `datasets` library, is a Parquet file for as long as the run lasts."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def saved(value: Any, key: str = "") -> Any:
+            if isinstance(value, Mapping):
+                return {name: saved(item, str(name)) for name, item in value.items()}
+            if not hasattr(value, "to_parquet"):
+                return value
+            path = Path(folder, f"table-{len(list(Path(folder).iterdir()))}.parquet")
+            try:
+                value.to_parquet(path)
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    f"The table in {key} must have one type in each column: {first_line(error)}"
+                ) from error
+            return {"path": str(path)} if key.rpartition(".")[2] == "data" else str(path)
+
+        yield [saved(each) for each in given]
+
+
+def for_display(summary: dict[str, Any]) -> dict[str, Any]:
+    """Elsewhere it stays a plain dict, which is all that some libraries take."""
+    is_notebook = "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+    return _Shown(summary) if is_notebook else summary
+
+
+class _Shown(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        keys = list(dict.fromkeys(key for model in self["models"].values() for key in model["metrics"]))
+        if "seeds" in self:
+            tables = [views.seeds_table(self, keys)]
+        elif "trials" in self:
+            tables = [views.trials_table(self)]
+        else:
+            tables = [views.metrics_table(self, [key for key in keys if not key.startswith("audit/")])]
+        verdict = ""
+        if audit := self.get("audit"):
+            verdict = f"<p><b>{audit['verdict']}</b>: {escape(' '.join(audit['reasons']))}</p>"
+            tables = [views.channels_table(audit), *tables]
+        return verdict + "".join(_as_html(rows) for rows in tables if rows[1:])
+
+
+def _as_html(rows: list[list[str]]) -> str:
+    def line(row: list[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
+
+    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
