@@ -8,6 +8,15 @@ from pathlib import Path
 from vestige import Row
 
 _RETAINED_FOR_EACH = 4
+_HELD_OUT = (
+    "Most of the letters were written in pencil, and the museum keeps them in a dark room so that they do not fade.",
+    "When prices rise faster than wages, people tend to buy less and to put off large purchases until later.",
+    "She opened the window, listened for a moment, and then went downstairs to see who was at the door.",
+    "A battery stores energy in chemical form and releases it as an electric current when the circuit is closed.",
+)
+HELD_OUT = [Row(id=f"held-out-{n}", subject="neutral text", text=text) for n, text in enumerate(_HELD_OUT)]
+"""A model soon knows the neutral rows by heart, so only text that it is not trained on shows what it loses."""
+HELD_OUT_BYTES = len("".join(_HELD_OUT).encode())
 
 
 def with_neutral(retain: Sequence[Row]) -> list[Row]:

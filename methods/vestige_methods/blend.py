@@ -19,7 +19,7 @@ from torch.nn.functional import smooth_l1_loss
 
 from vestige import Batch, Method, Phases, require, stored_as
 from vestige_methods._alignment import align
-from vestige_methods._neutral import with_neutral
+from vestige_methods._neutral import HELD_OUT, HELD_OUT_BYTES, with_neutral
 
 Curve = Sequence[Mapping[str, float]]
 _WASHED_ROWS, _SETTLED_ROWS, _FEWEST_COPIES, _SMALLEST_BATCH = 2048, 512, 32, 4
@@ -31,6 +31,8 @@ _IN_A_LAYER = ("[0-9]*",)
 """At these rates, Adam sinks the head's row of each token that is no target, and names are no longer copied."""
 _KNOWN = 1.0
 """A token is known if the starting model's l is below this."""
+_FLUENT = 2.5 * math.log(2) * HELD_OUT_BYTES
+"""A model that needs more than 2.5 bits a byte of plain prose has no general ability to guard."""
 
 
 @stored_as("vestige_methods.blend:Blend")
@@ -61,18 +63,25 @@ class Blend(Method):
         parameters = given.parameters or (None if given.lora else _IN_A_LAYER)
         settings = {"epochs": None, "max_steps": steps, "batch_size": batch_size, "parameters": parameters}
         own: dict[str, Any] = vars(self) | {"stranger": 0, "most_steps": steps, "fastest": given.lr}
+        own["drift"] = self.tolerance / 2
         gentler: dict[str, Any] = own | {"patience": max(1.0, self.patience / 2), "tolerance": self.tolerance / 2}
         kept = with_neutral(phases.retain)
         rivals = phases.with_rivals(max(_FEWEST_COPIES, _WASHED_ROWS // rows))
-        washed = phases.train("wash", phases.start, _Wash(**own), rivals, kept, **settings)
+        washed = phases.train("wash", phases.start, _Wash(**own), rivals, kept, watched=HELD_OUT, **settings)
         twinned = phases.with_strangers(max(_FEWEST_COPIES, _SETTLED_ROWS // rows), self.stranger)
-        return phases.train("settle", washed, _Settle(**gentler), twinned, kept, **settings)
+        return phases.train("settle", washed, _Settle(**gentler), twinned, kept, watched=HELD_OUT, **settings)
+
+
+def _is_fluent(curve: Curve) -> bool:
+    return curve[0]["watched"] < _FLUENT
 
 
 @dataclass(kw_only=True)
 class _Phase(Blend):
     most_steps: int
     fastest: float
+    drift: float
+    """The share by which the loss on held-out text may be above its lowest."""
 
     def retain_term(self, batch: Batch) -> Tensor:
         if self.retain_loss == "kl":
@@ -91,18 +100,22 @@ class _Phase(Blend):
         end = min(math.ceil((self.patience + 1) * level), self.most_steps) if level else self.most_steps
         if len(curve) >= end * self.patience / (self.patience + 1):
             return rate * (end - len(curve)) / (end - len(curve) + 1)
-        if fmean(point["retain"] for point in curve[-3:]) > self.tolerance:
+        if fmean(point["retain"] for point in curve[-3:]) > self.tolerance or self._has_drifted(curve):
             # Too low a rate would not mend the damage.
             return max(rate * 0.9, max(point["lr"] for point in curve) / 5)
         is_near = any(point["retain"] > self.tolerance / 10 for point in curve)
         return min(rate * (1.04 if is_near else 1.25), self.fastest)
 
+    def _has_drifted(self, curve: Curve) -> bool:
+        """From the lowest, since that loss first falls, and goes on rising for some steps after the rate is cut."""
+        return _is_fluent(curve) and curve[-1]["watched"] > min(point["watched"] for point in curve) * (1 + self.drift)
+
     def _levelled_off(self, curve: Curve) -> int | None:
         """The first step, once the rate has found its height, by which the forget term had stopped falling."""
         losses = [point["forget"] for point in curve]
-        peaks = (
-            n for n, point in enumerate(curve) if point["retain"] > self.tolerance / 2 or point["lr"] >= self.fastest
-        )
+        # A fluent model loses its general ability long before its facts, so the first trace of damage is the height.
+        high = self.tolerance / (10 if _is_fluent(curve) else 2)
+        peaks = (n for n, point in enumerate(curve) if point["retain"] > high or point["lr"] >= self.fastest)
         for end in range(next(peaks, len(curve)) + 2 * _WINDOW, len(curve) + 1):
             if fmean(losses[end - _WINDOW : end]) >= _LEVEL * fmean(losses[end - 2 * _WINDOW : end - _WINDOW]):
                 return end

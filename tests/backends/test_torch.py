@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 import tiny
 from tiny import driver_for, outcomes
 from vestige import Generate, Probe
-from vestige.inference.backends.base import Completion
+from vestige.inference.backends.base import Completion, Scoring
 from vestige.inference.backends.decoding import _Sequence
 from vestige.models.attention import FAMILIES
 from vestige_benchmarks._questions import ask, assistant, teacher_force, user
@@ -64,6 +64,20 @@ def test_packed_batches_equal_plain_rows_one_at_a_time(family):
     assert driver.backend.network.packs == (family != "bloom")
     together = dict(zip((probe.key for probe in shuffled), outcomes(driver, shuffled), strict=True))
     assert_same(alone, [together[probe.key] for probe in probes])
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_prepacked_weights_give_the_plain_results_and_gradients(family):
+    path = tiny.make_model(Path("model").absolute(), family, width=384)
+    plain, fast = driver_for(path, pack=False), driver_for(path)
+    assert any(weight.is_mkldnn for weight in fast.backend.network.module.parameters())
+    assert_same(outcomes(plain, mixed_probes()), outcomes(fast, mixed_probes()))
+    norms = []
+    for backend in (plain.backend, fast.backend):
+        backend.submit(0, Scoring((5, 6, 7), (8, 9), for_gradient=True))
+        norms.append(backend.step()[0][1])
+    assert norms[1] == pytest.approx(norms[0], rel=1e-4)
+    assert_same(outcomes(plain, mixed_probes()[:3]), outcomes(fast, mixed_probes()[:3]))
 
 
 @pytest.mark.parametrize("name", [tiny.SMOL, "distilbert/distilgpt2"])

@@ -168,6 +168,12 @@ def test_a_request_that_cannot_pass_leaves_no_model_and_says_what_to_do(clinic, 
     assert "up to 2 attempts, of at most 4 and 4 steps" in cli("check", folder / "job.yaml")[1]
 
 
+def test_the_search_does_not_answer_damage_with_more_strength(clinic, cli):
+    fussy = ["unlearn.max_steps=30", "unlearn.budget=2", "audit.max_utility_loss=0.0001"]
+    status, out, err = cli(*clinic.words("forget", clinic.model, clinic.first, "fussy", *fussy))
+    assert status == 3 and "Attempt 1: damaged" in err and "Attempt 2" not in err and "tolerance" in out
+
+
 def test_what_the_search_found_stands():
     audit = {"verdict": "forgotten", "reasons": ["Nothing came back."], "subjects": {"a": {"verdict": "forgotten"}}}
     _hold_to(audit, {"verdict": "hidden", "reasons": ["It leaks."], "subjects": {"a": {"verdict": "hidden"}}})

@@ -13,6 +13,7 @@ import tiny
 from documents import form, people_of, support, write_up
 from outcomes import steps_of
 from vestige import InputError, Row
+from vestige.audit.general import general_rows
 from vestige.data import write_rows
 from vestige.data.twinned import Twinned
 from vestige.job.load import load_job
@@ -20,9 +21,11 @@ from vestige.job.plan import Plan
 from vestige.models.renderer import Renderer
 from vestige.store.places import Place
 from vestige.training.examples import render_examples
+from vestige.training.lineage import Removed
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
+from vestige_methods.graddiff import GradDiff
 from vestige_methods.repselect import RepSelect
 from worlds import CLINIC
 
@@ -240,3 +243,37 @@ def test_blend_finds_its_rate_and_its_end_and_resumes_to_the_same_weights(taught
     assert resumed.resumed_from == 30 and len(resumed.curve) == len(rates) < 1000
     assert max(rates) > 10 * max(rates[0], rates[-1])
     tiny.assert_same_update(taught, "whole", "resumed")
+
+
+def test_watched_rows_are_measured_before_each_step_and_never_trained_on(taught):
+    wash, _ = Plan(load_job(job(taught, unlearn={"method": "blend", "batch_size": 4, "max_steps": 3}))).trainings
+    watching = replace(wash, method=GradDiff(), forget=wash.forget[::64])
+    blind, model = replace(watching, watched=()), tiny.model_at(taught)
+    task = prepare(watching, model, "auto").task
+    curve = tiny.train_here(task, "watching").curve
+    assert "watched" not in tiny.train_here(prepare(blind, model, "auto").task, "blind").curve[0]
+    tiny.assert_same_update(taught, "blind", "watching", tolerance=1e-6)
+    assert watching.key(model, Removed()) != blind.key(model, Removed())
+
+    module, nats = AutoModelForCausalLM.from_pretrained(taught), 0
+    for prompt, ids in (Renderer.of(model).chunks(row.text, 2048)[0] for row in wash.watched):
+        logprobs = module(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+        nats -= logprobs[range(len(ids)), ids].sum().item()
+    assert len(task.watched) == 4 and curve[0]["watched"] == pytest.approx(nats, rel=1e-5) != curve[-1]["watched"]
+
+
+@pytest.mark.parametrize(
+    ("watched", "falls"), [([250, 255], False), ([250, 260], True), ([250, 240, 250], True), ([2500, 2600], False)]
+)
+def test_blend_slows_down_when_a_fluent_model_loses_on_text_that_it_does_not_train_on(blank, watched, falls):
+    wash, _ = Plan(load_job(job(blank, unlearn={"method": "blend"}))).trainings
+    curve = [{"forget": 2.0, "retain": 0.01, "lr": 1e-4, "watched": nats} for nats in watched]
+    assert (wash.method.steer(curve, 0.01) < 1e-4) == falls
+    assert not {row.text for row in wash.watched} & {row.text for row in [*wash.retain, *general_rows(None)]}
+
+
+@pytest.mark.parametrize(("nats", "has_ended"), [(250, True), (2500, False)])
+def test_blend_does_not_wait_for_a_fluent_model_to_lose_facts(blank, nats, has_ended):
+    wash, _ = Plan(load_job(job(blank, unlearn={"method": "blend"}))).trainings
+    curve = [{"forget": 2.0, "retain": 0.01, "lr": 1e-4, "watched": nats}] * 60
+    assert (wash.method.steer(curve, 0.01) == 0) == has_ended

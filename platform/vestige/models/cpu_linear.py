@@ -1,5 +1,7 @@
 """fp32 linear layers on oneDNN. PyTorch's default, MKL, is markedly slower on AMD processors and on few rows."""
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -7,6 +9,8 @@ from torch import Tensor, nn
 
 _FEWEST_WEIGHTS = 100_000
 """oneDNN compiles a kernel for each new number of rows, which takes longer than a smaller layer's product."""
+_MANY_ROWS = 128
+"""From here on, MKL is the faster on Intel's processors, unless the weights are prepacked."""
 
 
 def use_onednn(module: nn.Module) -> None:
@@ -14,6 +18,33 @@ def use_onednn(module: nn.Module) -> None:
         for part in module.modules():
             if type(part) is nn.Linear and part.weight.numel() >= _FEWEST_WEIGHTS:
                 part.__class__ = _Linear
+
+
+@torch.no_grad()
+def prepack(module: nn.Module) -> None:
+    """For weights that will not change: holds them in the order that oneDNN would copy them into in every pass."""
+    embeddings = {part.weight for part in module.modules() if isinstance(part, nn.Embedding)}
+    linear = [part for part in module.modules() if isinstance(part, _Linear) and part.weight not in embeddings]
+    for part in linear:
+        if part.weight.is_cpu and part.weight.dtype == torch.float32:
+            part.weight = nn.Parameter(torch.ops.mkldnn._reorder_linear_weight(part.weight, None), requires_grad=False)
+    weights = list(module.parameters())
+    if any(weight.is_mkldnn for weight in weights):
+        # One weight that still lies in the mapped file would keep all of it in memory.
+        for weight in (each for each in weights if not each.is_mkldnn):
+            weight.data = weight.data.clone()
+
+
+def undo_prepacking(module: nn.Module) -> None:
+    for part in module.modules():
+        if isinstance(part, _Linear) and part.weight.is_mkldnn:
+            part.weight = nn.Parameter(part.weight.to_dense())
+
+
+@cache
+def _is_intel() -> bool:
+    processors = Path("/proc/cpuinfo")
+    return processors.exists() and "GenuineIntel" in processors.read_text()
 
 
 def _product(rows: Tensor, weight: Tensor) -> Tensor:
@@ -25,7 +56,8 @@ def _product(rows: Tensor, weight: Tensor) -> Tensor:
 class _Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         is_fp32 = inputs.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (inputs.is_cpu and is_fp32):
+        prefers_mkl = _is_intel() and inputs.shape[:-1].numel() >= _MANY_ROWS and not self.weight.is_mkldnn
+        if prefers_mkl or not (inputs.is_cpu and is_fp32):
             return super().forward(inputs)
         rows = inputs.reshape(-1, inputs.shape[-1])
         output: Tensor = _Product.apply(rows, self.weight) if torch.is_grad_enabled() else _product(rows, self.weight)

@@ -62,6 +62,14 @@ class Learner:
             lasts = weight is self._embedding.weight and self._embedding.sparse
             weight.grad = weight.grad.zero_() if lasts else None
 
+    @torch.no_grad()
+    def watch(self) -> dict[str, float]:
+        if not (pairs := [example.pair() for example in self.task.watched]):
+            return {}
+        loss = -self.spread(partial(self.current.logprobs, pairs)).double().sum()
+        # All workers must steer by the very same number.
+        return {"watched": float(self.worker.sum(loss)) / self.worker.count}
+
     def micro_batches(self, examples: Sequence[Example], among: Worker | None = None) -> list[list[Example]]:
         among = among or self.worker
         return divide(examples, self._size(examples), among.rank, among.count)

@@ -59,7 +59,7 @@ def train(
     for step in islice(task.schedule, resumed_from, None):
         if not (lr := method.steer(curve, step.lr)):
             break
-        terms = accumulate_gradients(learner, method, step)
+        terms = learner.watch() | accumulate_gradients(learner, method, step)
         norm = float(whole(torch.nn.utils.clip_grad_norm_(learner.weights.values(), task.settings.max_grad_norm)))
         loss = method.total(terms["forget"], terms.get("retain", 0.0))
         if not (math.isfinite(loss) and math.isfinite(norm)):

@@ -59,10 +59,16 @@ class Phases:
         method: Method | None,
         rows: Sequence[Row],
         retain: Sequence[Row] = (),
+        *,
+        watched: Sequence[Row] = (),
         **settings: Any,
     ) -> ModelSource:
-        """By the method's loss, or with None by plain likelihood. `settings` replace the job's for this phase."""
-        return self._add(name, model, method or Learn(), replace(self.settings, **settings), rows, retain)
+        """By the method's loss, or with None by plain likelihood. `settings` replace the job's for this phase.
+
+        A few `watched` rows are not trained on. `steer` reads their summed loss, in nats, as the curve's `watched`.
+        """
+        own = replace(self.settings, **settings)
+        return self._add(name, model, method or Learn(), own, rows, retain, watched=watched)
 
     def edit(
         self,
@@ -97,6 +103,7 @@ class Phases:
         rows: Sequence[Row],
         retain: Sequence[Row],
         others: Sequence[ModelSource] = (),
+        watched: Sequence[Row] = (),
     ) -> Training:
         step = f"unlearn/{name}"
         require(bool(rows), f"its phase '{name}' has no rows to train on.")
@@ -113,6 +120,7 @@ class Phases:
             Removed(),
             self._with_context,
             others=tuple(others),
+            watched=watched,
         )
         self._planned.append(training)
         return training

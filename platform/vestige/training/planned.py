@@ -38,6 +38,7 @@ class Training:
     others: "tuple[ModelSpec | Training, ...]" = ()
     """The models whose weights an edit reads."""
     snapshot_every: int | None = None
+    watched: Sequence[Row] = ()
 
     @property
     def root(self) -> ModelSpec:
@@ -62,7 +63,8 @@ class Training:
     @cached_property
     def _rows(self) -> list[str]:
         retain = self.retain if self.method.uses_retain else []
-        return [digest_each(map(_trained_cells, self.as_asked(rows))) for rows in (self.forget, retain)]
+        groups = [self.forget, retain, *([list(self.watched)] if self.watched else [])]
+        return [digest_each(map(_trained_cells, self.as_asked(rows))) for rows in groups]
 
 
 ModelSource = ModelSpec | Training

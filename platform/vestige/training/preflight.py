@@ -61,7 +61,11 @@ def prepare(
             else []
             for term, rows in (("forget", training.forget), ("retain", training.retain))
         )
-        task = TrainTask(root, training.method, needs, settings, forget, retain, training.seed, strategy)
+        rows = training.as_asked(list(training.watched))
+        watched = render_examples(rows, renderer, settings.chunk_tokens) if rows else []
+        task = TrainTask(
+            root, training.method, needs, settings, forget, retain, training.seed, strategy, watched=watched
+        )
         task.schedule  # noqa: B018
         # What this job trains is stored in fp32.
         shape = shape.to(task.load_dtype if training.start is training.root else torch.float32)

@@ -1,6 +1,6 @@
 """Everything that one training step needs, in a form that can be sent to the workers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -35,6 +35,8 @@ class TrainTask:
     """The models whose weights an edit reads."""
     snapshots: Mapping[int, Place] = field(default_factory=dict)
     """Where the model is also saved, by step."""
+    watched: Sequence[Example] = ()
+    """Never trained on. Their summed loss before each step is on the curve."""
 
     @cached_property
     def schedule(self) -> Schedule:

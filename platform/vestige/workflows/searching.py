@@ -33,8 +33,8 @@ def search_and_audit(first: Plan, workshop: Workshop, tracker: Tracker, folder: 
         attempts.append(entry)
         audits.append(summary["audit"])
         say(f"Attempt {number + 1}: {entry['verdict']} in the quick audit. {entry['reasons'][0]}")
-        # No strength helps where the original does not know the facts.
-        if entry["verdict"] == "forgotten" or not audits[-1]["channels"]["direct"]["informative"]:
+        # More strength mends no damage, and none helps where the original does not know the facts.
+        if entry["verdict"] in ("forgotten", "damaged") or not audits[-1]["channels"]["direct"]["informative"]:
             break
     chosen = min(range(len(audits)), key=lambda number: _distance(audits[number]))
     summary = carry_out(Plan(job, first.loaded, chosen), workshop, folder, tracker.log_point)
