@@ -37,7 +37,7 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+def progress(name: str, total: int, unit: str, may_end_early: bool = False) -> Iterator[Callable[[int], None]]:
     """Yields a function to tell how much is done. In a log, such as a Ray job's, the bar is a line now and then."""
     columns = (
         SpinnerColumn(),
@@ -56,7 +56,8 @@ def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], None]
         first = first or (now, done)
         note = unit
         if first[1] < done < total:
-            note += f", {timedelta(seconds=round((now - first[0]) / (done - first[1]) * (total - done)))} left"
+            left = timedelta(seconds=round((now - first[0]) / (done - first[1]) * (total - done)))
+            note += f", at most {left} left, as it may end early" if may_end_early else f", {left} left"
         bar.update(task, completed=done, description=note)
         if bar.disable and done != logged and (now - logged_at > _LOG_SECONDS or done == total):
             say(f"{name}: {done}/{total} {note}")

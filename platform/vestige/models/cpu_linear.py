@@ -47,6 +47,11 @@ def _is_intel() -> bool:
     return processors.exists() and "GenuineIntel" in processors.read_text()
 
 
+def _mkl_is_narrower() -> bool:
+    """MKL uses AVX-512 on Intel's processors alone."""
+    return not _is_intel() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def _product(rows: Tensor, weight: Tensor) -> Tensor:
     """rows @ weight.T"""
     result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
@@ -74,4 +79,5 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
         for_rows, for_weight = ctx.needs_input_grad
-        return _product(gradient, weight.T) if for_rows else None, gradient.T @ rows if for_weight else None
+        multiply = _product if _mkl_is_narrower() else nn.functional.linear
+        return _product(gradient, weight.T) if for_rows else None, multiply(gradient.T, rows.T) if for_weight else None

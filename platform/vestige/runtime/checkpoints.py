@@ -128,8 +128,8 @@ class Checkpoints:
         for snapshot in task.snapshots.values():
             store.mark(snapshot)
         share = self._workshop.train_share(task.settings.batch_size)
-        unit = "steps" if type(task.method).steer is Method.steer else "steps at most"
-        with progress(training.name, task.schedule.steps, unit) as show:
+        steers = type(task.method).steer is not Method.steer
+        with progress(training.name, task.schedule.steps, "steps", may_end_early=steers) as show:
 
             def on_step(point: dict[str, float]) -> None:
                 show(int(point["step"]))

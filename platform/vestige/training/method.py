@@ -59,7 +59,7 @@ class Method:
         return self.gamma * forget + self.retain_weight * retain
 
     def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
-        """The next step's learning rate, from each earlier step's `forget`, `retain` and `lr`. 0 ends the training."""
+        """The next learning rate, from each earlier step's `forget`, `retain`, `lr` and any `watched`. 0 ends it."""
         return planned
 
     def after_step(self, retain: float, epoch: int) -> None:
