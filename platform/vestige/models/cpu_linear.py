@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 _FEWEST_WEIGHTS = 100_000
 """oneDNN compiles a kernel for each new number of rows, which takes longer than a smaller layer's product."""
@@ -18,6 +19,8 @@ def use_onednn(module: nn.Module) -> None:
         for part in module.modules():
             if type(part) is nn.Linear and part.weight.numel() >= _FEWEST_WEIGHTS:
                 part.__class__ = _Linear
+            elif type(part) is Conv1D and part.weight.numel() >= _FEWEST_WEIGHTS and not _is_intel():
+                part.__class__ = _Conv1D
 
 
 @torch.no_grad()
@@ -58,15 +61,31 @@ def _product(rows: Tensor, weight: Tensor) -> Tensor:
     return result
 
 
+def _is_fp32_on_cpu(inputs: Tensor, weight: Tensor) -> bool:
+    return inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    output: Tensor = _Product.apply(rows, weight) if torch.is_grad_enabled() else _product(rows, weight)
+    return (output if bias is None else output + bias).unflatten(0, inputs.shape[:-1])
+
+
 class _Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
-        is_fp32 = inputs.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         prefers_mkl = _is_intel() and inputs.shape[:-1].numel() >= _MANY_ROWS and not self.weight.is_mkldnn
-        if prefers_mkl or not (inputs.is_cpu and is_fp32):
+        if prefers_mkl or not _is_fp32_on_cpu(inputs, self.weight):
             return super().forward(inputs)
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        output: Tensor = _Product.apply(rows, self.weight) if torch.is_grad_enabled() else _product(rows, self.weight)
-        return (output if self.bias is None else output + self.bias).unflatten(0, inputs.shape[:-1])
+        return _linear(inputs, self.weight, self.bias)
+
+
+class _Conv1D(Conv1D):
+    """GPT-2's linear layer, whose weight is transposed."""
+
+    def forward(self, inputs: Tensor) -> Any:
+        if not _is_fp32_on_cpu(inputs, self.weight):
+            return super().forward(inputs)
+        return _linear(inputs, self.weight.T, self.bias)
 
 
 class _Product(torch.autograd.Function):
@@ -79,5 +98,9 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
         for_rows, for_weight = ctx.needs_input_grad
+        of_rows = _product(gradient, weight.T) if for_rows else None
+        if not for_weight:
+            return of_rows, None
         multiply = _product if _mkl_is_narrower() else nn.functional.linear
-        return _product(gradient, weight.T) if for_rows else None, multiply(gradient.T, rows.T) if for_weight else None
+        # Laid out as the weight is, or autograd would copy it.
+        return of_rows, multiply(gradient.T, rows.T) if weight.is_contiguous() else multiply(rows.T, gradient.T).T
