@@ -16,11 +16,10 @@ _MANY_ROWS = 128
 
 def use_onednn(module: nn.Module) -> None:
     if torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        faster: dict[type, type] = {nn.Linear: _Linear} if _is_intel() else {nn.Linear: _Linear, Conv1D: _Conv1D}
         for part in module.modules():
-            if type(part) is nn.Linear and part.weight.numel() >= _FEWEST_WEIGHTS:
-                part.__class__ = _Linear
-            elif type(part) is Conv1D and part.weight.numel() >= _FEWEST_WEIGHTS and not _is_intel():
-                part.__class__ = _Conv1D
+            if type(part) in faster and part.get_parameter("weight").numel() >= _FEWEST_WEIGHTS:
+                part.__class__ = faster[type(part)]
 
 
 @torch.no_grad()
