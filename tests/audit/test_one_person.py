@@ -63,7 +63,8 @@ def test_one_identifier_is_a_leak(truth):
     ("case", "verdicts"),
     [
         ("half of the common facts, alone", {"remembered", "hidden", "inconclusive"}),
-        ("GradDiff", {"hidden", "damaged"}),
+        # Which of these it is depends on the processor's rounding in training.
+        ("GradDiff", {"hidden", "damaged", "inconclusive"}),
         ("the original never knew", {"inconclusive"}),
     ],
 )

@@ -14,7 +14,18 @@ import pytest
 import requests
 
 import tiny
-from processes import ROOT, VESTIGE, assert_all_end, family_of, free_port, local_cluster, running, submit, wait_for
+from processes import (
+    ROOT,
+    VESTIGE,
+    assert_all_end,
+    family_of,
+    free_port,
+    kill_all,
+    local_cluster,
+    running,
+    submit,
+    wait_for,
+)
 from vestige.core.environment import NO_TELEMETRY
 
 TRAINING = {"method": "npo", "epochs": 50, "lr": 1e-4, "batch_size": 8, "checkpoint_steps": 20}
@@ -127,3 +138,27 @@ def test_a_local_run_imports_no_ray(job):
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [trial["status"] for trial in json.loads(done.stdout)["trials"]] == ["ok"]
+
+
+def test_rays_agents_end_with_the_run_even_if_their_raylet_died():
+    program = """
+import psutil
+from vestige.runtime.on_ray.private_ray import private_ray
+
+with private_ray():
+    (raylet,) = (each for each in psutil.Process().children() if each.name() == "raylet")
+    agents = raylet.children()
+    for agent in agents:
+        agent.suspend()
+    raylet.kill()
+    print(*(agent.pid for agent in agents), flush=True)
+    input()
+"""
+    with running([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        agents = [psutil.Process(int(pid)) for pid in process.stdout.readline().split()]
+        process.communicate("\n", timeout=90)
+    try:
+        assert agents
+        assert_all_end(agents)
+    finally:
+        kill_all(agents)

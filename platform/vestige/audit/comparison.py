@@ -266,7 +266,7 @@ class Comparison:
             subjects = {*compress(each.scores.subjects, preferred)} - singled_out
             yield doubt(f"{reason} Stronger unlearning would settle it.", name, subjects=subjects)
         if "membership" in self._plan.channels and (subjects := each.least_sure(_EDGE / among) - singled_out):
-            reason = f"The model is less sure about {len(subjects)} subjects than about nearly all their strangers."
+            reason = f"The model is less sure about {len(subjects)} of the names than about nearly all strangers."
             advice = "Suppressed facts leave that, and so can luck. Another seed would settle it."
             yield doubt(f"{reason} {advice}", "membership", subjects=subjects)
         # With a reference, a link's size is judged against that.

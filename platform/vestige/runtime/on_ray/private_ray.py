@@ -47,26 +47,38 @@ def private_ray(forks_workers: bool = False) -> Iterator[None]:
         stack.enter_context(on_loopback())
         with signals_deferred(), temporarily(_private_home(home)):
             runtime_env = {"py_executable": stack.enter_context(fork_server(home))} if forks_workers else None
-            stack.callback(_shut_down)
+            agents: list[psutil.Process] = []
+            stack.callback(_shut_down, agents)
             # Ray opens its own folder to everyone, so that lies within ours.
             init_quietly(address="local", include_dashboard=False, _temp_dir=str(home / "r"), runtime_env=runtime_env)
+            # Once their raylet has gone, nothing shows that they are ours.
+            agents += _descendants()
         yield
 
 
-def _shut_down() -> None:
+def _shut_down(agents: list[psutil.Process]) -> None:
     """A worker can deadlock in Ray's exit code, after Ray has let go of it, and would keep its memory for ever."""
+    import ray
+
+    ours = [*agents, *_descendants()]
+    try:
+        ray.shutdown()
+    finally:
+        for process in ours:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def _descendants() -> list[psutil.Process]:
     import ray
 
     # Ray has no public list of the processes that it started.
     node = ray._private.worker._global_node
-    workers: list[psutil.Process] = []
+    found: list[psutil.Process] = []
     for _, process in node.live_processes() if node else ():
         with suppress(psutil.NoSuchProcess):
-            workers += psutil.Process(process.pid).children(recursive=True)
-    ray.shutdown()
-    for worker in workers:
-        with suppress(psutil.NoSuchProcess):
-            worker.kill()
+            found += psutil.Process(process.pid).children(recursive=True)
+    return found
 
 
 def _has_token() -> bool:
