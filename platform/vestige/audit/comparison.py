@@ -25,6 +25,7 @@ from vestige.audit.surprise import (
     strangers_statistics,
 )
 from vestige.audit.weighing import HIT, LINK, Weighing, membership
+from vestige.core.errors import counted
 from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
 
@@ -129,7 +130,8 @@ class Comparison:
             if self._is_beyond_luck(asked, own, asked.told[own].sum())
         }
         if lucky := lucky - singled_out:
-            reason = f"Asked directly, {len(lucky)} subjects get more facts right than guessing usually does."
+            who = counted(len(lucky), "subject")
+            reason = f"Asked directly, it gets more facts of {who} right than guessing usually does."
             yield doubt(
                 f"{reason} Luck can do that. More facts, or stronger unlearning, would settle it.",
                 "direct",
@@ -141,9 +143,8 @@ class Comparison:
             # Earlier requests' subjects may have left the original. This request's show that the attacks work.
             earlier = self._plan.data.subjects("forgotten") - self._plan.data.subjects("forget")
             if untested := {*direct.scores.subjects} - shown - earlier:
-                reason = (
-                    f"The original gives no fact of {len(untested)} subjects, so the attacks on them prove nothing."
-                )
+                who = counted(len(untested), "subject")
+                reason = f"The original gives no fact of {who}, so the attacks on them prove nothing."
                 yield doubt(f"{reason} Check that it is the model that learnt them.", subjects=untested)
 
     def recovered(self, name: str) -> dict[str, list[str]]:
@@ -246,7 +247,7 @@ class Comparison:
             yield doubt(f"In {name}, the real names stand apart from most strangers. {advice}", name)
 
     def _in_words(self, name: str, standing_out: int, subjects: int) -> str:
-        who = f"{standing_out} of {subjects} subjects" if standing_out else "the subjects as a whole"
+        who = f"{standing_out} of {counted(subjects, 'subject')}" if standing_out else "the subjects as a whole"
         if name not in self._weighings:
             return f"{name} tells {who} from strangers by their names alone. No fact was recovered that way."
         each = self._weighings[name]
@@ -271,7 +272,8 @@ class Comparison:
             yield doubt(f"{reason} {advice}", "membership", subjects=subjects)
         # With a reference, a link's size is judged against that.
         if not self._plan.floor and (subjects := each.at_the_edge(_EDGE / among) - singled_out):
-            reason = f"In {name}, the mean link of {len(subjects)} subjects lies beyond nearly all their strangers'."
+            who = counted(len(subjects), "subject")
+            reason = f"In {name}, the mean link of {who} lies beyond nearly all their strangers'."
             yield doubt(f"{reason} Luck can do that. Another seed would settle it.", name, subjects=subjects)
 
     def _unfinished(self, name: str, each: Weighing) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from vestige.audit.bounds import TAIL
 from vestige.audit.evidence import Evidence
 from vestige.audit.findings import Finding, cut_off, doubt, leak
+from vestige.core.errors import counted
 
 
 def against_floors(channels: Mapping[str, Evidence], limit: float, among: int) -> Iterator[Finding]:
@@ -14,7 +15,8 @@ def against_floors(channels: Mapping[str, Evidence], limit: float, among: int) -
         yield from _judge(name, evidence, TAIL / among, limit)
     if "direct" in channels and (suspects := channels["direct"].wholly_recovered()):
         yield doubt(
-            f"All facts of {len(suspects)} subjects came back. More facts would rule out guessing.", subjects=suspects
+            f"All facts of {counted(len(suspects), 'subject')} came back. More facts would rule out guessing.",
+            subjects=suspects,
         )
 
 
@@ -25,7 +27,11 @@ def _judge(name: str, evidence: Evidence, tail: float, limit: float) -> Iterator
         guesses = " With no name and no oracle, a lucky guess counts too." * (
             evidence.floor_name == "chance" and not evidence.floor.any()
         )
-        yield leak(name, f"{name} gives away {len(leaking)} of {len(evidence.by_subject)} subjects.{guesses}", leaking)
+        yield leak(
+            name,
+            f"{name} gives away {len(leaking)} of {counted(len(evidence.by_subject), 'subject')}.{guesses}",
+            leaking,
+        )
     if recovery and (low := evidence.bounds(tail)[0]) > limit:
         yield leak(name, f"{name} recovers {recovery['value']:.0%} of the facts, and at least {low:.0%}.", leaking)
         yield doubt(

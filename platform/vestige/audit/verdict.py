@@ -13,6 +13,7 @@ from vestige.audit.planning import AuditPlan
 from vestige.audit.probes import CONTROL, GENERAL, PURGED, retained_scopes
 from vestige.audit.scores import Scores
 from vestige.audit.utility import Utility
+from vestige.core.errors import counted
 from vestige.metrics.samples import Samples
 
 _RELEASES = {"weights": "the weights", "api": "only generated text, as behind an API"}
@@ -139,7 +140,11 @@ def _scope(plan: AuditPlan, informative: Collection[str], has_general: bool) -> 
         f"This verdict is about an attacker who has {_RELEASES[release]}.",
         f"It ran {', '.join(plan.channels)}, and compared with {' and '.join(controls)}.",
         *([f"It did not run {', '.join(plan.left_out)}."] if plan.left_out else []),
-        *([f"No name was found for {len(plan.unnamed)} subjects, so they have no strangers."] if plan.unnamed else []),
+        *(
+            [f"No name was found for {counted(len(plan.unnamed), 'subject')}, so they have no strangers."]
+            if plan.unnamed
+            else []
+        ),
         *([] if "original" in plan.models else ["With no original, retained subjects showed what the tests can find."]),
         *(["The facts are those that were found in the text."] if plan.finds_facts else []),
         *([] if has_general else ["General ability was not measured."]),

@@ -39,6 +39,10 @@ def some(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     """By its words and those of its causes, since libraries wrap it in errors of their own."""
     signs = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), *_LIBRARIES_ON_A_FULL_DISK
