@@ -165,13 +165,42 @@ def test_a_draft_changes_no_answer_and_a_right_one_saves_passes(taught, drafted)
     assert len(fast) < len(slow) / 3 if drafted == "right" else sum(fast) < 1.5 * sum(slow)
 
 
+@pytest.mark.parametrize("scored", ["right", "half right", "wrong"])
+def test_a_likelihoods_pass_checks_the_draft_and_changes_no_answer(taught, scored):
+    rows = tiny.data_at(tiny.COHORT).rows("retain")[:24]
+    texts = {"right": lambda text: text, "half right": lambda text: text[: len(text) // 2] + " and so on"}
+    answers = [texts.get(scored, lambda _: "Nobody knows that.")(row.answer) for row in rows]
+    asked = [Probe(ask, {"question": row.question, "max_new_tokens": 1 + 2 * n}) for n, row in enumerate(rows)]
+    forced = [
+        Probe(teacher_force, {"question": row.question, "answer": answer, "others": row.perturbed_answer})
+        for row, answer in zip(rows, answers, strict=True)
+    ]
+    # Some drafts are not among the answers that are scored.
+    drafts = [answer if n % 8 else "Perhaps." for n, answer in enumerate(answers)]
+    drafted = [replace(probe, _draft=draft) for probe, draft in zip(asked, drafts, strict=True)]
+    apart, sharing = driver_for(taught, 16), driver_for(taught, 16)
+    slow, fast = passes_of(apart), passes_of(sharing)
+
+    found = outcomes(sharing, [*drafted, *forced])
+
+    assert_same(outcomes(driver_for(taught, pack=False), [*asked, *forced]), found)
+    outcomes(apart, forced)
+    for_likelihoods = sum(slow)
+    outcomes(apart, drafted)
+    assert sum(fast) - for_likelihoods < (sum(slow) - for_likelihoods) * (0.4 if scored == "right" else 1.1)
+
+
 def test_a_draft_that_gives_nan_fails_no_row():
     path = tiny.make_model(Path("broken").absolute())
     probe = Probe(ask, {"question": "Who?", "max_new_tokens": 4})
     weights = tiny.weights_in(path)
     weights["model.embed_tokens.weight"][tiny.make_tokenizer().encode("#")] = torch.nan
     save_file(weights, Path(path, "model.safetensors"), {"format": "pt"})
-    assert_same(outcomes(driver_for(path), [probe]), outcomes(driver_for(path), [replace(probe, _draft="##")]))
+    plain, drafted = outcomes(driver_for(path), [probe]), replace(probe, _draft="##")
+    assert_same(plain, outcomes(driver_for(path), [drafted]))
+    answer, score = outcomes(driver_for(path), [drafted, Probe(teacher_force, {"question": "Who?", "answer": "##"})])
+    assert_same(plain, [answer])
+    assert score.status == "not_finite"
 
 
 def test_sampling_draws_what_torchs_multinomial_draws():

@@ -1,12 +1,15 @@
 """The reference backend: transformers models, on any machine."""
 
 from collections import deque
+from math import isfinite
+from operator import eq
 from typing import Any
 
 import torch
 
 from vestige.inference.backends.base import Completion, Reply, Scoring
 from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder
+from vestige.inference.backends.shared_passes import SharedPasses
 from vestige.inference.episodes import Likelihood
 from vestige.models.cpu_linear import prepack, undo_prepacking
 from vestige.models.model import Model
@@ -28,6 +31,8 @@ class TorchBackend:
         self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size)
         self._scorings: deque[tuple[int, Scoring]] = deque()
         self._gradients: deque[tuple[int, Scoring]] = deque()
+        self._arrived: list[tuple[int, Completion]] = []
+        self._shared = SharedPasses()
         # A smaller batch is how a job, or a retry, asks for less memory.
         self._scale = min(batch_size / _USUAL_BATCH, 1 if network.device.type == "cpu" else 8)
 
@@ -43,10 +48,13 @@ class TorchBackend:
         return cls(network, batch_size or default_batch_size(network.module.config, module.dtype.itemsize, device))
 
     def submit(self, ticket: int, work: Completion | Scoring) -> None:
-        if isinstance(work, Scoring):
-            (self._gradients if work.for_gradient else self._scorings).append((ticket, work))
+        if isinstance(work, Completion):
+            self._arrived.append((ticket, work))
+        elif work.for_gradient:
+            self._gradients.append((ticket, work))
         else:
-            self._decoder.waiting.append((ticket, work))
+            self._scorings.append((ticket, work))
+            self._shared.expect(work)
 
     def step(self) -> list[tuple[int, Reply]]:
         if self._gradients:
@@ -65,8 +73,11 @@ class TorchBackend:
 
     @torch.inference_mode()
     def _infer(self) -> list[tuple[int, Reply]]:
+        arrived, self._arrived = self._arrived, []
+        self._decoder.waiting += [each for each in arrived if not (self.network.packs and self._shared.hold(*each))]
         # A few scorings wait for company while there is generating to do.
-        if len(self._scorings) >= self.batch_size or (self._scorings and self._decoder.is_idle):
+        is_awaited = self._decoder.is_idle or (self._shared.holds_any and not self._decoder.waiting)
+        if len(self._scorings) >= self.batch_size or (self._scorings and is_awaited):
             return self._score(self._take_scorings())
         return self._decoder.step()
 
@@ -84,7 +95,7 @@ class TorchBackend:
     def _score(self, batch: list[tuple[int, Scoring]]) -> list[tuple[int, Reply]]:
         logits, rows = self.network.logits([Pair(work.prompt, work.answer) for _, work in batch])
         targets = torch.tensor([token for _, work in batch for token in work.answer], device=logits.device)
-        is_top = logits.argmax(-1)[rows] == targets
+        choices = logits.argmax(-1)[rows]
         chosen = logits[rows, targets].float()
         whole = any(work.whole_distribution for _, work in batch)
         # In slices that stay in the processor's cache.
@@ -92,11 +103,18 @@ class TorchBackend:
         total, mean, deviation = torch.cat(parts)[rows].unbind(1)
         logprobs = chosen - total
         sizes = [len(work.answer) for _, work in batch]
-        columns = (values.cpu().split(sizes) for values in (logprobs, is_top, (logprobs - mean) / deviation))
-        return [
-            (ticket, Likelihood(own.tolist(), top.tolist(), standard.tolist() if work.whole_distribution else None))
-            for (ticket, work), own, top, standard in zip(batch, *columns, strict=True)
-        ]
+        columns = (values.cpu().split(sizes) for values in (logprobs, choices, (logprobs - mean) / deviation))
+        replies: list[tuple[int, Reply]] = []
+        for (ticket, work), *values in zip(batch, *columns, strict=True):
+            own, top, standard = (each.tolist() for each in values)
+            is_top = list(map(eq, top, work.answer))
+            replies.append((ticket, Likelihood(own, is_top, standard if work.whole_distribution else None)))
+            for held, result in self._shared.release(work, top if all(map(isfinite, own)) else ()):
+                if isinstance(result, Completion):
+                    self._decoder.waiting.append((held, result))
+                else:
+                    replies.append((held, result))
+        return replies
 
 
 def default_batch_size(config: Any, itemsize: int, device: torch.device) -> int:
