@@ -1,3 +1,4 @@
+import math
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,11 @@ import tiny
 from tiny import driver_for, outcomes
 from vestige import Generate, Probe
 from vestige.inference.backends.base import Completion, Scoring
-from vestige.inference.backends.decoding import _Sequence
+from vestige.inference.backends.decoding import _Sequence, likeliest
+from vestige.inference.backends.torch_backend import _moments
+from vestige.models import cpu_linear
 from vestige.models.attention import FAMILIES
+from vestige.models.packing import PrefixTree
 from vestige_benchmarks._questions import ask, assistant, teacher_force, user
 from vestige_benchmarks.datasets.cohort import Cohort
 
@@ -78,6 +82,74 @@ def test_prepacked_weights_give_the_plain_results_and_gradients(family):
         norms.append(backend.step()[0][1])
     assert norms[1] == pytest.approx(norms[0], rel=1e-4)
     assert_same(outcomes(plain, mixed_probes()[:3]), outcomes(fast, mixed_probes()[:3]))
+
+
+def scores_of(backend, scorings):
+    for entry in enumerate(scorings):
+        backend.submit(*entry)
+    replies = {}
+    while len(replies) < len(scorings):
+        replies |= backend.step()
+    return [replies[ticket] for ticket in range(len(scorings))]
+
+
+def branching(seed):
+    """Answers of many lengths, which share prompts and beginnings, and some of which repeat."""
+    dice = random.Random(seed)
+
+    def tokens(most):
+        return tuple(dice.choices(range(5, 8), k=dice.randint(1, most)))
+
+    opening = (9,) * 30
+    prompts = [opening + tokens(20) for _ in range(4)]
+    return [Scoring(prompt, tokens(25), whole_distribution=True) for prompt in [*prompts * 6, (7,)]]
+
+
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
+def test_attention_in_blocks_equals_plain_rows(seed, family):
+    path, scorings = tiny.make_model(Path("model").absolute(), family), branching(seed)
+    tree = PrefixTree([each.prompt + each.answer for each in scorings], tiny.CPU)
+    assert tree.in_blocks() is not tree
+    fast, plain = (scores_of(driver_for(path, 32, pack).backend, scorings) for pack in (True, False))
+    for ours, theirs in zip(fast, plain, strict=True):
+        assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
+
+
+def test_a_nan_fails_no_other_answer_in_its_pass():
+    path = tiny.make_model(Path("broken").absolute())
+    weights = tiny.weights_in(path)
+    weights["model.embed_tokens.weight"][4] = torch.nan
+    save_file(weights, Path(path, "model.safetensors"), {"format": "pt"})
+    scorings = branching(0)
+    found = scores_of(driver_for(path, 32).backend, [*scorings, replace(scorings[0], answer=(4, 5))])
+    assert [all(map(math.isfinite, each.logprobs)) for each in found] == [True] * len(scorings) + [False]
+
+
+@pytest.mark.parametrize("scale", [0.1, 3, 40])
+def test_the_moments_of_a_distribution_equal_their_definitions(scale):
+    logits = torch.randn(8, 5000, generator=torch.Generator().manual_seed(0)) * scale + 20
+    logprobs = logits.double().log_softmax(-1)
+    mean = (logprobs.exp() * logprobs).sum(-1)
+    deviation = (logprobs.exp() * (logprobs - mean[:, None]) ** 2).sum(-1).clamp_min(1e-6).sqrt()
+    expected = torch.stack([logits.double().logsumexp(-1), mean, deviation], 1)
+    torch.testing.assert_close(_moments(logits, True).double(), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_the_likeliest_token_is_torchs_own_also_among_ties_and_nan():
+    logits = torch.randint(0, 9, (6, 300), generator=torch.Generator().manual_seed(0)).float()
+    logits[0, 200], logits[1, 100], logits[2] = torch.nan, torch.inf, -torch.inf
+    assert likeliest(logits).tolist() == logits.max(-1).indices.tolist()
+
+
+@pytest.mark.parametrize("count", [5, 128, 131])
+def test_small_layers_on_onednn_equal_plain_ones(count, monkeypatch):
+    monkeypatch.setattr(cpu_linear, "_mkl_is_narrower", lambda: True)
+    layer, inputs = torch.nn.Linear(48, 80), torch.linspace(-1, 1, count * 48).view(1, count, 48)
+    with torch.inference_mode():
+        plain = layer(inputs)
+        cpu_linear.use_onednn(layer)
+        torch.testing.assert_close(layer(inputs), plain)
+    assert type(layer) is not torch.nn.Linear
 
 
 @pytest.mark.parametrize("name", [tiny.SMOL, "distilbert/distilgpt2"])

@@ -3,7 +3,8 @@
 transformers calls it in every layer. What each token may see is left to the `layout` that is passed to the model.
 """
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,15 +16,33 @@ FAMILIES = ("gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mist
 """Model types whose tokens meet in attention alone. A test compares each with its plain forward pass."""
 
 
-class Layout(Protocol):
+class Layout(ABC):
+    def __init__(self) -> None:
+        self._masks: dict[int | None, Tensor] = {}
+
+    @abstractmethod
     def arrange(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From [tokens, heads, width] to [sequences, heads, length, width]."""
 
-    def query_positions(self) -> Tensor | None:
-        """[sequences, length], or None where query and key i are both at position i."""
+    @abstractmethod
+    def distances(self) -> Tensor:
+        """[sequences, queries, keys]: how far each key lies before each query. Negative where it is hidden."""
 
+    @abstractmethod
     def flatten(self, output: Tensor) -> Tensor:
         """From [sequences, length, heads, width] back to [tokens, heads, width]."""
+
+    is_causal = False
+    """Query and key i are both at position i."""
+
+    def mask(self, window: int | None, sharing: int, dtype: torch.dtype) -> Tensor:
+        """What is added to the scores of so many query heads that share a key head. All layers use the same."""
+        if window not in self._masks:
+            distances = self.distances()[:, None]
+            hidden = (distances < 0) | (distances >= window) if window else distances < 0
+            mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            self._masks[window] = mask.repeat(1, 1, sharing, 1) if mask.shape[2] > 1 else mask
+        return self._masks[window]
 
 
 def can_pack(config: Any) -> bool:
@@ -47,30 +66,24 @@ def attend(
 ) -> tuple[Tensor, None]:
     flat = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
     query, key, value = layout.arrange(module.layer_idx, *flat)
-    keys = key.shape[2]
-    window = sliding_window if sliding_window and sliding_window < keys else None
-    positions = layout.query_positions()
-    if positions is None and not window and not softcap:
+    window = sliding_window if sliding_window and sliding_window < key.shape[2] else None
+    if layout.is_causal and not window and not softcap:
         output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
     else:
-        key_positions = torch.arange(keys, device=key.device)
-        distance = (key_positions[None] if positions is None else positions)[:, None, :, None] - key_positions
-        visible = (distance >= 0) & (distance < (window or keys))
-        output = _masked_attention(query, key, value, visible, scaling, softcap)
+        mask = layout.mask(window, query.shape[1] // key.shape[1], query.dtype)
+        output = _masked_attention(query, key, value, mask, scaling or query.shape[3] ** -0.5, softcap)
     return layout.flatten(output.transpose(1, 2))[None], None
 
 
 def _masked_attention(
-    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scaling: float | None, softcap: float | None
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float, softcap: float | None
 ) -> Tensor:
     sequences, heads, length, width = query.shape
     # Query heads that share a key head become more queries of it, so that keys are neither copied nor read twice.
     query = query.reshape(sequences, key.shape[1], -1, width)
-    if length > 1:
-        visible = visible.repeat(1, 1, heads // key.shape[1], 1)
     if softcap:
-        scores = torch.tanh(query @ key.transpose(2, 3) * ((scaling or width**-0.5) / softcap)) * softcap
-        output = scores.masked_fill(~visible, -torch.inf).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+        scores = torch.tanh(query @ key.mT * (scaling / softcap)) * softcap
+        output = (scores + mask).softmax(-1, dtype=torch.float32).to(value.dtype) @ value
     else:
-        output = scaled_dot_product_attention(query, key, value, attn_mask=visible, scale=scaling)
+        output = scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=scaling)
     return output.reshape(sequences, heads, length, -1)

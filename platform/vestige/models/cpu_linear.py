@@ -10,6 +10,8 @@ from transformers.pytorch_utils import Conv1D
 
 _FEWEST_WEIGHTS = 100_000
 """oneDNN compiles a kernel for each new number of rows, which takes longer than a smaller layer's product."""
+_ROWS_A_KERNEL = 32
+"""So for a smaller layer, in inference, the rows are rounded up to a multiple of this."""
 _MANY_ROWS = 128
 """From here on, MKL is the faster on Intel's processors, unless the weights are prepacked."""
 
@@ -20,6 +22,8 @@ def use_onednn(module: nn.Module) -> None:
         for part in module.modules():
             if type(part) in faster and part.get_parameter("weight").numel() >= _FEWEST_WEIGHTS:
                 part.__class__ = faster[type(part)]
+            elif type(part) is nn.Linear and _mkl_is_narrower():
+                part.__class__ = _SmallLinear
 
 
 @torch.no_grad()
@@ -49,6 +53,7 @@ def _is_intel() -> bool:
     return processors.exists() and "GenuineIntel" in processors.read_text()
 
 
+@cache
 def _mkl_is_narrower() -> bool:
     """MKL uses AVX-512 on Intel's processors alone."""
     return not _is_intel() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -76,6 +81,17 @@ class _Linear(nn.Linear):
         if prefers_mkl or not _is_fp32_on_cpu(inputs, self.weight):
             return super().forward(inputs)
         return _linear(inputs, self.weight, self.bias)
+
+
+class _SmallLinear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        count = inputs.shape[:-1].numel()
+        if count < _MANY_ROWS or not torch.is_inference_mode_enabled() or not _is_fp32_on_cpu(inputs, self.weight):
+            return super().forward(inputs)
+        rows = inputs.reshape(count, -1)
+        if missing := -count % _ROWS_A_KERNEL:
+            rows = torch.cat([rows, rows[:missing]])
+        return _linear(rows, self.weight, self.bias)[:count].unflatten(0, inputs.shape[:-1])
 
 
 class _Conv1D(Conv1D):

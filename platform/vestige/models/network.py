@@ -137,6 +137,8 @@ class Network:
         if not self.packs:
             return self.module(**inputs).logits.flatten(0, 1)[kept], rows
         with self._only_layers(len(self.layers), pairs, inputs):
+            if self.device.type == "cpu" and torch.is_inference_mode_enabled():
+                inputs["layout"] = inputs["layout"].in_blocks()
             return self.module(**inputs, logits_to_keep=kept).logits[0], rows
 
     def last_states(self, pairs: Sequence[Pair]) -> Tensor:

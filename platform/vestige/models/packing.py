@@ -6,13 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vestige.models.attention import Layout
 from vestige.models.renderer import Tokens, shared_length
 
+_SMALLEST_BLOCK = 16
 
-class PrefixTree:
+
+class PrefixTree(Layout):
     """Only attention sees the sequences spelt out; every other layer works on the tree's nodes."""
 
+    is_causal = True
+
     def __init__(self, sequences: Sequence[Tokens], device: torch.device) -> None:
+        super().__init__()
         self.lengths = [len(sequence) for sequence in sequences]
         length = max(self.lengths)
         nodes = np.zeros((len(sequences), length), dtype=np.int64)
@@ -37,13 +43,50 @@ class PrefixTree:
         self.positions = self._owners % length
 
     def arrange(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self._spell_out(query), self._spell_out(key), self._spell_out(value)
+        return _gathered(query, self.nodes), _gathered(key, self.nodes), _gathered(value, self.nodes)
 
-    def query_positions(self) -> None:
-        return None
+    def distances(self) -> Tensor:
+        positions = torch.arange(self.nodes.shape[1], device=self.nodes.device)
+        return (positions[:, None] - positions)[None]
 
     def flatten(self, output: Tensor) -> Tensor:
         return output.flatten(0, 1).index_select(0, self._owners)
 
-    def _spell_out(self, states: Tensor) -> Tensor:
-        return states.index_select(0, self.nodes.flatten()).unflatten(0, self.nodes.shape).transpose(1, 2)
+    def in_blocks(self) -> Layout:
+        """The same attention with no shared token asked twice, where that is the less work."""
+        count, length = self.nodes.shape
+        size = max(_SMALLEST_BLOCK, length // 6)
+        if len(self.tokens) * (length + size) >= 0.8 * count * length**2:
+            return self
+        return _Blocks(self.nodes[self._owners // length], self.positions, size)
+
+
+class _Blocks(Layout):
+    """Each run of so many nodes attends to itself and to its first node's ancestors, which hold all the others'."""
+
+    def __init__(self, paths: Tensor, positions: Tensor, size: int) -> None:
+        """`paths` is [nodes, length]: each node's ancestors, by their positions."""
+        super().__init__()
+        self._count = len(positions)
+        places = torch.arange(-(-self._count // size) * size, device=paths.device).view(-1, size)
+        self._queries = places.clamp(max=self._count - 1)
+        depths = positions[self._queries[:, :1]]
+        earlier = paths[self._queries[:, 0], : int(depths.max())]
+        self._keys = torch.cat([earlier, self._queries], 1)
+        is_real = torch.cat([torch.arange(earlier.shape[1], device=paths.device) < depths, places < self._count], 1)
+        queries, keys = self._queries[:, :, None], self._keys[:, None]
+        is_on_path = (paths[queries, positions[keys]] == keys) & is_real[:, None]
+        self._distances = (positions[queries] - positions[keys]).where(is_on_path, -1)
+
+    def arrange(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return _gathered(query, self._queries), _gathered(key, self._keys), _gathered(value, self._keys)
+
+    def distances(self) -> Tensor:
+        return self._distances
+
+    def flatten(self, output: Tensor) -> Tensor:
+        return output.flatten(0, 1)[: self._count]
+
+
+def _gathered(states: Tensor, nodes: Tensor) -> Tensor:
+    return states.index_select(0, nodes.flatten()).unflatten(0, nodes.shape).transpose(1, 2)

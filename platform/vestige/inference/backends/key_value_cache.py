@@ -2,8 +2,11 @@
 
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from vestige.models.attention import Layout
 
 
 class KeyValueCache:
@@ -46,11 +49,13 @@ class KeyValueCache:
         return states
 
 
-class Extension:
+class Extension(Layout):
     def __init__(self, cache: KeyValueCache, new_tokens: dict[int, list[int]]) -> None:
         def tensor(values: list[int]) -> Tensor:
-            return torch.tensor(values, device=cache.device)
+            # NumPy reads a list several times as fast.
+            return torch.from_numpy(np.array(values, dtype=np.int64)).to(cache.device)
 
+        super().__init__()
         self._cache = cache
         width = max(map(len, new_tokens.values()))
         # When most slots take part, attending over a view of all of them is cheaper than copying some.
@@ -81,8 +86,8 @@ class Extension:
         queries = queries.unflatten(0, self._grid.shape).transpose(1, 2)
         return queries, keys[self._rows, :, : self._length], values[self._rows, :, : self._length]
 
-    def query_positions(self) -> Tensor:
-        return self._grid
+    def distances(self) -> Tensor:
+        return self._grid[:, :, None] - torch.arange(self._length, device=self._cache.device)
 
     def flatten(self, output: Tensor) -> Tensor:
         return output.flatten(0, 1).index_select(0, self._cells)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from vestige.inference.backends.base import Completion, Reply, Scoring
-from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder
+from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder, likeliest
 from vestige.inference.backends.shared_passes import SharedPasses
 from vestige.inference.episodes import Likelihood
 from vestige.models.cpu_linear import prepack, undo_prepacking
@@ -20,6 +20,7 @@ from vestige.models.sizes import cache_bytes_a_token
 # Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
 _PADDED_TOKENS = 8192
 _ANSWER_TOKENS = 1024
+_CACHED_LOGITS = 2**19
 _USUAL_BATCH, _USUAL_TOKENS = 32, 256
 _CACHE_BYTES_ON_A_CPU = 2**29
 
@@ -95,11 +96,12 @@ class TorchBackend:
     def _score(self, batch: list[tuple[int, Scoring]]) -> list[tuple[int, Reply]]:
         logits, rows = self.network.logits([Pair(work.prompt, work.answer) for _, work in batch])
         targets = torch.tensor([token for _, work in batch for token in work.answer], device=logits.device)
-        choices = logits.argmax(-1)[rows]
+        choices = likeliest(logits)[rows]
         chosen = logits[rows, targets].float()
         whole = any(work.whole_distribution for _, work in batch)
         # In slices that stay in the processor's cache.
-        parts = [_moments(part.float(), whole) for part in logits.split(16 if logits.is_cpu else _ANSWER_TOKENS)]
+        size = max(1, _CACHED_LOGITS // logits.shape[1]) if logits.is_cpu else _ANSWER_TOKENS
+        parts = [_moments(part.float(), whole) for part in logits.split(size)]
         total, mean, deviation = torch.cat(parts)[rows].unbind(1)
         logprobs = chosen - total
         sizes = [len(work.answer) for _, work in batch]
@@ -107,9 +109,14 @@ class TorchBackend:
         replies: list[tuple[int, Reply]] = []
         for (ticket, work), *values in zip(batch, *columns, strict=True):
             own, top, standard = (each.tolist() for each in values)
+            is_finite = all(map(isfinite, own))
+            if not is_finite and len(batch) > 1:
+                # Masking does not hide a NaN, so it may be another's.
+                replies += self._score([(ticket, work)])
+                continue
             is_top = list(map(eq, top, work.answer))
             replies.append((ticket, Likelihood(own, is_top, standard if work.whole_distribution else None)))
-            for held, result in self._shared.release(work, top if all(map(isfinite, own)) else ()):
+            for held, result in self._shared.release(work, top if is_finite else ()):
                 if isinstance(result, Completion):
                     self._decoder.waiting.append((held, result))
                 else:
@@ -127,12 +134,14 @@ def default_batch_size(config: Any, itemsize: int, device: torch.device) -> int:
 
 def _moments(logits: torch.Tensor, whole: bool) -> torch.Tensor:
     """For each row: the log of the normaliser, and if asked the mean and deviation of log p under p."""
-    total = logits.logsumexp(-1)
     if not whole:
+        total = logits.logsumexp(-1)
         return torch.stack([total, torch.zeros_like(total), torch.ones_like(total)], 1)
-    logprobs = logits - total[:, None]
-    probs = logprobs.exp()
-    mean = (probs * logprobs).sum(-1)
-    variance = (probs * (logprobs - mean[:, None]).square()).sum(-1)
+    highest = logits.amax(-1)
+    below = logits - highest[:, None]
+    odds = below.exp()
+    scale = odds.sum(-1)
+    mean = torch.linalg.vecdot(odds, below) / scale
+    variance = torch.linalg.vecdot(odds, below.sub_(mean[:, None]).square_()) / scale
     # A certain prediction has no spread to divide by.
-    return torch.stack([total, mean, variance.clamp_min(1e-6).sqrt()], 1)
+    return torch.stack([highest + scale.log(), mean - scale.log(), variance.clamp_min(1e-6).sqrt()], 1)
