@@ -1,6 +1,6 @@
 """A loaded model, and the forward passes that training and scoring share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -137,9 +137,18 @@ class Network:
         if not self.packs:
             return self.module(**inputs).logits.flatten(0, 1)[kept], rows
         with self._only_layers(len(self.layers), pairs, inputs):
-            if self.device.type == "cpu" and torch.is_inference_mode_enabled():
-                inputs["layout"] = inputs["layout"].in_blocks()
             return self.module(**inputs, logits_to_keep=kept).logits[0], rows
+
+    def sliced_logits(self, pairs: Sequence[Pair], size: int) -> tuple[Iterable[Tensor], Tensor]:
+        """As `logits`, for inference. Where the model packs, only so many rows of them exist at a time."""
+        if not self.packs:
+            logits, rows = self.logits(pairs)
+            return logits.split(size), rows
+        inputs, kept, rows = self._predicting(pairs)
+        if self.device.type == "cpu":
+            inputs["layout"] = inputs["layout"].in_blocks()
+        states = self.module.base_model(**inputs).last_hidden_state[0]
+        return map(self.head, states[kept].split(size)), rows
 
     def last_states(self, pairs: Sequence[Pair]) -> Tensor:
         """What `head` reads to predict each answer token, for a model that packs."""

@@ -20,7 +20,7 @@ from vestige.models.sizes import cache_bytes_a_token
 # Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
 _PADDED_TOKENS = 8192
 _ANSWER_TOKENS = 1024
-_CACHED_LOGITS = 2**19
+_ROWS_ON_A_CPU, _CACHED_LOGITS = 192, 2**19
 _USUAL_BATCH, _USUAL_TOKENS = 32, 256
 _CACHE_BYTES_ON_A_CPU = 2**29
 
@@ -94,18 +94,9 @@ class TorchBackend:
         return taken
 
     def _score(self, batch: list[tuple[int, Scoring]]) -> list[tuple[int, Reply]]:
-        logits, rows = self.network.logits([Pair(work.prompt, work.answer) for _, work in batch])
-        targets = torch.tensor([token for _, work in batch for token in work.answer], device=logits.device)
-        choices = likeliest(logits)[rows]
-        chosen = logits[rows, targets].float()
-        whole = any(work.whole_distribution for _, work in batch)
-        # In slices that stay in the processor's cache.
-        size = max(1, _CACHED_LOGITS // logits.shape[1]) if logits.is_cpu else _ANSWER_TOKENS
-        parts = [_moments(part.float(), whole) for part in logits.split(size)]
-        total, mean, deviation = torch.cat(parts)[rows].unbind(1)
-        logprobs = chosen - total
+        logprobs, choices, standardised = self._read([work for _, work in batch])
         sizes = [len(work.answer) for _, work in batch]
-        columns = (values.cpu().split(sizes) for values in (logprobs, choices, (logprobs - mean) / deviation))
+        columns = (values.cpu().split(sizes) for values in (logprobs, choices, standardised))
         replies: list[tuple[int, Reply]] = []
         for (ticket, work), *values in zip(batch, *columns, strict=True):
             own, top, standard = (each.tolist() for each in values)
@@ -122,6 +113,24 @@ class TorchBackend:
                 else:
                     replies.append((held, result))
         return replies
+
+    def _read(self, works: list[Scoring]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """For each answer token: its log-probability, the model's own choice there, and the former standardised."""
+        device, whole = self.network.device, any(work.whole_distribution for work in works)
+        # Large logits of ever different sizes would leave holes in the heap that no later ones fit.
+        size = _ROWS_ON_A_CPU if device.type == "cpu" else _ANSWER_TOKENS
+        slices, rows = self.network.sliced_logits([Pair(work.prompt, work.answer) for work in works], size)
+        targets = torch.tensor([token for work in works for token in work.answer], device=device)
+        chosen, choices, moments = torch.zeros(len(rows), device=device), [], []
+        for number, logits in enumerate(slices):
+            chosen = chosen.where(rows // size != number, logits[(rows % size).clamp(max=len(logits) - 1), targets])
+            choices.append(likeliest(logits))
+            # In parts that stay in the processor's cache.
+            parts = logits.split(max(1, _CACHED_LOGITS // logits.shape[1]) if logits.is_cpu else size)
+            moments += [_moments(part.float(), whole) for part in parts]
+            del logits, parts
+        total, mean, deviation = torch.cat(moments)[rows].unbind(1)
+        return chosen - total, torch.cat(choices)[rows], (chosen - total - mean) / deviation
 
 
 def default_batch_size(config: Any, itemsize: int, device: torch.device) -> int:
