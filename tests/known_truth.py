@@ -20,7 +20,7 @@ from vestige.training.planned import Training
 from vestige.training.preflight import prepare
 from vestige.training.settings import TrainSettings
 from vestige_benchmarks._questions import ask
-from worlds import CLINIC
+from worlds import CLINIC, HOTEL
 
 AUDIT = {"max_new_tokens": 32}
 QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
@@ -280,3 +280,9 @@ class PretrainedTruth(Truth):
 
     def _blank(self, name, offset):
         return self.start
+
+
+def pythia_truth(root):
+    (folder := root / "hotel-pythia").mkdir(parents=True, exist_ok=True)
+    learning = {"epochs": 24, "lr": 5e-4, "batch_size": 16}
+    return PretrainedTruth("EleutherAI/pythia-31m", HOTEL, folder, 10, retained=24, gone=5, several=0, **learning)

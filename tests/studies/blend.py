@@ -19,7 +19,7 @@ from vestige.core.environment import take_over_process
 take_over_process()
 
 import vestige  # noqa: E402
-from known_truth import FEW, PretrainedTruth, Truth, figures  # noqa: E402
+from known_truth import FEW, Truth, figures, pythia_truth  # noqa: E402
 from worlds import HOTEL  # noqa: E402
 
 SEEDS = {"tiny": (10, 20), "pythia": (10, 15)}
@@ -32,13 +32,12 @@ options = parser.parse_args()
 
 def requests(model, seed, root):
     """The models, and the people to remove in turn."""
-    (folder := root / (f"hotel-few-{seed}" if model == "tiny" else "hotel-pythia")).mkdir(parents=True, exist_ok=True)
-    if model == "tiny":
-        truth = Truth(HOTEL, folder, seed, **FEW)
-        return truth, truth.gone
-    learning = {"epochs": 24, "lr": 5e-4, "batch_size": 16}
-    truth = PretrainedTruth("EleutherAI/pythia-31m", HOTEL, folder, 10, retained=24, gone=5, several=0, **learning)
-    return truth, [truth.gone[seed % 5]]
+    if model == "pythia":
+        truth = pythia_truth(root)
+        return truth, [truth.gone[seed % 5]]
+    (folder := root / f"hotel-few-{seed}").mkdir(parents=True, exist_ok=True)
+    truth = Truth(HOTEL, folder, seed, **FEW)
+    return truth, truth.gone
 
 
 def removal(truth, person, seed):
