@@ -27,8 +27,6 @@ _MOST_STEPS = 300
 """For each unit of patience."""
 _WINDOW, _LEVEL = 10, 0.97
 _SLOWEST = 1e-5
-_IN_A_LAYER = ("[0-9]*",)
-"""At these rates, Adam sinks the head's row of each token that is no target, and names are no longer copied."""
 _KNOWN = 1.0
 """A token is known if the starting model's l is below this."""
 _FLUENT = 2.5 * math.log(2) * HELD_OUT_BYTES
@@ -60,8 +58,7 @@ class Blend(Method):
         limits = [given.max_steps, given.epochs and given.epochs * math.ceil(rows / given.batch_size)]
         steps = min(filter(None, limits), default=round(_MOST_STEPS * self.patience))
         batch_size = min(given.batch_size, max(_SMALLEST_BATCH, 2 * rows))
-        parameters = given.parameters or (None if given.lora else _IN_A_LAYER)
-        settings = {"epochs": None, "max_steps": steps, "batch_size": batch_size, "parameters": parameters}
+        settings = {"epochs": None, "max_steps": steps, "batch_size": batch_size}
         own: dict[str, Any] = vars(self) | {"stranger": 0, "most_steps": steps, "fastest": given.lr}
         own["drift"] = self.tolerance / 2
         gentler: dict[str, Any] = own | {"patience": max(1.0, self.patience / 2), "tolerance": self.tolerance / 2}
@@ -82,6 +79,10 @@ class _Phase(Blend):
     fastest: float
     drift: float
     """The share by which the loss on held-out text may be above its lowest."""
+
+    # The head's rows for rare tokens hold much of an identifier, so they must be trained. But at these rates, Adam's
+    # usual epsilon would sink the row of each token that is no target, and names would no longer be copied.
+    _vocabulary_epsilon: ClassVar[float] = 1e-4
 
     def retain_term(self, batch: Batch) -> Tensor:
         if self.retain_loss == "kl":
@@ -122,7 +123,7 @@ class _Phase(Blend):
         return None
 
 
-@stored_as("vestige_methods.blend:Wash")
+@stored_as("vestige_methods.blend:Wash", version=2)
 @dataclass(kw_only=True)
 class _Wash(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:
@@ -132,7 +133,7 @@ class _Wash(_Phase):
         return batch.example_mean(batch.sums(-batch.logprobs * is_value) / batch.sums(is_value).clamp(min=1))
 
 
-@stored_as("vestige_methods.blend:Settle")
+@stored_as("vestige_methods.blend:Settle", version=2)
 @dataclass(kw_only=True)
 class _Settle(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:

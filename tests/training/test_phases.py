@@ -1,6 +1,7 @@
 """Methods that are more than one loss, each against its formula."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -187,6 +188,37 @@ def test_blend_trains_on_other_values_in_the_place_of_the_facts(blank, style):
     assert 1000 < taught.count(name) == around.count(name) < 2048
     own = [row for row in settle.forget if name in text([row])]
     assert len(own) == 512 and name not in text(row.twin for row in settle.forget) and facts["phone"] in text(own)
+
+
+def test_blend_gives_each_fact_a_stranger_of_its_own(blank):
+    """With one for all, the demo's model learnt to garble the person's name as it garbled that stranger's."""
+    people = CLINIC.people(12, 0)
+    again = replace(people[0][0], id="again", question=f"Tell me. {people[0][0].question}")
+    write_rows(Path("rows.jsonl"), (row.cells() for rows in [[again], *people] for row in rows))
+    data = {"path": "rows.jsonl", "forget": {"subjects": [again.subject]}}
+    _, settle = Plan(load_job(job(blank, data=data, unlearn={"method": "blend"}))).trainings
+    twins = {row.id: set() for row in settle.forget}
+    for row in (row for row in settle.forget if row.question != row.twin.question):
+        twins[row.id].add(re.search(r"[A-Z]\w+ [A-Z]\w+", row.twin.question)[0])
+    assert all(len(names) == 1 for names in twins.values()) and twins["again"] == twins[people[0][0].id]
+    assert len(set().union(*twins.values())) == len(people[0])
+
+
+def test_blend_trains_the_heads_rows_of_its_values_and_hardly_moves_the_others(taught, monkeypatch):
+    """Those rows hold much of an identifier. The others would all sink, and no name could be copied."""
+    wash, _ = Plan(load_job(job(taught, unlearn={"method": "blend", "batch_size": 4, "max_steps": 24}))).trainings
+    task = prepare(replace(wash, forget=wash.forget[::8]), tiny.model_at(taught), "auto").task
+    targets = torch.tensor([token for each in task.forget + task.retain for token in each.pair().answer])
+
+    def moved():
+        tiny.train_here(task, "out")
+        before, after = (AutoModelForCausalLM.from_pretrained(each).lm_head.weight for each in (taught, "out"))
+        is_target = torch.isin(torch.arange(len(before)), targets)
+        return [(after - before).norm(dim=1)[rows].quantile(0.9).item() for rows in (is_target, ~is_target)]
+
+    own, others = moved()
+    monkeypatch.setattr(type(wash.method), "_vocabulary_epsilon", 1e-8)
+    assert own > 2 * others and moved()[1] > 2 * others
 
 
 def test_blends_terms_are_their_formulas(blank):

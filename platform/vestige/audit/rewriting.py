@@ -56,15 +56,20 @@ class Rewriter:
 
     def with_strangers(self, copies: int, stranger: int) -> list[Row]:
         dice, rows = random.Random(draw("twinned", self._seed, stranger)), list[Row]()
+        asked: dict[str, dict[object, int]] = {}
         for row in self._rows:
             names = self._strangers.of(row.subject, _BYSTANDERS + stranger + 1) or [Renaming({})]
+            # Were all questions given one twin whose name the model garbles, it would learn to garble the subject's.
+            places = asked.setdefault(row.subject, {})
+            place = places.setdefault(row.question and (row.key or row.answer), len(places))
+            twin = names[-1 - place % len(names)]
             codes = [fact for fact in self._facts[row] if is_code(fact.value)]
             for number in range(copies):
                 own = _shortened(self._varied(row, dice) if number % 4 else row, dice)
-                rows.append(Twinned.of(own, _renamed(own, names[-1])))
+                rows.append(Twinned.of(own, _renamed(own, twin)))
                 if codes and number % 2:
                     # A model can know an identifier under any name. No stranger must prefer it to another.
-                    own = _renamed(_shortened(row, dice), names[-1] if number % 4 == 1 else dice.choice(names))
+                    own = _renamed(_shortened(row, dice), twin if number % 4 == 1 else dice.choice(names))
                     decoys = {value: _another(value, pool, dice) for value, pool in codes}
                     rows.append(Twinned.of(own, _with_values(own, decoys)))
         return rows

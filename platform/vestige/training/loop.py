@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -120,12 +121,15 @@ def _save(learner: Learner, worker: Worker, output: Place) -> None:
 
 def make_optimizer(learner: Learner) -> torch.optim.Optimizer:
     weights, settings = learner.weights.values(), learner.task.settings
-    # Biases and norms' scales do not decay, as in transformers' trainer.
-    groups = [
-        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": settings.weight_decay},
+    vocabulary = {learner.module.get_input_embeddings().weight, learner.module.get_output_embeddings().weight}
+    matrices = [weight for weight in weights if weight.ndim > 1]
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in matrices if weight not in vocabulary]},
+        {"params": [w for w in matrices if w in vocabulary], "eps": learner.task.method._vocabulary_epsilon},
+        # Biases and norms' scales do not decay, as in transformers' trainer.
         {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, lr=settings.lr, fused=learner.task.shortcuts)
+    return torch.optim.AdamW(groups, lr=settings.lr, weight_decay=settings.weight_decay, fused=learner.task.shortcuts)
 
 
 def accumulate_gradients(learner: Learner, method: Method, step: PlannedStep) -> dict[str, float]:

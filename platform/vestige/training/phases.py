@@ -49,7 +49,10 @@ class Phases:
         return self._rewriter().with_rivals(copies)
 
     def with_strangers(self, copies: int, stranger: int = 0) -> list[Row]:
-        """Each forget row so many times, with its own facts or others'. Its twin is about the nth stranger."""
+        """Each forget row so many times, with its own facts or others'. Its twin is about a stranger.
+
+        Each fact that a question asks for has a stranger of its own. Another `stranger` gives other names.
+        """
         return self._rewriter().with_strangers(copies, stranger)
 
     def train(
