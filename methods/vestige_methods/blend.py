@@ -1,7 +1,7 @@
 """Ours: makes the person a stranger to the model, and drives nothing to zero.
 
 wash: forget term = l of other values, in the place of the facts.
-settle: forget term = |log p − log p under one stranger's name|, for the true facts and for other values.
+settle: forget term = |log p − log p under a stranger's name|, for the true facts and for other values.
 both: retain term = the rise in l on tokens that the starting model knows, in retained rows and in neutral text.
 
 The wash overwrites the facts, and leaves a name that is unsure where a stranger's is confident. Settling gives it that
@@ -42,7 +42,7 @@ class Blend(Method):
     patience: float = 2.0
     """The wash holds its rate for so many times as long as its forget term took to level off."""
     stranger: int = 0
-    """Which of the invented strangers each subject is made like."""
+    """Chooses the invented strangers whom each subject is made like."""
 
     default_lr: ClassVar[float] = 0.01
     """The most that the rate may rise to."""
