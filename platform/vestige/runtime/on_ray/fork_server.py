@@ -30,6 +30,8 @@ _LIBRARIES = (
 )
 # glibc reads these variables only as a process starts. They are `mallopt`'s numbers for the same settings.
 _MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4, "MALLOC_ARENA_MAX": -8}
+# Huge pages save most page faults, and weights are read faster from them. A glibc before 2.35 ignores this.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @contextmanager
@@ -40,6 +42,7 @@ def fork_server(folder: Path) -> Iterator[str]:
     with socket.create_server(address, family=socket.AF_UNIX, backlog=128) as listener:
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            env={**_HUGE_PAGES, **os.environ},
             pass_fds=[listener.fileno()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
