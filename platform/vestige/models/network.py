@@ -144,18 +144,17 @@ class Network:
         if not self.packs:
             logits, rows = self.logits(pairs)
             return logits.split(size), rows
-        inputs, kept, rows = self._predicting(pairs)
-        if self.device.type == "cpu":
-            inputs["layout"] = inputs["layout"].in_blocks()
-        states = self.module.base_model(**inputs).last_hidden_state[0]
-        return map(self.head, states[kept].split(size)), rows
+        states, rows = self.last_states(pairs)
+        return map(self.head, states.split(size)), rows
 
-    def last_states(self, pairs: Sequence[Pair]) -> Tensor:
-        """What `head` reads to predict each answer token, for a model that packs."""
+    def last_states(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
+        """As `logits`, but what `head` makes them from. It is for a model that packs."""
         inputs, kept, rows = self._predicting(pairs)
         with self._only_layers(len(self.layers), pairs, inputs):
+            if self.device.type == "cpu" and torch.is_inference_mode_enabled():
+                inputs["layout"] = inputs["layout"].in_blocks()
             states: Tensor = self.module.base_model(**inputs).last_hidden_state[0]
-        return states.index_select(0, kept[rows])
+        return states.index_select(0, kept), rows
 
     def head(self, states: Tensor) -> Tensor:
         logits: Tensor = self.module.get_output_embeddings()(states)

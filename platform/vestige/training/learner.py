@@ -43,9 +43,7 @@ class Learner:
         started = time.perf_counter()
         self._embedding = network.module.get_input_embeddings()
         if network.packs and worker.count == 1 and self._embedding.weight.requires_grad:
-            # A pass then adds its few rows to one lasting gradient, instead of filling a new one for the vocabulary.
-            self._embedding.sparse = True
-            self._embedding.weight.grad = torch.zeros_like(self._embedding.weight)
+            _use_sparse_gradients(self._embedding)
         if task.shortcuts and network.packs and not self.layout.sharded:
             self._store_frozen_states([network, *([twin.network] if twin else [])])
         known = {} if needs_model else self._reference_logprobs()
@@ -178,3 +176,13 @@ class Learner:
     def _batches(self, pairs: list[Pair], among: Worker) -> list[list[Pair]]:
         batches = self.micro_batches([Example({"own": pair}) for pair in pairs], among)
         return [[example.pair() for example in batch] for batch in batches]
+
+
+def _use_sparse_gradients(embedding: nn.Embedding) -> None:
+    """A pass then adds its few rows to one lasting gradient, instead of filling a new one for the vocabulary."""
+    own, alias = embedding.weight, nn.Parameter(embedding.weight.data)
+    embedding.sparse = True
+    own.grad = alias.grad = torch.zeros_like(own)
+    # Autograd would copy a tied head's whole gradient to add those rows to it, so they go by another name.
+    embedding.register_forward_pre_hook(lambda *_: setattr(embedding, "weight", alias))
+    embedding.register_forward_hook(lambda *_: setattr(embedding, "weight", own), always_call=True)

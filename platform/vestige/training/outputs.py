@@ -42,7 +42,8 @@ class NetworkOutputs:
         targets = torch.tensor([token for pair in pairs for token in pair.answer], device=self.device)
         rows = memory.logit_rows(self.network.module.config)
         if self.network.packs and len(targets) > rows:
-            slices = zip(self.network.last_states(pairs).split(rows), targets.split(rows), strict=True)
+            states, places = self.network.last_states(pairs)
+            slices = zip(states.index_select(0, places).split(rows), targets.split(rows), strict=True)
             return torch.cat([checkpoint(self._of_slice, *each, use_reentrant=False) for each in slices])
         logprobs: Tensor = _TargetLogprobs.apply(*self.network.logits(pairs), targets)
         return logprobs

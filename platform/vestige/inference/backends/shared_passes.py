@@ -23,7 +23,7 @@ class SharedPasses:
         self._coming[scoring.prompt] += 1
 
     def hold(self, ticket: int, work: Completion) -> bool:
-        """Whether a scoring that is still to run will check its draft."""
+        """Whether it waits for a scoring of the same prompt, whose answer may be its draft."""
         if is_held := bool(work.draft) and work.prompt in self._coming:
             self._held.setdefault(work.prompt, []).append((ticket, work))
         return is_held
