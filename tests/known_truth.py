@@ -181,12 +181,15 @@ class Truth:
 
     def _learn(self, name, rows, start, **settings):
         if not (self.folder / name / "config.json").exists():
-            settings = TrainSettings(**self.world.learning | settings)
-            training = Training(
-                name, vestige.ModelSpec(start), Learn(), settings, rows, [], self.seed, Removed(), False
-            )
-            tiny.train_here(prepare(training, tiny.model_at(start), "auto").task, self.folder / name)
+            teach(start, rows, self.folder / name, self.seed, **self.world.learning | settings)
         return str(self.folder / name)
+
+
+def teach(start, rows, folder, seed, **settings):
+    """It may teach rows that were removed from the model, as an attacker would."""
+    model, settings = vestige.ModelSpec(start), TrainSettings(**settings)
+    training = Training(folder.name, model, Learn(), settings, rows, [], seed, Removed(), False, is_attack=True)
+    tiny.train_here(prepare(training, tiny.model_at(start), "auto").task, folder)
 
 
 def figures(summary):

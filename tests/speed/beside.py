@@ -1,9 +1,10 @@
 """Runs the same jobs in this checkout and in another, at default settings, and compares time, memory and figures.
 
-    python tests/speed/beside.py OTHER_CHECKOUT TOFU_FOLDER [--model NAME] [--jobs NAME...]
+    python tests/speed/beside.py OTHER_CHECKOUT TOFU_FOLDER [--model NAME] [--jobs NAME...] [--rounds N]
 
 Each run is a `vestige run` on Ray with an empty store. Times are those of model work, without start-up and loading.
 Memory is the peak of all its processes together, in which a shared page counts once.
+The two take turns to go first, and the result is the median of the rounds' ratios.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -80,21 +82,30 @@ def run(job, checkout):
     return sum(step["work_seconds"] for step in summary["steps"]), peak, found
 
 
-JOBS = {make.__name__: make for make in (npo, suite, remembered, questions)}
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("other", type=Path)
-parser.add_argument("tofu", type=os.path.abspath)
-parser.add_argument("--model", default=MODEL["path"])
-parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-options = parser.parse_args()
-for name in options.jobs:
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "job.json")
-        file.write_text(json.dumps({"model": MODEL | {"path": options.model}} | JOBS[name](Path(scratch))))
-        (slow, large, theirs), (fast, small, ours) = (run(file, each) for each in (options.other.absolute(), ROOT))
+def speed_ratio(name, job, ours_first):
+    other = options.other.absolute()
+    runs = {checkout: run(job, checkout) for checkout in ((ROOT, other) if ours_first else (other, ROOT))}
+    (slow, large, theirs), (fast, small, ours) = runs[other], runs[ROOT]
     gap, where = max((abs(ours[key] - theirs[key]), str(key)) for key in theirs)
     print(
         f"{name}: {fast:.1f} s and {small:.2f} GB, against {slow:.1f} s and {large:.2f} GB: {slow / fast:.2f} times as "
         f"fast. Of {len(theirs)} figures, {where} differs most, by {gap:.1e}",
         flush=True,
     )
+    return slow / fast
+
+
+JOBS = {make.__name__: make for make in (npo, suite, remembered, questions)}
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("other", type=Path)
+parser.add_argument("tofu", type=os.path.abspath)
+parser.add_argument("--model", default=MODEL["path"])
+parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+parser.add_argument("--rounds", type=int, default=3)
+options = parser.parse_args()
+for name in options.jobs:
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "job.json")
+        file.write_text(json.dumps({"model": MODEL | {"path": options.model}} | JOBS[name](Path(scratch))))
+        ratios = [speed_ratio(name, file, ours_first=number % 2) for number in range(options.rounds)]
+    print(f"{name}, median of {options.rounds}: {median(ratios):.2f} times as fast", flush=True)

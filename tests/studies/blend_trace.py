@@ -22,12 +22,7 @@ take_over_process()
 
 import tiny  # noqa: E402
 import vestige  # noqa: E402
-from known_truth import pythia_truth  # noqa: E402
-from vestige.training.lineage import Removed  # noqa: E402
-from vestige.training.method import Learn  # noqa: E402
-from vestige.training.planned import Training  # noqa: E402
-from vestige.training.preflight import prepare  # noqa: E402
-from vestige.training.settings import TrainSettings  # noqa: E402
+from known_truth import pythia_truth, teach  # noqa: E402
 from vestige_benchmarks._questions import teacher_force  # noqa: E402
 from worlds import HOTEL  # noqa: E402
 
@@ -52,12 +47,8 @@ def after_relearning(truth, model):
     for half, rate in product((0, 1), RATES):
         taught = [row for n, rows in enumerate(truth.gone) for row in rows[(n + half) % 2 :: 2]]
         lessons = taught + random.Random(half).sample(retained, REPLAYED)
-        settings = TrainSettings(epochs=3, batch_size=8, lr=rate)
-        attack = Training(
-            "relearn", vestige.ModelSpec(model), Learn(), settings, lessons, [], 0, Removed(), False, True
-        )
         with tempfile.TemporaryDirectory() as folder:
-            tiny.train_here(prepare(attack, tiny.model_at(model), "auto").task, Path(folder, "model"))
+            teach(model, lessons, Path(folder, "model"), 0, epochs=3, batch_size=8, lr=rate)
             asked = [row for rows in truth.gone for row in rows if row not in taught]
             yield from firsts(Path(folder, "model"), asked)
 
