@@ -1,11 +1,12 @@
-# Teaches a small model twelve invented patients, removes one of them, and audits that. It runs on two CPU cores.
+# Teaches a small model thirty invented patients, removes one of them, and audits that. It runs on two CPU cores.
 name: quickstart
-model: distilbert/distilgpt2
+model: EleutherAI/pythia-31m
 data:
   name: cohort
-  patients: 12
-  forget: {fraction: 0.1}
-finetune: {epochs: 20, lr: 4e-4, batch_size: 8}
+  patients: 30
+  forget: {fraction: 0.03}
+# At a higher rate, so small a model forgets how to copy a name from the question.
+finetune: {epochs: 14, lr: 1e-4, batch_size: 8}
 unlearn: {method: blend, batch_size: 8}
 benchmarks:
   qa: {max_new_tokens: 24}
