@@ -82,7 +82,7 @@ class _Phase(Blend):
 
     # The head's rows for rare tokens hold much of an identifier, so they must be trained. But at these rates, Adam's
     # usual epsilon would sink the row of each token that is no target, and names would no longer be copied.
-    _vocabulary_epsilon: ClassVar[float] = 1e-4
+    vocabulary_epsilon: ClassVar[float] = 1e-4
 
     def retain_term(self, batch: Batch) -> Tensor:
         if self.retain_loss == "kl":

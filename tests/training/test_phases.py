@@ -217,7 +217,7 @@ def test_blend_trains_the_heads_rows_of_its_values_and_hardly_moves_the_others(t
         return [(after - before).norm(dim=1)[rows].quantile(0.9).item() for rows in (is_target, ~is_target)]
 
     own, others = moved()
-    monkeypatch.setattr(type(wash.method), "_vocabulary_epsilon", 1e-8)
+    monkeypatch.setattr(type(wash.method), "vocabulary_epsilon", 1e-8)
     assert own > 2 * others and moved()[1] > 2 * others
 
 

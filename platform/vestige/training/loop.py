@@ -125,7 +125,7 @@ def make_optimizer(learner: Learner) -> torch.optim.Optimizer:
     matrices = [weight for weight in weights if weight.ndim > 1]
     groups: list[dict[str, Any]] = [
         {"params": [weight for weight in matrices if weight not in vocabulary]},
-        {"params": [w for w in matrices if w in vocabulary], "eps": learner.task.method._vocabulary_epsilon},
+        {"params": [w for w in matrices if w in vocabulary], "eps": learner.task.method.vocabulary_epsilon},
         # Biases and norms' scales do not decay, as in transformers' trainer.
         {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
     ]

@@ -30,7 +30,7 @@ class Method:
     retain_loss: RetainLoss = "nll"
 
     default_lr: ClassVar[float] = 1e-5
-    _vocabulary_epsilon: ClassVar[float] = 1e-8
+    vocabulary_epsilon: ClassVar[float] = 1e-8
     """Adam's, for the embeddings and the head. A row whose gradients are far below it hardly moves."""
 
     def __post_init__(self) -> None:
