@@ -65,6 +65,11 @@ def _product(rows: Tensor, weight: Tensor) -> Tensor:
     return result
 
 
+def _transposed_product(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right. oneDNN needs a copy of left.T, which PyTorch makes on one thread if it has two dimensions."""
+    return _product(left.T[None].contiguous()[0], right.T)
+
+
 def _is_fp32_on_cpu(inputs: Tensor, weight: Tensor) -> bool:
     return inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
@@ -116,6 +121,6 @@ class _Product(torch.autograd.Function):
         of_rows = _product(gradient, weight.T) if for_rows else None
         if not for_weight:
             return of_rows, None
-        multiply = _product if _mkl_is_narrower() else nn.functional.linear
+        multiply = _transposed_product if _mkl_is_narrower() else lambda left, right: left.T @ right
         # Laid out as the weight is, or autograd would copy it.
-        return of_rows, multiply(gradient.T, rows.T) if weight.is_contiguous() else multiply(rows.T, gradient.T).T
+        return of_rows, multiply(gradient, rows) if weight.is_contiguous() else multiply(rows, gradient).T
