@@ -140,25 +140,30 @@ def test_a_local_run_imports_no_ray(job):
     assert [trial["status"] for trial in json.loads(done.stdout)["trials"]] == ["ok"]
 
 
-def test_rays_agents_end_with_the_run_even_if_their_raylet_died():
-    program = """
-import psutil
+@pytest.mark.parametrize("ending", ["raylet.kill()", "ray.shutdown = lambda: os._exit(1)", "psutil.Process().kill()"])
+def test_rays_agents_and_folder_go_with_the_run_however_it_ends(ending):
+    program = f"""
+import os, psutil
 from vestige.runtime.on_ray.private_ray import private_ray
 
 with private_ray():
+    import ray
+
     (raylet,) = (each for each in psutil.Process().children() if each.name() == "raylet")
     agents = raylet.children()
     for agent in agents:
         agent.suspend()
-    raylet.kill()
-    print(*(agent.pid for agent in agents), flush=True)
+    print(ray._private.worker._global_node.get_temp_dir_path(), *(agent.pid for agent in agents), flush=True)
     input()
+    {ending}
 """
     with running([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        agents = [psutil.Process(int(pid)) for pid in process.stdout.readline().split()]
+        folder, *pids = process.stdout.readline().split()
+        home, agents = Path(folder).parent, [psutil.Process(int(pid)) for pid in pids]
+        assert agents and home.name.startswith("vestige-") and home.exists()
         process.communicate("\n", timeout=90)
     try:
-        assert agents
         assert_all_end(agents)
+        wait_for(lambda: not home.exists(), 20)
     finally:
         kill_all(agents)

@@ -13,6 +13,7 @@ import psutil
 
 from vestige.core.environment import temporarily
 from vestige.runtime.on_ray.fork_server import fork_server
+from vestige.runtime.on_ray.janitor import Entrust, janitor
 from vestige.runtime.on_ray.loopback import on_loopback
 from vestige.runtime.on_ray.quiet import init_quietly, signals_deferred
 from vestige.store.places import cache_folder
@@ -43,30 +44,25 @@ def private_ray(forks_workers: bool = False) -> Iterator[None]:
     token = {} if _has_token() else {"RAY_AUTH_TOKEN": _TOKEN}
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, home, ignore_errors=True)
+        entrust = stack.enter_context(janitor(home))
         stack.enter_context(temporarily(token | _MANY_WORKERS | _NO_SPARE_WORKERS | _NO_BOOKKEEPING))
         stack.enter_context(on_loopback())
         with signals_deferred(), temporarily(_private_home(home)):
             runtime_env = {"py_executable": stack.enter_context(fork_server(home))} if forks_workers else None
-            agents: list[psutil.Process] = []
-            stack.callback(_shut_down, agents)
+            stack.callback(_shut_down, entrust)
             # Ray opens its own folder to everyone, so that lies within ours.
             init_quietly(address="local", include_dashboard=False, _temp_dir=str(home / "r"), runtime_env=runtime_env)
-            # Once their raylet has gone, nothing shows that they are ours.
-            agents += _descendants()
+            # Once their raylet has gone, nothing shows that Ray's agents are ours.
+            entrust(_descendants())
         yield
 
 
-def _shut_down(agents: list[psutil.Process]) -> None:
+def _shut_down(entrust: Entrust) -> None:
     """A worker can deadlock in Ray's exit code, after Ray has let go of it, and would keep its memory for ever."""
     import ray
 
-    ours = [*agents, *_descendants()]
-    try:
-        ray.shutdown()
-    finally:
-        for process in ours:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+    entrust(_descendants())
+    ray.shutdown()
 
 
 def _descendants() -> list[psutil.Process]:
