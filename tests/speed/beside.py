@@ -4,16 +4,19 @@
 
 Each run is a `vestige run` on Ray with an empty store. Times are those of model work, without start-up and loading.
 Memory is the peak of all its processes together, in which a shared page counts once.
-The two take turns to go first, and the result is the median of the rounds' ratios.
+A shared machine's speed drifts within minutes, so the two run together, and have it by turns of half a second.
+The result is the median of the rounds' ratios.
 """
 
 import argparse
 import json
 import os
-import subprocess
+import signal
 import sys
 import tempfile
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -28,6 +31,8 @@ import vestige
 from manual import ROOT
 from outcomes import values
 from processes import VESTIGE
+
+TURN_SECONDS, TURNS_A_LOOK = 0.5, 6
 
 
 def npo(folder):
@@ -55,37 +60,66 @@ def questions(folder):
     return {"model": model, "data": data, "benchmarks": {"qa": {"max_new_tokens": 16}}}
 
 
-def memory_of(pid):
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+class Run:
+    def __init__(self, job, checkout, stack):
+        code = os.pathsep.join(str(checkout / part) for part in ("platform", "benchmarks", "methods"))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        command = [*VESTIGE, "run", job, f"store={folder / 'store'}", "engine.backend=torch", "--json"]
+        self.output, self.peak = stack.enter_context((folder / "summary.json").open("w+")), 0.0
+        self.process = stack.enter_context(
+            psutil.Popen(command, env=os.environ | {"PYTHONPATH": code}, stdout=self.output)
+        )
+        self.processes = {self.process}
+        stack.callback(self.send, signal.SIGCONT)
+        self.send(signal.SIGSTOP)
+
+    def send(self, number):
+        with suppress(psutil.NoSuchProcess):
+            self.processes |= {*self.process.children(recursive=True)}
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def look_at_memory(self):
+        total = 0
+        for process in self.processes:
             with suppress(psutil.NoSuchProcess):
                 total += process.memory_full_info().pss
-    return total / 2**30
+        self.peak = max(self.peak, total / 2**30)
 
-
-def run(job, checkout):
-    code = os.pathsep.join(str(checkout / part) for part in ("platform", "benchmarks", "methods"))
-    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryFile() as output:
-        command, peak = [*VESTIGE, "run", job, f"store={store}", "engine.backend=torch", "--json"], 0.0
-        with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": code}, stdout=output) as process:
-            while process.poll() is None:
-                peak = max(peak, memory_of(process.pid))
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(3)
-        output.seek(0)
-        summary = json.load(output)
+    def result(self):
+        self.output.seek(0)
+        summary = json.load(self.output)
         found = {(name, key): value for name in summary["models"] for key, value in values(summary, name).items()}
         if trained := summary["models"].get("unlearned"):
             curve = json.loads(Path(trained["path"], "vestige.json").read_text())["curve"]
             found |= {point["step"]: point["loss"] for point in curve}
-    return sum(step["work_seconds"] for step in summary["steps"]), peak, found
+        # Its clock ran through the other's turns too.
+        return sum(step["work_seconds"] for step in summary["steps"]) / 2, self.peak, found
 
 
-def speed_ratio(name, job, ours_first):
-    other = options.other.absolute()
-    runs = {checkout: run(job, checkout) for checkout in ((ROOT, other) if ours_first else (other, ROOT))}
-    (slow, large, theirs), (fast, small, ours) = runs[other], runs[ROOT]
+def take_turns(runs):
+    """One that has ended keeps its turns, so that the other's share of the clock stays a half."""
+    started = time.monotonic()
+    for turn in count():
+        codes = [run.process.poll() for run in runs]
+        if any(codes):
+            sys.exit(f"The other checkout and this one have the exit codes {codes}.")
+        if None not in codes:
+            return
+        run = runs[turn % 2]
+        run.send(signal.SIGCONT)
+        if turn // 2 % TURNS_A_LOOK == 0:
+            run.look_at_memory()
+        time.sleep(max(0, started + (turn + 1) * TURN_SECONDS - time.monotonic()))
+        run.send(signal.SIGSTOP)
+
+
+def speed_ratio(name, job):
+    with ExitStack() as stack:
+        runs = [Run(job, checkout, stack) for checkout in (options.other.absolute(), ROOT)]
+        take_turns(runs)
+        (slow, large, theirs), (fast, small, ours) = (run.result() for run in runs)
     gap, where = max((abs(ours[key] - theirs[key]), str(key)) for key in theirs)
     print(
         f"{name}: {fast:.1f} s and {small:.2f} GB, against {slow:.1f} s and {large:.2f} GB: {slow / fast:.2f} times as "
@@ -107,5 +141,5 @@ for name in options.jobs:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "job.json")
         file.write_text(json.dumps({"model": MODEL | {"path": options.model}} | JOBS[name](Path(scratch))))
-        ratios = [speed_ratio(name, file, ours_first=number % 2) for number in range(options.rounds)]
+        ratios = [speed_ratio(name, file) for _ in range(options.rounds)]
     print(f"{name}, median of {options.rounds}: {median(ratios):.2f} times as fast", flush=True)
