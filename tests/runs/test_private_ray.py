@@ -1,6 +1,7 @@
 import ctypes
 import os
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 from processes import running, wait_for
 from vestige.runtime.on_ray.fork_server import fork_server
+from vestige.runtime.on_ray.janitor import janitor
 from vestige.runtime.on_ray.private_ray import private_ray
 
 
@@ -40,3 +42,14 @@ def test_a_worker_starts_the_usual_way_once_the_fork_server_is_gone(tmp_path):
         pass
     (tmp_path / "worker.py").write_text("import sys; print(sys.argv[1:], 'torch' in sys.modules)")
     assert subprocess.check_output([*shlex.split(executable), "worker.py", "a b"], text=True) == "['a b'] False\n"
+
+
+def test_the_driver_clears_up_if_its_janitor_was_killed(tmp_path):
+    (folder := tmp_path / "ray").mkdir()
+    with running(["sleep", 300]) as agent:
+        others = set(psutil.Process().children())
+        with janitor(folder) as entrust:
+            entrust([psutil.Process(agent.pid)])
+            (own,) = set(psutil.Process().children()) - others
+            own.kill()
+        assert agent.wait(20) == -signal.SIGKILL and not folder.exists()

@@ -3,7 +3,6 @@
 Ray starts a new process for every actor, and the imports take ten seconds in each. They are most of a small job's time.
 """
 
-import ctypes
 import gc
 import json
 import os
@@ -21,6 +20,8 @@ from pathlib import Path
 import psutil
 
 from vestige.core.environment import import_ahead, take_over_process
+from vestige.runtime.on_ray.allocator import TUNABLES, apply_to_fork
+from vestige.runtime.on_ray.janitor import kill_all
 
 _LIBRARIES = (
     "ray.train",
@@ -28,10 +29,6 @@ _LIBRARIES = (
     "transformers.masking_utils",
     "transformers.generation.utils",
 )
-# glibc reads these variables only as a process starts. They are `mallopt`'s numbers for the same settings.
-_MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4, "MALLOC_ARENA_MAX": -8}
-# Huge pages save most page faults, and weights are read faster from them. A glibc before 2.35 ignores this.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @contextmanager
@@ -42,7 +39,7 @@ def fork_server(folder: Path) -> Iterator[str]:
     with socket.create_server(address, family=socket.AF_UNIX, backlog=128) as listener:
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            env={**_HUGE_PAGES, **os.environ},
+            env={**TUNABLES, **os.environ},
             pass_fds=[listener.fileno()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -59,9 +56,7 @@ def fork_server(folder: Path) -> Iterator[str]:
 
 def _kill_descendants(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        for process in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_all(psutil.Process(pid).children(recursive=True))
 
 
 def _serve(listener: socket.socket) -> socket.socket:
@@ -89,8 +84,7 @@ def _become_worker(stand_in: socket.socket) -> None:
     sys.argv, variables, folder = json.loads(stand_in.makefile("rb").readline())
     os.environ.update(variables)
     os.chdir(folder)
-    for name in variables.keys() & _MALLOC_OPTIONS.keys():
-        ctypes.CDLL(None).mallopt(_MALLOC_OPTIONS[name], int(variables[name]))
+    apply_to_fork(variables)
     stand_in.sendall(b"!")
     runpy.run_path(sys.argv[0], run_name="__main__")
 

@@ -15,13 +15,12 @@ from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Share
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
+from vestige.runtime.on_ray.allocator import runtime_env_for
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.pickling import pack
 
 _FOR_SCORES_AND_REPORT = ("nltk.stem.porter", "matplotlib.backends.backend_svg", "matplotlib.figure")
-# glibc hands each large tensor's memory back to the kernel, and faulting it in again takes a fifth of a pass on CPUs.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
 
 
 def roll_out(
@@ -50,7 +49,7 @@ def roll_out(
         compute=pool,
         num_cpus=share.cpus,
         num_gpus=share.gpus,
-        runtime_env={} if share.gpus else {"env_vars": _KEEP_FREED_MEMORY},
+        runtime_env=runtime_env_for(share),
     )
     errors: list[Exception] = []
     try:

@@ -19,6 +19,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from vestige.core.environment import set_defaults, take_over_process
 from vestige.core.errors import RunError
 from vestige.runtime.capacity import Share
+from vestige.runtime.on_ray.allocator import runtime_env_for
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.pickling import pack
@@ -95,6 +96,7 @@ class Crew(AbstractContextManager["Crew"]):
                 storage_path=self._scratch.key,
                 storage_filesystem=self._scratch.filesystem,
                 failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
+                worker_runtime_env=runtime_env_for(share),
             ),
         )
         trainer.is_private = self._cluster.is_private
