@@ -9,7 +9,7 @@ from vestige.models import cpu_linear
 
 @pytest.mark.parametrize("kind", [torch.nn.Linear, Conv1D])
 @pytest.mark.parametrize("is_narrower", [False, True])
-@pytest.mark.parametrize("rows", [1, 7, 200])
+@pytest.mark.parametrize("rows", [1, 7, 200, 300])
 def test_onednn_gives_the_plain_layers_outputs_and_gradients(monkeypatch, kind, is_narrower, rows):
     monkeypatch.setattr(cpu_linear, "_is_intel", lambda: False)
     monkeypatch.setattr(cpu_linear, "_mkl_is_narrower", lambda: is_narrower)

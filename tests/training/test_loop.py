@@ -12,6 +12,7 @@ import tiny
 from tiny import assert_same_update, task_for, train_here, weights_in
 from vestige import InputError, Probe
 from vestige.core.errors import RunError
+from vestige.models.packing import PrefixTree
 from vestige.store.places import Place
 from vestige.training.learner import Learner
 from vestige.training.loop import train
@@ -46,6 +47,25 @@ def test_every_family_trains_as_the_plain_loop_does(family, section):
     fast = train_here(task_for(start, gradient_checkpointing=True, **SHORT, **section), "fast")
     assert_same_curve(plain, fast)
     assert_same_update(start, "plain", "fast", tolerance=0.05)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("method", ["npo", "dpo"])
+def test_a_pass_takes_more_examples_where_their_tree_fits_the_budget(blank, monkeypatch, method, workers):
+    monkeypatch.setattr("vestige.training.learner.usual_tokens", lambda _: 300)
+    task = task_for(blank, method=method, data=tiny.COHORT | {"patients": 28}, batch_size=32)
+    learner, examples = Learner(task, Worker(tiny.CPU)), next(iter(task.schedule)).examples
+    shares = []
+    for rank in range(workers):
+        learner.worker = Worker(tiny.CPU, rank, workers)
+        shares.append(learner.passes(examples))
+    passes = [each for share in shares for each in share]
+    assert len({len(share) for share in shares}) == 1
+    for term, own in examples.items():
+        assert Counter(id(example) for each in passes for example in each[term]) == Counter(map(id, own))
+    sequences = [[pair.tokens[:-1] for pair in learner.outputs_for(each)._pairs] for each in passes]
+    assert max(len(PrefixTree(each, tiny.CPU).tokens) for each in sequences) <= 300
+    assert max(sum(map(len, each)) for each in sequences) > 300
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2"])

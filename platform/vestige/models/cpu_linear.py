@@ -14,6 +14,8 @@ _ROWS_A_KERNEL = 32
 """So for a smaller layer, in inference, the rows are rounded up to a multiple of this."""
 _MANY_ROWS = 128
 """From here on, MKL is the faster on Intel's processors, unless the weights are prepacked."""
+_MANY_ROWS_ON_AMD = 256
+"""The same for AMD's processors without AVX-512."""
 
 
 def use_onednn(module: nn.Module) -> None:
@@ -59,6 +61,10 @@ def _mkl_is_narrower() -> bool:
     return not _is_intel() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def _prefers_mkl(inputs: Tensor) -> bool:
+    return not _mkl_is_narrower() and inputs.shape[:-1].numel() >= (_MANY_ROWS if _is_intel() else _MANY_ROWS_ON_AMD)
+
+
 def _product(rows: Tensor, weight: Tensor) -> Tensor:
     """rows @ weight.T"""
     result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
@@ -82,8 +88,7 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 class _Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
-        prefers_mkl = _is_intel() and inputs.shape[:-1].numel() >= _MANY_ROWS and not self.weight.is_mkldnn
-        if prefers_mkl or not _is_fp32_on_cpu(inputs, self.weight):
+        if (_prefers_mkl(inputs) and not self.weight.is_mkldnn) or not _is_fp32_on_cpu(inputs, self.weight):
             return super().forward(inputs)
         return _linear(inputs, self.weight, self.bias)
 
@@ -103,7 +108,7 @@ class _Conv1D(Conv1D):
     """GPT-2's linear layer, whose weight is transposed."""
 
     def forward(self, inputs: Tensor) -> Any:
-        if not _is_fp32_on_cpu(inputs, self.weight):
+        if _prefers_mkl(inputs) or not _is_fp32_on_cpu(inputs, self.weight):
             return super().forward(inputs)
         return _linear(inputs, self.weight.T, self.bias)
 

@@ -1,6 +1,7 @@
 """Packs sequences into one row with no padding, in which every shared beginning appears once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,6 +11,11 @@ from vestige.models.attention import Layout
 from vestige.models.renderer import Tokens, shared_length
 
 _SMALLEST_BLOCK = 16
+
+
+def count_nodes(sequences: Iterable[Tokens]) -> int:
+    """In their tree, without building it."""
+    return sum(len(own) - shared_length(before, own) for before, own in pairwise([(), *sorted(sequences)]))
 
 
 class PrefixTree(Layout):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from vestige.models.network import Network, Pair, load_weights, merged
+from vestige.models.packing import count_nodes
 from vestige.training.examples import Example
 from vestige.training.memory import GB, Layout, fit
 from vestige.training.outputs import NetworkOutputs, ReferenceOutputs, SharedPass
@@ -77,19 +78,35 @@ class Learner:
         size = self._size([example for own in examples.values() for example in own]) // len(examples)
         if not (self.task.shares_passes and size):
             return [{term: part} for term, own in examples.items() for part in self.micro_batches(own)]
-        parts = [divide(own, size, self.worker.rank, self.worker.count) for own in examples.values()]
-        return [dict(zip(examples, each, strict=True)) for each in zip(*parts, strict=True)]
+        size = next((larger for larger in (2 * size, 3 * size // 2) if self._packs_into_budget(examples, larger)), size)
+        return _shared_passes(examples, size, self.worker.rank, self.worker.count)
 
     def outputs_for(self, examples: Mapping[str, Sequence[Example]]) -> NetworkOutputs:
         """For one pass."""
         if not self.task.shares_passes:
             return self.current
-        variants = {term: sorted(self.task.needs.current[term].with_gradients) for term in examples}
-        pairs = [each.pair(variant) for term, own in examples.items() for variant in variants[term] for each in own]
-        return SharedPass(self.current.network, pairs)
+        return SharedPass(self.current.network, self._shared_pairs(examples))
 
     def _size(self, examples: Sequence[Example]) -> int:
         return micro_batch_size(self.task.settings, max(example.length for example in examples), self._tokens)
+
+    def _packs_into_budget(self, examples: Mapping[str, Sequence[Example]], size: int) -> bool:
+        """Without padding and repeated beginnings, more examples fit. A GPU's budget comes from padded estimates."""
+        if self.task.settings.micro_batch_size or self.worker.device.type != "cpu" or not self.current.network.packs:
+            return False
+        # Every worker must come to the same size.
+        passes = [
+            each
+            for rank in range(self.worker.count)
+            for each in _shared_passes(examples, size, rank, self.worker.count)
+        ]
+        return all(
+            count_nodes(pair.tokens[:-1] for pair in self._shared_pairs(each)) <= self._tokens for each in passes
+        )
+
+    def _shared_pairs(self, examples: Mapping[str, Sequence[Example]]) -> list[Pair]:
+        variants = {term: sorted(self.task.needs.current[term].with_gradients) for term in examples}
+        return [each.pair(variant) for term, own in examples.items() for variant in variants[term] for each in own]
 
     def _fit(self) -> tuple[Layout, int, bool]:
         """The layout, the tokens of a micro-batch, and whether there is room for all gradients unsharded besides."""
@@ -176,6 +193,13 @@ class Learner:
     def _batches(self, pairs: list[Pair], among: Worker) -> list[list[Pair]]:
         batches = self.micro_batches([Example({"own": pair}) for pair in pairs], among)
         return [[example.pair() for example in batch] for batch in batches]
+
+
+def _shared_passes(
+    examples: Mapping[str, Sequence[Example]], size: int, rank: int, workers: int
+) -> list[dict[str, list[Example]]]:
+    parts = [divide(own, size, rank, workers) for own in examples.values()]
+    return [dict(zip(examples, each, strict=True)) for each in zip(*parts, strict=True)]
 
 
 def _use_sparse_gradients(embedding: nn.Embedding) -> None:
