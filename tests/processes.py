@@ -16,8 +16,6 @@ from pathlib import Path
 import psutil
 import requests
 
-from vestige.runtime.on_ray.janitor import kill_all
-
 ROOT = Path(__file__).parents[1]
 VESTIGE = [sys.executable, "-m", "vestige"]
 # A range for each test process, below the ports that the kernel may give to any socket before ours is bound.
@@ -70,6 +68,12 @@ def family_of(process):
         if process.poll() is None:
             return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
     return []
+
+
+def kill_all(family):
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
 
 
 @contextmanager
