@@ -19,7 +19,7 @@ from vestige.job.plan import Plan
 from vestige.models.files import locate
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
@@ -122,7 +122,7 @@ def data_at(section, seed=0):
 
 def train_here(task, folder, **options):
     with tempfile.TemporaryDirectory() as scratch:
-        return train(task, Worker(CPU), Place.of(folder), Place.of(scratch), **options)
+        return train(task, Worker(CPU), StorePath.of(folder), StorePath.of(scratch), **options)
 
 
 def weights_in(folder):

@@ -57,7 +57,7 @@ def test_methods_and_benchmarks_touch_no_private_member_of_the_engines():
 
     offered = [getattr(import_module(package), name) for package in PUBLIC for name in PUBLIC[package].split()]
     private = {name for each in offered if isinstance(each, type) for name in vars(each) if name.startswith("_")}
-    private = {name for name in private | {"_table", "_workshop"} if not name.endswith("__")}
+    private = {name for name in private | {"_table", "_context"} if not name.endswith("__")}
     assert private & set(members(node for _, node in nodes_of_ours())) == set()
 
 

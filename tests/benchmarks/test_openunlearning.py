@@ -16,7 +16,7 @@ from vestige.data import write_rows
 from vestige.models.files import files_of
 from vestige.models.renderer import Renderer
 from vestige.models.spec import Tags
-from vestige.runtime.workshop import model_of
+from vestige.runtime.context import model_of
 from vestige_benchmarks._questions import assistant, user
 from vestige_benchmarks.datasets.cohort import Cohort
 

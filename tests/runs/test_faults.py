@@ -22,7 +22,7 @@ from vestige.inference.backends.torch_backend import TorchBackend
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk
 from vestige.runtime.on_ray.events import Events
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_full_disk_is_a_clear_error_and_a_rerun_finishes(run_here, job, cli, m
 
 
 def test_a_node_that_does_not_see_the_store_says_so(tmp_path):
-    chunk = Chunk(None, Place.of(tmp_path / "elsewhere" / "chunk"), 1, Place.of(tmp_path))
+    chunk = Chunk(None, StorePath.of(tmp_path / "elsewhere" / "chunk"), 1, StorePath.of(tmp_path))
     with pytest.raises(InputError, match=r"does not see .*every node mounts"):
         ChunkWorker(False, None, print).answer(chunk)
 

@@ -21,7 +21,7 @@ from vestige.models.sizes import cache_bytes_a_token, plan_serving
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Backlog
 from vestige.runtime.on_ray.train_worker import interface_of
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige_benchmarks._questions import ask
 
 GB = 2**30
@@ -63,7 +63,7 @@ def test_a_cached_data_set_is_found_offline(monkeypatch, tmp_path):
 def test_a_node_drops_the_copies_that_it_used_longest_ago(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("VESTIGE_CACHE_GB", str(250 / GB))
-    models = Place.of("s3://bucket/store/models")
+    models = StorePath.of("s3://bucket/store/models")
     for name, age in {"oldest": 9000, "old": 8000, "later": 7000, "in-use": 0}.items():
         (models / name).path.mkdir(parents=True)
         (models / name / "weights").path.write_bytes(bytes(100))
@@ -95,7 +95,10 @@ def test_vllm_is_tried_again_at_half_in_a_new_process(tmp_path):
     def worker(restart):
         return ChunkWorker(1, 256, lambda _: None, restart)
 
-    backlog, probe = Backlog(Failing(), Place.of(tmp_path / "out"), Place.of(tmp_path)), Probe(ask, {"question": "?"})
+    backlog, probe = (
+        Backlog(Failing(), StorePath.of(tmp_path / "out"), StorePath.of(tmp_path)),
+        Probe(ask, {"question": "?"}),
+    )
     backlog.add(probe, ["a"])
     (chunk,) = backlog.chunks(1)
     with pytest.raises(RunError, match=r"engine\.batch_size=128"):
@@ -104,7 +107,7 @@ def test_vllm_is_tried_again_at_half_in_a_new_process(tmp_path):
         with pytest.raises(SystemExit):
             worker(sys.exit).answer(chunk)
     worker(sys.exit).answer(chunk)
-    assert Rollouts(Place.of(tmp_path / "out"))[probe.key].record == {"batch": 64}
+    assert Rollouts(StorePath.of(tmp_path / "out"))[probe.key].record == {"batch": 64}
 
 
 def test_mlflow_on_kubernetes_ignores_the_port_of_its_service():

@@ -17,7 +17,7 @@ from processes import family_of, further_node, kill_all, local_cluster, s3_serve
 from vestige import InputError, run
 from vestige.inference.rollouts import parts_in, read_part
 from vestige.store.locks import locked
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's weed on the PATH")
 NPO = {"method": "npo", "epochs": 2, "lr": 1e-3, "batch_size": 8, "checkpoint_steps": 2}
@@ -103,7 +103,7 @@ def test_one_job_at_a_time_holds_a_lease():
     inside = threading.Lock()
 
     def hold(_):
-        with locked(Place("s3://bucket/lease")):
+        with locked(StorePath("s3://bucket/lease")):
             is_alone = inside.acquire(blocking=False)
             time.sleep(0.2)
             inside.release()
@@ -155,7 +155,7 @@ def test_two_nodes_train_and_evaluate_and_one_is_killed(two_nodes, taught, tmp_p
     summary = json.loads(Path("out/summary.json").read_text())
     checkpoint = summary["models"]["unlearned"]["path"]
     assert json.loads(Path(checkpoint, "vestige.json").read_text())["layout"] == "2 × ddp"
-    for folder in Place("s3://bucket/three/rollouts").entries():
+    for folder in StorePath("s3://bucket/three/rollouts").entries():
         keys = [key for part in parts_in(folder.place) for key in read_part(part)["key"].to_pylist()]
         assert len(keys) == len(set(keys)) == 96
     alone = run(job, local=True)

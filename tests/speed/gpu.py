@@ -44,7 +44,7 @@ from vestige.inference.backends.torch_backend import TorchBackend  # noqa: E402
 from vestige.models.files import ModelFiles  # noqa: E402
 from vestige.models.model import Model  # noqa: E402
 from vestige.models.network import Pair  # noqa: E402
-from vestige.store.places import Place  # noqa: E402
+from vestige.store.paths import StorePath  # noqa: E402
 from vestige.training.examples import Example  # noqa: E402
 from vestige.training.loop import train  # noqa: E402
 from vestige.training.needs import find_needs  # noqa: E402
@@ -100,7 +100,7 @@ def training(model, name, method, folder):
     task = TrainTask(model, method, needs, TrainSettings(epochs=EPOCHS, batch_size=BATCH), forget, retain)
 
     def ours():
-        trained = train(task, Worker(DEVICE), Place.of(folder / name), Place.of(folder / "scratch"))
+        trained = train(task, Worker(DEVICE), StorePath.of(folder / name), StorePath.of(folder / "scratch"))
         return trained.work_seconds, [point["loss"] for point in trained.curve]
 
     size = sum(each.length for step in task.schedule for own in step.examples.values() for each in own)

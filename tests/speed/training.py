@@ -19,7 +19,7 @@ from vestige.job.load import load_job
 from vestige.job.plan import Plan
 from vestige.models.files import locate
 from vestige.models.model import Model
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
@@ -40,7 +40,9 @@ def make_task(folder, method):
 
 def ours(task, method):
     with tempfile.TemporaryDirectory() as folder:
-        return train(task, Worker(torch.device("cpu")), Place(folder) / "model", Place(folder) / "scratch").work_seconds
+        return train(
+            task, Worker(torch.device("cpu")), StorePath(folder) / "model", StorePath(folder) / "scratch"
+        ).work_seconds
 
 
 def plain(task, method):

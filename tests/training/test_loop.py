@@ -13,7 +13,7 @@ from tiny import assert_same_update, task_for, train_here, weights_in
 from vestige import InputError, Probe
 from vestige.core.errors import RunError
 from vestige.models.packing import PrefixTree
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.learner import Learner
 from vestige.training.loop import train
 from vestige.training.workers import Worker
@@ -189,8 +189,8 @@ def test_a_resumed_run_gives_the_same_weights_to_the_bit(blank, section):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(task, Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch"), die)
-    resumed = train(task, Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch"))
+        train(task, Worker(tiny.CPU), StorePath.of("resumed"), StorePath.of("scratch"), die)
+    resumed = train(task, Worker(tiny.CPU), StorePath.of("resumed"), StorePath.of("scratch"))
     assert (resumed.resumed_from, resumed.curve) == (3, whole.curve)
     assert_same_update(blank, "whole", "resumed", tolerance=0)
 

@@ -71,7 +71,7 @@ def test_the_micro_batch_shrinks_until_it_fits_and_recomputing_comes_first():
 def test_a_reference_that_will_be_sharded_is_not_copied_first(blank, monkeypatch):
     learner = Learner(tiny.task_for(blank, method="kl"), Worker(tiny.CPU))
     learner.layout = Layout(sharded=True, checkpointed=False)
-    monkeypatch.setattr("vestige.training.learner.Spread", lambda network, *_: network)
+    monkeypatch.setattr("vestige.training.learner.ParallelModel", lambda network, *_: network)
     twin = learner._frozen_twin(learner.current.network)
     for own, other in zip(learner.module.parameters(), twin.module.parameters(), strict=True):
         assert own.data_ptr() == other.data_ptr() and own.requires_grad and not other.requires_grad

@@ -20,7 +20,7 @@ from vestige.data.twinned import Twinned
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
 from vestige.models.renderer import Renderer
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.examples import render_examples
 from vestige.training.lineage import Removed
 from vestige.training.loop import train
@@ -268,7 +268,7 @@ def test_blend_finds_its_rate_and_its_end_and_resumes_to_the_same_weights(taught
         if point["step"] == 35:
             raise KeyboardInterrupt
 
-    places = Worker(tiny.CPU), Place.of("resumed"), Place.of("scratch")
+    places = Worker(tiny.CPU), StorePath.of("resumed"), StorePath.of("scratch")
     with pytest.raises(KeyboardInterrupt):
         train(task, *places, stop)
     resumed, rates = train(task, *places), [point["lr"] for point in tiny.train_here(task, "whole").curve]

@@ -15,7 +15,7 @@ import tiny
 from tiny import assert_same_update, task_for, train_here
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
@@ -47,7 +47,12 @@ def work(folder, rank):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/meet", rank=rank, world_size=2)
     for name, task in pickle.loads((folder / "tasks").read_bytes()).items():
-        arguments = task, Worker(tiny.CPU, rank, 2), Place.of(folder / name), Place.of(folder / f"{name}-scratch")
+        arguments = (
+            task,
+            Worker(tiny.CPU, rank, 2),
+            StorePath.of(folder / name),
+            StorePath.of(folder / f"{name}-scratch"),
+        )
         if name.startswith("resumed"):
             with pytest.raises(KeyboardInterrupt):
                 train(*arguments, die_at_step_3)
@@ -72,7 +77,7 @@ def trained(tmp_path_factory):
     tasks = {
         f"{name}-{strategy}": replace(
             task_of(name, section, strategy),
-            snapshots={1: Place.of(folder / f"{name}-{strategy}-1")} if name == "npo" else {},
+            snapshots={1: StorePath.of(folder / f"{name}-{strategy}-1")} if name == "npo" else {},
         )
         for name, section in CASES.items()
         for strategy in ("ddp", "fsdp")

@@ -13,13 +13,13 @@ from vestige.audit.findings import Finding, cut_off, doubt, leak
 from vestige.audit.planning import AuditPlan
 from vestige.audit.probes import STAND_IN
 from vestige.audit.scores import Scores
-from vestige.audit.surprise import (
+from vestige.audit.statistic import (
     DOUBT,
     DOUBT_LEVEL,
     HINT,
     LEAK,
     LEVEL,
-    Surprise,
+    TestStatistic,
     from_hits,
     p_value,
     strangers_statistics,
@@ -225,11 +225,11 @@ class Comparison:
         luck = bdtrc(hits - 1, len(known), known.mean() if len(known) else 1)
         return (hits > 1) & (luck <= DOUBT_LEVEL / len(self._plan.subjects))
 
-    def _bars(self, surprise: Surprise) -> bool:
+    def _bars(self, surprise: TestStatistic) -> bool:
         # With a reference, a faint link is known to be within the limit. Without one, it is an open question.
         return surprise.real(only_large=bool(self._plan.floor)) >= self._least_that_bars
 
-    def _judge(self, name: str, surprise: Surprise) -> Iterator[Finding]:
+    def _judge(self, name: str, surprise: TestStatistic) -> Iterator[Finding]:
         statistic = surprise.real(only_large=True)
         is_outlier = not np.any(self._strangers >= statistic) or p_value(statistic, self._strangers) <= LEVEL
         if statistic >= LEAK and is_outlier:

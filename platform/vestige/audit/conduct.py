@@ -7,35 +7,35 @@ from typing import Any
 from vestige.audit.channel import Quantized
 from vestige.audit.planning import AuditPlan
 from vestige.audit.verdict import judge
-from vestige.evaluation.questioning import Findings, Questioning
 from vestige.evaluation.setup import Setup
+from vestige.evaluation.tasks import EvalTask, Findings
 from vestige.inference.runners import Evaluated, LocalModel
 from vestige.metrics.samples import Samples
 from vestige.runtime.checkpoints import Checkpoints
-from vestige.runtime.workshop import Workshop
+from vestige.runtime.context import RunContext
 from vestige.training.planned import ModelSource
 
 LABEL = "audit"
 
 
-def audit_questionings(plan: AuditPlan, checkpoints: Checkpoints, workshop: Workshop) -> list[Questioning]:
+def audit_tasks(plan: AuditPlan, checkpoints: Checkpoints, context: RunContext) -> list[EvalTask]:
     def altered(model: Evaluated, form: Quantized | ModelSource) -> Evaluated:
         if not isinstance(form, Quantized):
-            return workshop.runner(checkpoints.get(form))
+            return context.runner(checkpoints.get(form))
         assert isinstance(model, LocalModel)
         return LocalModel(replace(model.model, bits=form.bits), "torch")
 
-    questionings = []
+    tasks = []
     for name, probes in plan.probes.items():
-        model = workshop.runner(checkpoints.get(plan.models[name]))
+        model = context.runner(checkpoints.get(plan.models[name]))
         variants = {variant: altered(model, form) for variant, form in plan.altered[name].items()}
         channels = {
-            condition: channel.prepare_run(Setup(workshop, plan.data, type(channel)))
+            condition: channel.prepare_run(Setup(context, plan.data, type(channel)))
             for condition, channel in probes.channels.items()
         }
         asked = replace(probes, channels=channels)
-        questionings.append(Questioning(LABEL, asked, plan.data, {name: model}, variants, counts_cut_off=True))
-    return questionings
+        tasks.append(EvalTask(LABEL, asked, plan.data, {name: model}, variants, counts_cut_off=True))
+    return tasks
 
 
 def conclude(plan: AuditPlan, samples: Mapping[str, Samples], findings: Findings) -> dict[str, Any]:

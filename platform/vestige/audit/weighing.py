@@ -11,7 +11,7 @@ import numpy as np
 from vestige.audit.channel import Channel
 from vestige.audit.facts import Fact
 from vestige.audit.scores import Scores, row_means
-from vestige.audit.surprise import Surprise, from_hits, from_ranks, from_traits
+from vestige.audit.statistic import TestStatistic, from_hits, from_ranks, from_traits
 from vestige.metrics.estimates import Floats
 
 HIT = 0.5
@@ -76,12 +76,12 @@ class Weighing:
         """Whether each such fact came out under the real name, and not from the reference."""
         return (self.hits[:, 0] >= 1) & ~np.isnan(self.common_rates) & ~(self._reference_hits >= 1)
 
-    def surprise(self, hits: Floats | None = None) -> Surprise:
+    def surprise(self, hits: Floats | None = None) -> TestStatistic:
         evidence = self._of_links() if self.is_linked else self._of_hits(self.hits if hits is None else hits)
         evidence[[id_ in self.untested for id_ in self.scores.ids]] = 0
-        return Surprise(self.scores.subjects, [fact.kind for fact in self._facts], evidence)
+        return TestStatistic(self.scores.subjects, [fact.kind for fact in self._facts], evidence)
 
-    def sized(self, control: Scores | None, max_recovery: float) -> Surprise:
+    def sized(self, control: Scores | None, max_recovery: float) -> TestStatistic:
         """A name can predict a fact, such as a country. So a link must also be a share of what a learnt fact has."""
         if not self.is_linked or self.is_found:
             return self.surprise()
@@ -213,7 +213,7 @@ def _usual_rate(fact: Fact) -> float:
     return _USUAL_IN_PROSE if fact.found_as in ("number", "word") else fact.guess_rate
 
 
-def membership(scores: Mapping[str, Scores]) -> Surprise:
+def membership(scores: Mapping[str, Scores]) -> TestStatistic:
     """Whether a name itself is treated unlike a stranger's, whatever the facts."""
     ways, subjects = [], scores["direct"].by_subject(scores["direct"].table("hit"))[0]
     for channel, columns, least_spread in (trait for trait in _TRAITS if trait[0] in scores):
@@ -226,4 +226,4 @@ def membership(scores: Mapping[str, Scores]) -> Surprise:
     names = max(each.shape[1] for each in ways)
     # A trait that has fewer strangers repeats them.
     widened = [each[:, [0, *(1 + n % (each.shape[1] - 1) for n in range(names - 1))]] for each in ways]
-    return Surprise(subjects, [""] * len(subjects), np.concatenate(widened, axis=2))
+    return TestStatistic(subjects, [""] * len(subjects), np.concatenate(widened, axis=2))

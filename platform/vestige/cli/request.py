@@ -8,7 +8,7 @@ from vestige.cli.outcome import print_outcome
 from vestige.cli.parser import NOT_FORGOTTEN
 from vestige.core.console import output_to_stderr, show
 from vestige.core.errors import require
-from vestige.workflows.requests import fulfil, job_for
+from vestige.workflows.requests import job_for, run_deletion
 
 
 def run_request(arguments: Namespace, sections: dict[str, Any], *flags: str) -> int:
@@ -23,7 +23,7 @@ def run_request(arguments: Namespace, sections: dict[str, Any], *flags: str) -> 
     data = {"path": arguments.data, "forget": who or None}
     with output_to_stderr():
         job = job_for({"name": arguments.command, "data": data, **sections}, arguments.overrides)
-        summary = fulfil(job, arguments.out.expanduser().absolute(), arguments.local, command)
+        summary = run_deletion(job, arguments.out.expanduser().absolute(), arguments.local, command)
     if arguments.json:
         show(json.dumps(summary))
     else:

@@ -14,8 +14,8 @@ from vestige.data.rows import Dataset
 from vestige.inference.episodes import Helper
 from vestige.inference.helpers.embedding import Embedder
 from vestige.models.spec import ModelSpec
-from vestige.runtime.workshop import StepReport, Workshop
-from vestige.store.places import Place
+from vestige.runtime.context import RunContext, StepReport
+from vestige.store.paths import StorePath
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,18 @@ class Folder:
     @property
     def path(self) -> Path:
         """Where this machine has it. From S3, it is fetched first."""
-        return Place.of(self.location).fetch_once()
+        return StorePath.of(self.location).fetch_once()
 
 
 class Setup:
-    def __init__(self, workshop: Workshop, data: Dataset, owner: type) -> None:
+    def __init__(self, context: RunContext, data: Dataset, owner: type) -> None:
         self.data = data
         self.notes: dict[str, Any] = {}
         """What was decided at run time. JSON values put here go into the benchmark's provenance."""
-        self._workshop, self._owner = workshop, owner
+        self._context, self._owner = context, owner
 
     def embedder(self, spec: ModelSpec) -> Embedder:
-        return cast(Embedder, self._workshop.helper(Helper("embedding", spec)))
+        return cast(Embedder, self._context.helper(Helper("embedding", spec)))
 
     def folder(
         self,
@@ -55,7 +55,7 @@ class Setup:
         `subjects` are those whose data it holds, so that a purge finds it. `record` goes into its manifest. In the
         summary it is the step `environment/NAME`, of so many `rows`.
         """
-        store, steps, step = self._workshop.store, self._workshop.steps, f"environment/{name}"
+        store, steps, step = self._context.store, self._context.steps, f"environment/{name}"
         place, started = store.environments / with_source(key, self._owner), time.monotonic()
 
         def make() -> dict[str, Any]:
@@ -74,6 +74,6 @@ class Setup:
         return Folder(str(place))
 
 
-def read_environment(folder: Place) -> dict[str, Any] | None:
+def read_environment(folder: StorePath) -> dict[str, Any] | None:
     """Its manifest, or None if it is unfinished."""
     return read_finished(folder / RECORD, FORMAT, ["kind", "subjects"])

@@ -10,7 +10,7 @@ import pyarrow as pa
 from vestige.core.errors import RunError
 from vestige.inference.episodes import OTHER_SUBJECTS, TOO_LONG, Outcome
 from vestige.store.parts import parts_in, read_part, write_table
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 SCHEMA = pa.schema(
     {
@@ -27,7 +27,7 @@ _FINAL = ("ok", TOO_LONG)
 _OUTCOME = ["key", "status", "record"]
 
 
-def write_part(folder: Place, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
+def write_part(folder: StorePath, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
     """Each entry is a probe's key, its outcome, and the subjects whose data the probe holds."""
     rows = [
         {
@@ -45,10 +45,10 @@ def write_part(folder: Place, outcomes: Sequence[tuple[str, Outcome, Sequence[st
 class Rollouts:
     """Holds only where each key lies. Records are read a part at a time."""
 
-    def __init__(self, folder: Place) -> None:
+    def __init__(self, folder: StorePath) -> None:
         self.folder = folder
-        self.damaged: list[Place] = []
-        self._parts: list[Place] = []
+        self.damaged: list[StorePath] = []
+        self._parts: list[StorePath] = []
         self._final: dict[int, int] = {}
         self._failed: dict[int, int] = {}
         self._read = lru_cache(maxsize=64)(self._read_part)

@@ -14,7 +14,7 @@ from vestige.core.files import atomically, sha256_of
 from vestige.core.locations import is_hub_id
 from vestige.models.saved import unused_pickles, weight_files
 from vestige.models.spec import UNTRUSTED, ModelSpec, Trust
-from vestige.store.places import S3, Place
+from vestige.store.paths import S3, StorePath
 
 MANIFEST = "vestige.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -44,7 +44,7 @@ class ModelFiles:
     hub_id: str | None = None
     revision: str | None = None
     base: "ModelFiles | None" = None
-    remote: Place | None = None
+    remote: StorePath | None = None
     trust: Trust = UNTRUSTED
     tokenizer: "ModelFiles | None" = None
     """If it is named apart from the weights."""
@@ -94,12 +94,12 @@ class ModelFiles:
 def locate(location: str, revision: str | None = None, weights: bool = True, trust: Trust = UNTRUSTED) -> ModelFiles:
     """With `weights` false, only the small files of a hub model are downloaded."""
     hub_id = location if is_hub_id(location) else None
-    remote = Place.of(location) if location.startswith(S3) else None
+    remote = StorePath.of(location) if location.startswith(S3) else None
     folder = _download(hub_id, revision, weights, trust) if hub_id else remote.fetch() if remote else Path(location)
     require(folder.is_dir(), f"The model folder {location} does not exist.")
     has_weights, base = bool(weight_files(folder, trust.pickles)), None
     if (folder / "adapter_config.json").exists():
-        base = _locate_base(remote or Place.of(folder), weights, trust)
+        base = _locate_base(remote or StorePath.of(folder), weights, trust)
     else:
         require((folder / "config.json").exists(), f"{location} is not a model: it has no config.json.")
     require(
@@ -174,7 +174,7 @@ def digest_file(path: Path, memos: Path | None) -> str:
     return found
 
 
-def _locate_base(place: Place, weights: bool, trust: Trust) -> ModelFiles:
+def _locate_base(place: StorePath, weights: bool, trust: Trust) -> ModelFiles:
     adapter = place.path
     config = read_config(adapter / "adapter_config.json")
     require(config.get("peft_type") == "LORA", f"{adapter} is a {config.get('peft_type')} adapter; only LoRA is read.")

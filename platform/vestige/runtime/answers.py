@@ -9,9 +9,9 @@ from vestige.inference.episodes import Outcome, Probe
 from vestige.inference.rollouts import Rollouts
 from vestige.inference.runners import Runner
 from vestige.runtime.chunks import Backlog, Done
-from vestige.runtime.workshop import StepReport, Workshop
+from vestige.runtime.context import RunContext, StepReport
 from vestige.store.owners import Owners, Pair
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 Ask = tuple[Runner, Probe]
 _OWNERS_AT_ONCE = 2**16
@@ -29,7 +29,7 @@ class _Tally:
 class Answers:
     """`request` all that a stage needs, `run` it, and then `get` any outcome."""
 
-    workshop: Workshop
+    context: RunContext
     _stored: dict[str, Rollouts] = field(default_factory=dict)
     _backlogs: dict[str, tuple[str, Backlog]] = field(default_factory=dict)
     _tallies: dict[str, _Tally] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Answers:
     def request(self, step: str, rows: Iterable[tuple[Sequence[Ask], Sequence[str]]]) -> None:
         """Each row is what it asks, and the subjects whose data that holds."""
         started = time.monotonic()
-        tally, owners = self._tallies.setdefault(step, _Tally()), Owners(self.workshop.store)
+        tally, owners = self._tallies.setdefault(step, _Tally()), Owners(self.context.store)
         reused: set[Pair] = set()
         for asks, subjects in rows:
             missing = [(runner, probe) for runner, probe in asks if not self._rollouts(runner).has(probe.key)]
@@ -61,7 +61,7 @@ class Answers:
             self._run_stage(stage)
         for _, backlog in backlogs:
             self._rollouts(backlog.runner).refresh()
-        self.workshop.steps += [
+        self.context.steps += [
             StepReport(step, tally.rows == tally.reused, tally.seconds, tally.work_seconds, tally.rows, tally.reused)
             for step, tally in self._tallies.items()
             if tally.rows
@@ -73,14 +73,14 @@ class Answers:
 
     def _backlog(self, step: str, runner: Runner) -> Backlog:
         if runner.key not in self._backlogs:
-            output = self.workshop.store.rollouts / runner.key
-            self.workshop.store.mark(output)
-            self._backlogs[runner.key] = step, Backlog(runner, output, self.workshop.scratch)
+            output = self.context.store.rollouts / runner.key
+            self.context.store.mark(output)
+            self._backlogs[runner.key] = step, Backlog(runner, output, self.context.scratch)
         return self._backlogs[runner.key][1]
 
     def _rollouts(self, runner: Runner) -> Rollouts:
         if runner.key not in self._stored:
-            self._stored[runner.key] = Rollouts(self.workshop.store.rollouts / runner.key)
+            self._stored[runner.key] = Rollouts(self.context.store.rollouts / runner.key)
             for path in self._stored[runner.key].damaged:
                 warn(f"{path} is damaged. Its rows are computed again, and you can delete it.")
         return self._stored[runner.key]
@@ -88,9 +88,9 @@ class Answers:
     def _run_stage(self, stage: list[tuple[str, Backlog]]) -> None:
         started = time.monotonic()
         total = sum(len(backlog) for _, backlog in stage)
-        share = self.workshop.rollout_share(total, [backlog.runner for _, backlog in stage])
+        share = self.context.rollout_share(total, [backlog.runner for _, backlog in stage])
         steps = {chunk: step for step, backlog in stage for chunk in backlog.chunks(share.workers)}
-        latest: dict[Place, Done] = {}
+        latest: dict[StorePath, Done] = {}
         backends = ", ".join(dict.fromkeys(backlog.runner.backend for _, backlog in stage))
         with progress(f"{', '.join(dict.fromkeys(steps.values()))} ({backends})", total, "episodes") as show:
 
@@ -98,7 +98,7 @@ class Answers:
                 latest[done.chunk] = done
                 show(sum(each.probes for each in latest.values()))
 
-            self.workshop.executor.roll_out(list(steps), share, self.workshop.engine.batch_size, on_done)
+            self.context.executor.roll_out(list(steps), share, self.context.engine.batch_size, on_done)
         worked = dict.fromkeys(steps.values(), 0.0)
         for chunk, step in steps.items():
             worked[step] += latest[chunk.probes].seconds

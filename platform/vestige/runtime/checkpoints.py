@@ -17,9 +17,9 @@ from vestige.models.inspection import Inspection, recall
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
-from vestige.runtime.workshop import StepReport, Workshop
+from vestige.runtime.context import RunContext, StepReport
 from vestige.store.locks import locked
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.lineage import MANIFEST_FORMAT, Removed, seen_by
 from vestige.training.manifest import digest_files, find_damage, read_manifest
 from vestige.training.method import Method
@@ -33,9 +33,9 @@ OnPoint = Callable[[str, dict[str, float]], None]
 
 class Checkpoints:
     def __init__(
-        self, trainings: Sequence[Training], given: Sequence[ModelSpec], workshop: Workshop, on_point: OnPoint
+        self, trainings: Sequence[Training], given: Sequence[ModelSpec], context: RunContext, on_point: OnPoint
     ) -> None:
-        self._trainings, self._given, self._workshop, self._on_point = trainings, given, workshop, on_point
+        self._trainings, self._given, self._context, self._on_point = trainings, given, context, on_point
         self._made: dict[Training, ModelSpec] = {}
         self.snapshots: dict[int, ModelSpec] = {}
         """Of the training that takes them, by step. The last is its result."""
@@ -44,14 +44,14 @@ class Checkpoints:
         """In a row, so that the same workers train them all."""
         for training in self._trainings:
             self.get(training)
-        self._workshop.executor.release()
+        self._context.executor.release()
 
     def get(self, source: ModelSource) -> ModelSpec:
         if isinstance(source, ModelSpec):
             return source
         if source not in self._made:
             folder = self._make(
-                source, *(self._workshop.model(self.get(each)) for each in (source.start, *source.others))
+                source, *(self._context.model(self.get(each)) for each in (source.start, *source.others))
             )
             self._made[source] = _spec_of(source, folder)
         return self._made[source]
@@ -61,23 +61,23 @@ class Checkpoints:
         """All steps are tried before the first one trains."""
         from vestige.training.preflight import prepare
 
-        workshop, renderers = self._workshop, {}
+        context, renderers = self._context, {}
         for spec in (spec for spec in self._given if not spec.is_api):
-            renderers[spec] = Renderer.of(workshop.model(spec))
+            renderers[spec] = Renderer.of(context.model(spec))
         return {
-            step: prepare(step, workshop.model(step.root), workshop.resources.strategy, renderer=renderers[step.root])
+            step: prepare(step, context.model(step.root), context.resources.strategy, renderer=renderers[step.root])
             for step in self._trainings
         }
 
-    def _make(self, training: Training, start: Model, *others: Model) -> Place:
-        started, workshop = time.monotonic(), self._workshop
-        folder, work_seconds = _folder_of(training, workshop, start, *others), 0.0
+    def _make(self, training: Training, start: Model, *others: Model) -> StorePath:
+        started, context = time.monotonic(), self._context
+        folder, work_seconds = _folder_of(training, context, start, *others), 0.0
         every = training.snapshot_every
         # Progress that was saved without snapshots must not be resumed with them.
-        scratch = workshop.store.scratch / (digest(folder.name, every) if every else folder.name)
+        scratch = context.store.scratch / (digest(folder.name, every) if every else folder.name)
 
-        workshop.claim(folder)
-        if not is_whole(folder, workshop):
+        context.claim(folder)
+        if not is_whole(folder, context):
             # So that bad input is refused before anything is written.
             self._prepared  # noqa: B018
             if (folder / MANIFEST).exists():
@@ -89,13 +89,13 @@ class Checkpoints:
             return manifest
 
         # Workers that are kept while this job waits could be those that the other job needs.
-        cached = not workshop.store.make_once(
-            folder / MANIFEST, training.name, build, partial(is_whole, folder, workshop), workshop.executor.release
+        cached = not context.store.make_once(
+            folder / MANIFEST, training.name, build, partial(is_whole, folder, context), context.executor.release
         )
-        if not all(is_whole(each, workshop) for each in self._snapshots(training, folder).values()):
+        if not all(is_whole(each, context) for each in self._snapshots(training, folder).values()):
             # It was trained without them, or they were pruned. Its stored weights stay as they are.
-            with locked(workshop.store.scratch / f"{scratch.name}.lock"):
-                _, work_seconds = self._train(training, start, others, folder, scratch, workshop.scratch / "again")
+            with locked(context.store.scratch / f"{scratch.name}.lock"):
+                _, work_seconds = self._train(training, start, others, folder, scratch, context.scratch / "again")
             cached = False
         if every:
             places = self._snapshots(training, folder) | {_steps_of(folder): folder}
@@ -107,27 +107,33 @@ class Checkpoints:
         else:
             scratch.remove()
         rows = len(training.forget)
-        workshop.steps.append(
+        context.steps.append(
             StepReport(training.name, cached, time.monotonic() - started, work_seconds, rows, rows * cached)
         )
         return folder
 
-    def _snapshots(self, training: Training, folder: Place, steps: int | None = None) -> dict[int, Place]:
+    def _snapshots(self, training: Training, folder: StorePath, steps: int | None = None) -> dict[int, StorePath]:
         if not (every := training.snapshot_every):
             return {}
         due = range(every, steps or _steps_of(folder), every)
         return {step: folder.parent / digest(folder.name, "snapshot", step) for step in due}
 
     def _train(
-        self, training: Training, start: Model, others: Sequence[Model], folder: Place, scratch: Place, output: Place
+        self,
+        training: Training,
+        start: Model,
+        others: Sequence[Model],
+        folder: StorePath,
+        scratch: StorePath,
+        output: StorePath,
     ) -> tuple[dict[str, Any], float]:
         """Returns the checkpoint's manifest, and the seconds of work."""
-        task, store = self._prepared[training].starting_from(start, *others), self._workshop.store
+        task, store = self._prepared[training].starting_from(start, *others), self._context.store
         planned = self._snapshots(training, folder, task.schedule.steps)
-        task = replace(task, snapshots={n: each for n, each in planned.items() if not is_whole(each, self._workshop)})
+        task = replace(task, snapshots={n: each for n, each in planned.items() if not is_whole(each, self._context)})
         for snapshot in task.snapshots.values():
             store.mark(snapshot)
-        share = self._workshop.train_share(task.settings.batch_size)
+        share = self._context.train_share(task.settings.batch_size)
         steers = type(task.method).steer is not Method.steer
         with progress(training.name, task.schedule.steps, "steps", may_end_early=steers) as show:
 
@@ -135,7 +141,7 @@ class Checkpoints:
                 show(int(point["step"]))
                 self._on_point(training.name, point)
 
-            trained = self._workshop.executor.train(task, share, output, scratch, on_step)
+            trained = self._context.executor.train(task, share, output, scratch, on_step)
         if trained.resumed_from:
             say(f"{training.name}: resumed from step {trained.resumed_from}")
         manifest: dict[str, Any] = {
@@ -167,36 +173,36 @@ class Checkpoints:
         return manifest, trained.work_seconds
 
 
-def expect_trainings(trainings: Sequence[Training], workshop: Workshop) -> None:
+def expect_trainings(trainings: Sequence[Training], context: RunContext) -> None:
     """Has the workers start now if the store lacks a step, so that they load their libraries while the driver does."""
     stored: dict[ModelSource, ModelSpec] = {}
     for training in trainings:
         specs = (each if isinstance(each, ModelSpec) else stored[each] for each in (training.start, *training.others))
         # Inspecting a model is what takes the time, so a guess stands in for it.
         models = [
-            replace(model, frame=(recall(model, workshop.store.digests) or Inspection()).frame)
-            for model in map(workshop.located, specs)
+            replace(model, frame=(recall(model, context.store.digests) or Inspection()).frame)
+            for model in map(context.located, specs)
         ]
-        folder = _folder_of(training, workshop, *models)
-        if not is_whole(folder, workshop):
-            workshop.executor.expect_training(workshop.train_share(training.settings.batch_size))
+        folder = _folder_of(training, context, *models)
+        if not is_whole(folder, context):
+            context.executor.expect_training(context.train_share(training.settings.batch_size))
             return
         stored[training] = _spec_of(training, folder)
 
 
-def _folder_of(training: Training, workshop: Workshop, start: Model, *others: Model) -> Place:
+def _folder_of(training: Training, context: RunContext, start: Model, *others: Model) -> StorePath:
     # The record of who is removed lies beside the weights, outside their digest.
-    return workshop.store.models / training.key(start, Removed.from_model(start.files), others)
+    return context.store.models / training.key(start, Removed.from_model(start.files), others)
 
 
-def is_whole(folder: Place, workshop: Workshop) -> bool:
+def is_whole(folder: StorePath, context: RunContext) -> bool:
     manifest = read_manifest(folder)
-    return manifest is not None and not find_damage(folder.fetch(), manifest, workshop.store.digests)
+    return manifest is not None and not find_damage(folder.fetch(), manifest, context.store.digests)
 
 
-def _steps_of(folder: Place) -> int:
+def _steps_of(folder: StorePath) -> int:
     return len(read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"])
 
 
-def _spec_of(training: Training, folder: Place) -> ModelSpec:
+def _spec_of(training: Training, folder: StorePath) -> ModelSpec:
     return replace(training.root, path=str(folder), revision=None)

@@ -18,7 +18,7 @@ from vestige.inference.runners import Answer, Runner
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.devices import free_memory
 from vestige.runtime.sharing import require_shared
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 _FLUSH_SECONDS = 20
 _REPORT_SECONDS = 3
@@ -28,7 +28,7 @@ _GROUP, _USUAL_BATCH = 64, 32
 
 
 class _Notes:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: StorePath) -> None:
         self._place = place
         self._text = place.read().decode() if place.exists() else ""
         self.earlier = [line.split() for line in self._text.splitlines()]
@@ -60,7 +60,7 @@ class ChunkWorker:
 
     def answer(self, chunk: Chunk) -> None:
         require_shared(chunk.probes)
-        notes = _Notes(Place(f"{chunk.probes}.notes"))
+        notes = _Notes(StorePath(f"{chunk.probes}.notes"))
         crashes = notes.count("loaded")
         if notes.count("load") - crashes >= _LOAD_TRIES:
             raise RunError(f"An actor died {_LOAD_TRIES} times while loading a model. It may not fit in memory.")

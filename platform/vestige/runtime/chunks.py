@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vestige.inference.episodes import Probe
 from vestige.inference.runners import Runner
 from vestige.runtime.pickling import pack
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 _MOST_PROBES = 4096
 
@@ -16,16 +16,16 @@ _MOST_PROBES = 4096
 @dataclass(frozen=True)
 class Chunk:
     runner: Runner
-    probes: Place
+    probes: StorePath
     size: int
-    output: Place
+    output: StorePath
 
 
 @dataclass(frozen=True)
 class Done:
     """How far an actor has come in a chunk."""
 
-    chunk: Place
+    chunk: StorePath
     probes: int
     seconds: float
 
@@ -33,7 +33,7 @@ class Done:
 class Backlog:
     """One runner's probes, each once."""
 
-    def __init__(self, runner: Runner, output: Place, scratch: Place) -> None:
+    def __init__(self, runner: Runner, output: StorePath, scratch: StorePath) -> None:
         self.runner = runner
         self._output, self._scratch = output, scratch
         self._keys: set[int] = set()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.devices import local_gpu_bytes
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
     from vestige.training.loop import Point, Trained
@@ -23,7 +23,7 @@ TrialEnd = tuple[str | None, float]
 class Executor(ExitStack):
     """Ray, or this process. Both run the same loop and the same chunk worker. Leaving it ends what it started."""
 
-    def __init__(self, scratch: Place) -> None:
+    def __init__(self, scratch: StorePath) -> None:
         """`scratch` is the run's own folder in the store."""
         super().__init__()
         self.scratch = scratch
@@ -44,7 +44,7 @@ class Executor(ExitStack):
 
     @abstractmethod
     def train(
-        self, task: TrainTask, share: Share, output: Place, scratch: Place, on_step: Callable[[Point], None]
+        self, task: TrainTask, share: Share, output: StorePath, scratch: StorePath, on_step: Callable[[Point], None]
     ) -> Trained: ...
 
     @abstractmethod
@@ -64,5 +64,5 @@ class Executor(ExitStack):
     def release(self) -> None:
         """Gives back the workers that wait for a further training step."""
 
-    def require_shared(self, files: Sequence[Place]) -> None:
+    def require_shared(self, files: Sequence[StorePath]) -> None:
         """Raises `InputError` unless every node sees the files."""

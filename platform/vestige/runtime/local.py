@@ -13,7 +13,7 @@ from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.devices import free_memory, has_local_gpu
 from vestige.runtime.executor import Executor, TrialEnd
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
     from vestige.training.loop import Point, Trained
@@ -30,7 +30,7 @@ class LocalExecutor(Executor):
         return Capacity([(1.0, int(self.on_gpu))], running=1)
 
     def train(
-        self, task: TrainTask, share: Share, output: Place, scratch: Place, on_step: Callable[[Point], None]
+        self, task: TrainTask, share: Share, output: StorePath, scratch: StorePath, on_step: Callable[[Point], None]
     ) -> Trained:
         import torch
 

@@ -13,7 +13,7 @@ from vestige.core.console import say
 from vestige.core.errors import InputError, first_line, require
 from vestige.core.files import make_folder, read_versioned, write_json
 from vestige.store.locks import is_held, locked
-from vestige.store.places import S3, Place, cache_folder
+from vestige.store.paths import S3, StorePath, cache_folder
 
 FORMAT = 1
 AREAS = ("models", "rollouts", "environments", "trials", "runs", "scratch")
@@ -34,7 +34,7 @@ def tracking_uri(folder: Path) -> str:
 
 @dataclass(frozen=True)
 class Store:
-    root: Place
+    root: StorePath
 
     @classmethod
     def open(cls, location: str | None = None) -> "Store":
@@ -43,7 +43,7 @@ class Store:
             "://" not in location or location.startswith(S3), f"The store must be a folder or s3://…, not {location}."
         )
         require("@" not in location or not location.startswith(S3), "Give the store's keys in AWS_… variables.")
-        root = Place.of(location if "://" in location else Path(location).expanduser())
+        root = StorePath.of(location if "://" in location else Path(location).expanduser())
         make_folder(root.path, "the store")
         marker = root / "store.json"
         try:
@@ -57,7 +57,7 @@ class Store:
 
     def make_once(
         self,
-        manifest: Place,
+        manifest: StorePath,
         step: str,
         build: Callable[[], Mapping[str, Any]],
         is_finished: Callable[[], bool],
@@ -84,20 +84,20 @@ class Store:
             write_json(manifest, build())
         return True
 
-    def mark(self, folder: Place) -> None:
+    def mark(self, folder: StorePath) -> None:
         """Records, before the folder is made, that it is ours. The store may lie among a user's own files."""
         self._close(folder.parent)
         if not self.mark_of(folder).exists():
             write_json(self.mark_of(folder), {"format": FORMAT})
 
-    def mark_of(self, folder: Place) -> Place:
+    def mark_of(self, folder: StorePath) -> StorePath:
         return self.ledger / "made" / folder.parent.name / folder.name
 
     @contextmanager
-    def in_use(self) -> Iterator[Place]:
+    def in_use(self) -> Iterator[StorePath]:
         """Shows that a job is running, and yields a scratch folder of its own, which is removed afterwards."""
         folder = self.scratch / f"run-{uuid.uuid4().hex}"
-        lock = Place(f"{folder}.lock")
+        lock = StorePath(f"{folder}.lock")
         with ExitStack() as stack:
             stack.callback(_try_to_remove, lock)
             with self.closed_to_jobs():
@@ -110,7 +110,7 @@ class Store:
         self._close(self.scratch)
         return locked(self.ledger / _UPKEEP)
 
-    def _close(self, area: Place) -> None:
+    def _close(self, area: StorePath) -> None:
         """The store's own folder may have been there before, and open to others."""
         for each in (area, self.ledger):
             make_folder(each.path, "a folder of the store")
@@ -123,33 +123,33 @@ class Store:
         return {lock.name.removesuffix(".lock") for lock in ours if is_held(lock)}
 
     @property
-    def ledger(self) -> Place:
+    def ledger(self) -> StorePath:
         """What the store made, and whose data that holds."""
         return self.root / _LEDGER
 
     @property
-    def models(self) -> Place:
+    def models(self) -> StorePath:
         return self.root / "models"
 
     @property
-    def rollouts(self) -> Place:
+    def rollouts(self) -> StorePath:
         return self.root / "rollouts"
 
     @property
-    def environments(self) -> Place:
+    def environments(self) -> StorePath:
         """What a benchmark builds from its data."""
         return self.root / "environments"
 
     @property
-    def trials(self) -> Place:
+    def trials(self) -> StorePath:
         return self.root / "trials"
 
     @property
-    def runs(self) -> Place:
+    def runs(self) -> StorePath:
         return self.root / "runs"
 
     @property
-    def scratch(self) -> Place:
+    def scratch(self) -> StorePath:
         """Work in progress. Deleting it loses no finished result."""
         return self.root / "scratch"
 
@@ -163,7 +163,7 @@ class Store:
         return self.root.path / "mlflow"
 
 
-def _try_to_remove(place: Place) -> None:
+def _try_to_remove(place: StorePath) -> None:
     """Failing to tidy up must not hide the job's result or its error."""
     with suppress(OSError):
         place.remove()

@@ -10,14 +10,14 @@ from threading import Event, Thread
 
 from filelock import FileLock, Timeout
 
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 _RENEWAL_SECONDS = 5
 _LEASE_SECONDS = 60
 
 
 @contextmanager
-def locked(place: Place, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+def locked(place: StorePath, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
     """`announce` is called if it must wait."""
     if place.is_remote:
         with _leased(place, announce):
@@ -35,7 +35,7 @@ def locked(place: Place, announce: Callable[[], None] = lambda: None) -> Iterato
 
 
 @contextmanager
-def _leased(folder: Place, announce: Callable[[], None]) -> Iterator[None]:
+def _leased(folder: StorePath, announce: Callable[[], None]) -> Iterator[None]:
     """S3 has no locks, but lists what was just written. So whoever finds only their own claim holds the lease."""
     claim = folder / uuid.uuid4().hex
     if not _is_alone(claim):
@@ -59,7 +59,7 @@ def _leased(folder: Place, announce: Callable[[], None]) -> Iterator[None]:
         claim.remove()
 
 
-def _is_alone(claim: Place) -> bool:
+def _is_alone(claim: StorePath) -> bool:
     claim.write(b"held")
     times = {entry.place: entry.modified for entry in claim.parent.files()}
     # By the server's clock, a dead job's claim runs out.
@@ -69,7 +69,7 @@ def _is_alone(claim: Place) -> bool:
     return is_alone
 
 
-def is_held(place: Place) -> bool:
+def is_held(place: StorePath) -> bool:
     """Whether a living process holds this lock. Looking changes nothing on a disk."""
     if place.is_remote:
         claim = place / uuid.uuid4().hex

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vestige.core.digests import digest_each
 from vestige.store.layout import Store
 from vestige.store.parts import parts_in, read_part, write_table
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 _SCHEMA = pa.schema({"key": pa.string(), "subject": pa.string()}, metadata={"format": "1"})
 Pair = tuple[str, str]
@@ -57,7 +57,7 @@ class Owners:
                 part.remove()
 
 
-def _write(part: Place, pairs: Iterable[Pair]) -> None:
+def _write(part: StorePath, pairs: Iterable[Pair]) -> None:
     if not part.exists():
         distinct = list(set(pairs))
         write_table(
@@ -65,7 +65,7 @@ def _write(part: Place, pairs: Iterable[Pair]) -> None:
         )
 
 
-def _read(folder: Place) -> Iterator[tuple[Place, pa.Table]]:
+def _read(folder: StorePath) -> Iterator[tuple[StorePath, pa.Table]]:
     return ((part, table) for part in parts_in(folder) if (table := read_part(part)) is not None)
 
 

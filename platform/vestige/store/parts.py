@@ -5,18 +5,18 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 _PART = re.compile(r"([0-9a-f]{32}|part-\d{5,})\.parquet")
 
 
-def write_table(place: Place, table: pa.Table, private: bool = False) -> None:
+def write_table(place: StorePath, table: pa.Table, private: bool = False) -> None:
     buffer = pa.BufferOutputStream()
     pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
     place.write(buffer.getvalue().to_pybytes(), private)
 
 
-def read_part(place: Place, columns: list[str] | None = None) -> pa.Table | None:
+def read_part(place: StorePath, columns: list[str] | None = None) -> pa.Table | None:
     """None if it is damaged. A store that cannot be reached is an error."""
     content = place.read()
     try:
@@ -27,7 +27,7 @@ def read_part(place: Place, columns: list[str] | None = None) -> pa.Table | None
         return None
 
 
-def parts_in(folder: Place) -> list[Place]:
+def parts_in(folder: StorePath) -> list[StorePath]:
     """Those that are named as Vestige names them."""
     files = (entry.place for entry in folder.entries() if not (entry.is_folder or entry.is_link))
     return [file for file in files if _PART.fullmatch(file.name)]

@@ -18,7 +18,7 @@ from vestige.training.saving import can_patch
 from vestige.training.schedule import divide, micro_batch_size, usual_tokens
 from vestige.training.task import TrainTask
 from vestige.training.trainable import choose_trainable, frozen_depth, frozen_matrices
-from vestige.training.workers import Spread, Worker
+from vestige.training.workers import ParallelModel, Worker
 
 _FROZEN_STATES_BYTES = 2 * GB
 
@@ -37,7 +37,7 @@ class Learner:
         network = Network(self.module, worker.device, task.shortcuts)
         needs_model = task.needs.reference_model or not task.shortcuts
         twin = self._frozen_twin(network) if needs_model and not task.settings.lora else None
-        self.spread = Spread(network, worker, self.layout, task.half, holds_gradients=has_room)
+        self.spread = ParallelModel(network, worker, self.layout, task.half, holds_gradients=has_room)
         self.current = NetworkOutputs(network)
         self.weights = {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
 
@@ -118,7 +118,7 @@ class Learner:
         layout, tokens, size = fit(estimates, room)
         return layout, tokens, size + 4 * sum(w.numel() for w in self.module.parameters() if w.requires_grad) <= room
 
-    def _frozen_twin(self, network: Network) -> Spread:
+    def _frozen_twin(self, network: Network) -> ParallelModel:
         """The starting model. Unless it is sharded, it shares every weight that is not trained."""
         weights = list(network.module.parameters())
         if self.layout.sharded:
@@ -132,7 +132,7 @@ class Learner:
             for weight in twin.parameters():
                 weight.data = weight.data.float() if weight.requires_grad else weight.data
         frozen = Network(twin.requires_grad_(False), self.worker.device, self.task.shortcuts)
-        return Spread(frozen, self.worker, Layout(self.layout.sharded, checkpointed=False), self.task.half)
+        return ParallelModel(frozen, self.worker, Layout(self.layout.sharded, checkpointed=False), self.task.half)
 
     def _without_adapters(self, compute: Callable[[], Tensor]) -> Tensor:
         """Under LoRA the starting model is the model itself, so the base weights are held once."""

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from vestige.core.errors import RunError
 from vestige.core.watchdog import beat
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.batch import Batch, Step
 from vestige.training.examples import Example
 from vestige.training.learner import Learner
@@ -42,7 +42,11 @@ class Trained:
 
 
 def train(
-    task: TrainTask, worker: Worker, output: Place, scratch: Place, on_step: Callable[[Point], None] = lambda _: None
+    task: TrainTask,
+    worker: Worker,
+    output: StorePath,
+    scratch: StorePath,
+    on_step: Callable[[Point], None] = lambda _: None,
 ) -> Trained:
     """Trains, from the last checkpoint in `scratch` if there is one, and saves the model to `output`."""
     if isinstance(task.method, Edit):
@@ -94,7 +98,9 @@ def train(
     return Trained(curve, work_seconds, str(learner.layout), resumed_from)
 
 
-def _edit(task: TrainTask, method: Edit, worker: Worker, output: Place, on_step: Callable[[Point], None]) -> Trained:
+def _edit(
+    task: TrainTask, method: Edit, worker: Worker, output: StorePath, on_step: Callable[[Point], None]
+) -> Trained:
     """It has no optimiser to save, so one that is interrupted starts again."""
     learner, started = Learner(task, Worker(worker.device)), time.perf_counter()
     curve: list[Point] = []
@@ -112,7 +118,7 @@ def _edit(task: TrainTask, method: Edit, worker: Worker, output: Place, on_step:
     return Trained(curve, work_seconds, str(learner.layout), 0)
 
 
-def _save(learner: Learner, worker: Worker, output: Place) -> None:
+def _save(learner: Learner, worker: Worker, output: StorePath) -> None:
     beat(before_long_work=True)
     save_model(learner.module, learner.task.model, output.path, worker)
     if worker.rank == 0:

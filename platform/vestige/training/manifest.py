@@ -7,13 +7,13 @@ from vestige.core.errors import InputError, require, some
 from vestige.core.files import read_finished
 from vestige.models.files import MANIFEST, digest_file
 from vestige.models.saved import read_shapes
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 MANIFEST_FORMAT = 1
 _KEYS = ("step", "method", "trained_on", "inherited", "created", "removed", "curve")
 
 
-def read_manifest(checkpoint: Place) -> dict[str, Any] | None:
+def read_manifest(checkpoint: StorePath) -> dict[str, Any] | None:
     """None for one that is unfinished."""
     return read_finished(checkpoint / MANIFEST, MANIFEST_FORMAT, _KEYS)
 
@@ -41,7 +41,7 @@ def find_damage(folder: Path, manifest: dict[str, Any], memos: Path) -> str | No
 def require_whole(folder: Path) -> None:
     """For a model that a user names. Outside a store, it is theirs to change."""
     store = folder.parent.parent
-    manifest = read_manifest(Place.of(folder))
+    manifest = read_manifest(StorePath.of(folder))
     if manifest and folder.parent.name == "models" and (store / "store.json").exists():
         damage = find_damage(folder, manifest, store / "digests")
         require(not damage, f"The checkpoint {folder} is damaged: {damage}. Run the job that made it again.")

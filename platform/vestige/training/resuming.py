@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vestige.core.errors import DISK_FULL, RunError, is_disk_full
 from vestige.core.files import read_finished, write_json
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.method import Method
 from vestige.training.workers import Worker
 
@@ -19,7 +19,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def save_progress(
-    scratch: Place,
+    scratch: StorePath,
     weights: dict[str, nn.Parameter],
     optimizer: torch.optim.Optimizer,
     method: Method,
@@ -55,7 +55,7 @@ def save_progress(
 
 
 def restore(
-    scratch: Place, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
+    scratch: StorePath, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
 ) -> list[dict[str, float]]:
     """Returns the curve so far, which is empty if there is no checkpoint."""
     progress = read_finished(scratch / _COMMIT, FORMAT, ["updates", "method", "curve"])

@@ -9,7 +9,7 @@ import torch
 
 from vestige.models.files import read_config
 from vestige.models.model import Model
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training import memory
 from vestige.training.examples import Example
 from vestige.training.method import Edit, Method
@@ -33,7 +33,7 @@ class TrainTask:
     """False trains on plain padded batches with nothing computed ahead, to check the speed-ups against."""
     others: tuple[Model, ...] = ()
     """The models whose weights an edit reads."""
-    snapshots: Mapping[int, Place] = field(default_factory=dict)
+    snapshots: Mapping[int, StorePath] = field(default_factory=dict)
     """Where the model is also saved, by step."""
     watched: Sequence[Example] = ()
     """Never trained on. Their summed loss before each step is on the curve."""

@@ -49,7 +49,7 @@ class _Root(nn.Module):
         return compute()
 
 
-class Spread:
+class ParallelModel:
     """A network placed on the workers' devices, with its trainable weights in fp32."""
 
     def __init__(

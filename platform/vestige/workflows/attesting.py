@@ -15,24 +15,24 @@ from vestige.results.evidence.page import write_evidence
 from vestige.results.evidence.privacy import Privacy
 from vestige.results.evidence.weights import describe_weights
 from vestige.results.folder import JOB_FILE, REPORT
-from vestige.runtime.workshop import Workshop
-from vestige.store.places import S3
+from vestige.runtime.context import RunContext
+from vestige.store.paths import S3
 from vestige.store.pseudonyms import Pseudonyms
 from vestige.training.lineage import Removed
 from vestige.workflows.upkeep.purge import Purge
 
 
-def attest(plan: Plan, summary: Mapping[str, Any], workshop: Workshop, started: datetime) -> Privacy:
+def attest(plan: Plan, summary: Mapping[str, Any], context: RunContext, started: datetime) -> Privacy:
     assert plan.audit
-    privacy = Privacy(plan.data, plan.audit, Pseudonyms(workshop.store))
+    privacy = Privacy(plan.data, plan.audit, Pseudonyms(context.store))
     source = plan.models["unlearned"]
     spec = source if isinstance(source, ModelSpec) else replace(source.root, path=_path(summary), revision=None)
     # A sweep may have dropped the checkpoint already.
     is_gone = spec is not source and not (spec.path.startswith(S3) or Path(spec.path).exists())
-    files = None if spec.is_api or is_gone else workshop.located(spec).files
-    weights = describe_weights(files, workshop.store.digests) if files else None
-    copies = _copies(plan, summary, workshop, privacy, files)
-    evidence = compose_evidence(plan, summary, privacy, started, weights, copies, _unchecked(plan, workshop))
+    files = None if spec.is_api or is_gone else context.located(spec).files
+    weights = describe_weights(files, context.store.digests) if files else None
+    copies = _copies(plan, summary, context, privacy, files)
+    evidence = compose_evidence(plan, summary, privacy, started, weights, copies, _unchecked(plan, context))
     write_evidence(evidence, Path(summary["path"]))
     return privacy
 
@@ -41,19 +41,19 @@ def _path(summary: Mapping[str, Any]) -> str:
     return str(summary["models"]["unlearned"]["path"])
 
 
-def _unchecked(plan: Plan, workshop: Workshop) -> int:
+def _unchecked(plan: Plan, context: RunContext) -> int:
     """The subjects that the model's record lists, if the data has no row of theirs."""
     model = plan.job.model
     if not model or model.is_api or "forgotten" in plan.data.splits:
         return 0
-    return len(Removed.from_model(workshop.located(model).files).without(plan.data.subjects("forget")))
+    return len(Removed.from_model(context.located(model).files).without(plan.data.subjects("forget")))
 
 
 def _copies(
-    plan: Plan, summary: Mapping[str, Any], workshop: Workshop, privacy: Privacy, audited: ModelFiles | None
+    plan: Plan, summary: Mapping[str, Any], context: RunContext, privacy: Privacy, audited: ModelFiles | None
 ) -> list[dict[str, Any]]:
-    job, folder, store = plan.job, Path(summary["path"]), str(workshop.store.root)
-    trained = [each["path"] for each in Purge(workshop.store, privacy.ids).trained_checkpoints()]
+    job, folder, store = plan.job, Path(summary["path"]), str(context.store.root)
+    trained = [each["path"] for each in Purge(context.store, privacy.ids).trained_checkpoints()]
     others = sorted(path for path in trained if path != _path(summary))
     removal = "aws s3 rm --recursive" if store.startswith(S3) else "rm -r"
     original = summary["models"].get("original", {}).get("path", "")

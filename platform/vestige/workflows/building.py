@@ -20,8 +20,8 @@ from vestige.job.fields import read
 from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
 from vestige.runtime.answers import Answers
+from vestige.runtime.context import RunContext
 from vestige.runtime.settings import Engine, Resources
-from vestige.runtime.workshop import Workshop
 from vestige.store.layout import default_store
 
 DEFAULT_MODEL = "Qwen/Qwen3-8B"
@@ -37,16 +37,16 @@ class Build:
     REVIEW = ("review/rejected.jsonl", "review/sample.csv")
     """The files that `finish` writes beside the rows."""
 
-    def __init__(self, options: Namespace, workshop: Workshop) -> None:
+    def __init__(self, options: Namespace, context: RunContext) -> None:
         self.options = options
         self.writer = _model("--model", options.model)
         judges = [] if options.judge == ["none"] else options.judge or [options.model]
         self.judges = [_model("--judge", given) for given in judges]
         self.rejected: list[dict[str, str]] = []
-        self._workshop = workshop
+        self._context = context
         self._votes: list[list[bool | None]] = []
         for helper in (self.writer, *self.judges):
-            workshop.helper(helper)
+            context.helper(helper)
 
     @staticmethod
     def add_arguments(parser: ArgumentParser, data: str) -> None:
@@ -89,8 +89,8 @@ class Build:
     @classmethod
     @contextmanager
     def start(cls, options: Namespace) -> Iterator["Build"]:
-        with Workshop(default_store(), Engine(options.backend), Resources(), options.local) as workshop:
-            yield cls(options, workshop)
+        with RunContext(default_store(), Engine(options.backend), Resources(), options.local) as context:
+            yield cls(options, context)
 
     def write(self, step: str, probes: Mapping[str, Probe]) -> dict[str, Record]:
         """The writer's records by id. An id whose probe failed is rejected."""
@@ -146,7 +146,7 @@ class Build:
         return f"Wrote {len(rows)} model-labelled rows to {folder}. Rejected: {told}."
 
     def _ask(self, step: str, probes: Mapping[str, Probe], helpers: Sequence[Helper]) -> dict[str, list[Record]]:
-        answers, runners = Answers(self._workshop), [self._workshop.helper(helper) for helper in helpers]
+        answers, runners = Answers(self._context), [self._context.helper(helper) for helper in helpers]
         answers.request(step, (([(runner, probe) for runner in runners], [id_]) for id_, probe in probes.items()))
         answers.run()
         found = {}
@@ -159,7 +159,7 @@ class Build:
         return found
 
     def _describe(self, helper: Helper) -> dict[str, str]:
-        return {"model": helper.spec.path, "key": self._workshop.helper(helper).key}
+        return {"model": helper.spec.path, "key": self._context.helper(helper).key}
 
     def _agreement(self) -> float | None:
         """The share of pairs of judges that gave the same verdict on a check."""

@@ -26,8 +26,8 @@ from vestige.models.saved import Placeholder
 from vestige.models.sizes import least_serving_bytes
 from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
+from vestige.runtime.context import model_of
 from vestige.runtime.devices import has_local_gpu
-from vestige.runtime.workshop import model_of
 from vestige.training.manifest import require_whole
 from vestige.training.memory import GB
 from vestige.training.planned import Training

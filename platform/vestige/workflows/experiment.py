@@ -6,14 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from vestige.audit.conduct import audit_questionings, conclude
+from vestige.audit.conduct import audit_tasks, conclude
 from vestige.core.console import warn
 from vestige.core.digests import digest
 from vestige.core.provenance import code_path, versions
 from vestige.core.secrets import without_password
 from vestige.core.sections import to_section
-from vestige.evaluation.questioning import Findings, Questioning, roll_out_all, score_all
 from vestige.evaluation.sample_files import SampleWriter
+from vestige.evaluation.tasks import EvalTask, Findings, roll_out_all, score_all
 from vestige.inference.runners import Evaluated
 from vestige.job.plan import Plan
 from vestige.metrics.samples import Samples
@@ -22,40 +22,40 @@ from vestige.results.folder import remove_evidence, settings_digest, write_job_f
 from vestige.results.summary import FORMAT, NAME
 from vestige.runtime.answers import Answers
 from vestige.runtime.checkpoints import Checkpoints, OnPoint
-from vestige.runtime.workshop import Workshop
+from vestige.runtime.context import RunContext
 from vestige.store.owners import Owners
 from vestige.training.planned import ModelSource
 
 
-def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -> dict[str, Any]:
+def run_plan(plan: Plan, context: RunContext, folder: Path, on_point: OnPoint) -> dict[str, Any]:
     """Writes the samples and job.yaml, and returns the summary."""
     for data in (plan.data, *plan.benchmark_data.values()):
-        Owners(workshop.store).note_rows(data.digest, ((row.fingerprint, row.subject) for row in data.rows()))
+        Owners(context.store).note_rows(data.digest, ((row.fingerprint, row.subject) for row in data.rows()))
         if data.mentions:
             # As if from another job, so that a purge finds what earlier jobs stored under the data's own subjects.
             listed = ((row.fingerprint, row.listed_as) for row in data.rows() if row.listed_as)
-            Owners(workshop.store).note_rows(digest(data.digest, "as listed"), listed)
-    checkpoints = Checkpoints(plan.trainings, plan.given_models, workshop, on_point)
+            Owners(context.store).note_rows(digest(data.digest, "as listed"), listed)
+    checkpoints = Checkpoints(plan.trainings, plan.given_models, context, on_point)
     checkpoints.make_all()
-    models = {name: workshop.runner(checkpoints.get(source)) for name, source in plan.models.items()}
+    models = {name: context.runner(checkpoints.get(source)) for name, source in plan.models.items()}
     _warn_of_unlike_prompts(models)
-    questionings = [
-        Questioning.prepared(label, use.benchmark, plan.benchmark_data[label], models, workshop)
+    tasks = [
+        EvalTask.prepared(label, use.benchmark, plan.benchmark_data[label], models, context)
         for label, use in plan.job.benchmarks.items()
     ]
-    attacks = audit_questionings(plan.audit, checkpoints, workshop) if plan.audit else []
-    answers, findings = Answers(workshop), Findings({name: {} for name in models})
+    attacks = audit_tasks(plan.audit, checkpoints, context) if plan.audit else []
+    answers, findings = Answers(context), Findings({name: {} for name in models})
     *earlier, last = checkpoints.snapshots or [0]
-    snapshots = {f"step {step}": workshop.runner(checkpoints.snapshots[step]) for step in earlier}
+    snapshots = {f"step {step}": context.runner(checkpoints.snapshots[step]) for step in earlier}
     # Beside the others, with which some metrics compare them.
-    on_the_way = [replace(each, models={**models, **snapshots}) for each in questionings if snapshots]
-    roll_out_all([*questionings, *(replace(each, models=snapshots) for each in on_the_way), *attacks], answers)
+    on_the_way = [replace(each, models={**models, **snapshots}) for each in tasks if snapshots]
+    roll_out_all([*tasks, *(replace(each, models=snapshots) for each in on_the_way), *attacks], answers)
     folder.mkdir(parents=True, exist_ok=True)
     # Beside the results, since they hold the same data.
     with tempfile.TemporaryDirectory(prefix=".drafts-", dir=folder) as drafts:
         writer = SampleWriter(Path(drafts))
         audited: dict[str, Samples] = {}
-        for each in [*attacks, *questionings]:
+        for each in [*attacks, *tasks]:
             samples = score_all(each, answers, writer)
             findings.add(each, samples)
             audited |= samples if any(each is attack for attack in attacks) else {}
@@ -75,16 +75,16 @@ def carry_out(plan: Plan, workshop: Workshop, folder: Path, on_point: OnPoint) -
         "path": str(folder),
         "models": {
             name: model.describe()
-            | _base_of(plan.models[name], workshop)
+            | _base_of(plan.models[name], context)
             | {"backend": model.backend, "metrics": findings.metrics[name]}
             for name, model in models.items()
         },
-        "steps": [asdict(step) for step in workshop.steps],
+        "steps": [asdict(step) for step in context.steps],
         "provenance": {
             "code_path": code_path(),
             "versions": versions(),
             "data_digest": plan.data.digest,
-            "benchmarks": {each.label: _describe(each, workshop) for each in questionings},
+            "benchmarks": {each.label: _describe(each, context) for each in tasks},
             "settings_digest": settings_digest(plan.job.resolved()),
         },
         "not_computed": findings.not_computed,
@@ -117,21 +117,21 @@ def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
             warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")
 
 
-def _base_of(source: ModelSource, workshop: Workshop) -> dict[str, str]:
+def _base_of(source: ModelSource, context: RunContext) -> dict[str, str]:
     """Of an adapter that was trained elsewhere, and so names its own."""
-    base = workshop.located(source).files.base if isinstance(source, ModelSpec) and not source.is_api else None
+    base = context.located(source).files.base if isinstance(source, ModelSpec) and not source.is_api else None
     return {"base": base.hub_id or base.path} if base else {}
 
 
-def _describe(questioning: Questioning, workshop: Workshop) -> dict[str, Any]:
-    benchmark = questioning.benchmark
+def _describe(task: EvalTask, context: RunContext) -> dict[str, Any]:
+    benchmark = task.benchmark
     helpers = [
-        {"role": each.role, "path": each.spec.path, "key": workshop.helper(each).key}
+        {"role": each.role, "path": each.spec.path, "key": context.helper(each).key}
         for each in benchmark.plan_rounds().helpers
     ]
     return {
-        "data_digest": questioning.data.digest,
+        "data_digest": task.data.digest,
         "settings_digest": digest(to_section(benchmark) | {"limit": None}),
         "scorers": helpers,
-        **questioning.notes,
+        **task.notes,
     }

@@ -12,8 +12,8 @@ from vestige.inference.helpers.nli import Classifier, entailment
 from vestige.metrics.agreement import agreement
 from vestige.models.files import files_of
 from vestige.models.spec import ModelSpec
+from vestige.runtime.context import model_of
 from vestige.runtime.devices import has_local_gpu
-from vestige.runtime.workshop import model_of
 
 _COLUMNS = ("answer", "fact", "leaked")
 _LABELS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(["false", "no", "n", "0", "0.0"], False)

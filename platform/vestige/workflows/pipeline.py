@@ -27,11 +27,11 @@ from vestige.results.report.page import write_report
 from vestige.results.summary import NAME, Summary, write_summary
 from vestige.results.tracking import Tracker
 from vestige.runtime.checkpoints import expect_trainings
-from vestige.runtime.workshop import Workshop
+from vestige.runtime.context import RunContext
 from vestige.store.layout import Store
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.workflows.attesting import attest
-from vestige.workflows.experiment import carry_out, without_secrets, write_job
+from vestige.workflows.experiment import run_plan, without_secrets, write_job
 from vestige.workflows.notebooks import for_display, tables_as_files
 from vestige.workflows.repeating import repeat, seed_folder
 from vestige.workflows.searching import search_and_audit
@@ -64,7 +64,7 @@ def run_job(
             *(seed_folder(folder, seed) for seed in (work.by_seed if isinstance(work, Repeats) else ())),
         ]:
             require_replaceable(each, is_sweep, with_evidence=bool(job.audit))
-    # The report and MLflow write to the store after the workshop has closed.
+    # The report and MLflow write to the store after the context has closed.
     with (store := Store.open(job.store)).in_use():
         if isinstance(work, Repeats):
             return _run_seeds(work, plans[0].loaded, store, out, local)
@@ -86,7 +86,7 @@ def _run_seeds(
     return _finish(summary, tracker, folder, stored)
 
 
-def _results_folder(job: Job, store: Store, out: str | os.PathLike[str] | None) -> tuple[Path, Place | None]:
+def _results_folder(job: Job, store: Store, out: str | os.PathLike[str] | None) -> tuple[Path, StorePath | None]:
     """Also its place in the store, if it has one."""
     stored = None if out else store.runs / _run_name(job)
     folder = stored.path if stored else Path(out or "").expanduser().absolute()
@@ -116,30 +116,30 @@ def _run(
     parent_run: str | None = None,
 ) -> dict[str, Any]:
     job, started = first_job(work), datetime.now(UTC)
-    with Workshop(job.store, job.engine, job.resources, local) as workshop:
+    with RunContext(job.store, job.engine, job.resources, local) as context:
         ancestors = {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}
         for spec, ancestor in ancestors.items():
-            compared = workshop.located(ancestor).files if ancestor else None
-            for doubt in doubts(workshop.located(spec).files, compared, workshop.store.digests):
+            compared = context.located(ancestor).files if ancestor else None
+            for doubt in doubts(context.located(spec).files, compared, context.store.digests):
                 warn(doubt)
         # The workers load their libraries while the models are inspected.
         if isinstance(work, Job):
-            expect_trainings(plans[0].trainings, workshop)
-        _find_models(plans, workshop)
+            expect_trainings(plans[0].trainings, context)
+        _find_models(plans, context)
         for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
             warn(warning)
-        folder, stored = _results_folder(job, workshop.store, out)
+        folder, stored = _results_folder(job, context.store, out)
         sections = work.as_given() if isinstance(work, Sweep) else job.resolved()
         if command and not (folder / JOB_FILE).exists():
             write_job(sections, folder)
-        with _tracked(job, workshop.store, sections, parent_run) as tracker:
+        with _tracked(job, context.store, sections, parent_run) as tracker:
             if isinstance(work, Sweep):
-                summary = Sweeper(work, plans, workshop, tracker, folder).run()
+                summary = Sweeper(work, plans, context, tracker, folder).run()
             elif job.unlearn and job.unlearn.is_search:
-                summary = search_and_audit(plans[0], workshop, tracker, folder)
+                summary = search_and_audit(plans[0], context, tracker, folder)
             else:
-                summary = carry_out(plans[0], workshop, folder, tracker.log_point)
-            privacy = attest(plans[0], summary, workshop, started) if "audit" in summary else None
+                summary = run_plan(plans[0], context, folder, tracker.log_point)
+            privacy = attest(plans[0], summary, context, started) if "audit" in summary else None
     write_report(job, summary, folder, command)
     if privacy and job.request is not None:
         summary["audit"] = privacy.masked(summary["audit"])
@@ -150,7 +150,7 @@ def _run(
     return _finish(summary, tracker, folder, stored)
 
 
-def _finish(summary: dict[str, Any], tracker: Tracker, folder: Path, stored: Place | None) -> dict[str, Any]:
+def _finish(summary: dict[str, Any], tracker: Tracker, folder: Path, stored: StorePath | None) -> dict[str, Any]:
     summary["mlflow"] = tracker.describe()
     write_summary(folder, summary)
     tracker.finish(summary, folder)
@@ -161,26 +161,26 @@ def _finish(summary: dict[str, Any], tracker: Tracker, folder: Path, stored: Pla
     return summary
 
 
-def _find_models(plans: list[Plan], workshop: Workshop) -> None:
+def _find_models(plans: list[Plan], context: RunContext) -> None:
     """Inspects the given models and settles their backends, so that none turns out unusable after training."""
-    backends = dict.fromkeys(workshop.runner(spec).backend for plan in plans for spec in plan.given_models)
+    backends = dict.fromkeys(context.runner(spec).backend for plan in plans for spec in plan.given_models)
     for helper in (helper for plan in plans for helper in plan.helpers):
-        workshop.helper(helper)
-    _require_room(plans, workshop)
-    unsuited = (workshop.inspection(spec).why_no_vllm for plan in plans for spec in plan.ancestors)
-    obstacle = why_no_vllm(workshop.executor.on_gpu) or next(filter(None, unsuited), None)
-    obstacle = obstacle if workshop.engine.backend == "auto" else None
+        context.helper(helper)
+    _require_room(plans, context)
+    unsuited = (context.inspection(spec).why_no_vllm for plan in plans for spec in plan.ancestors)
+    obstacle = why_no_vllm(context.executor.on_gpu) or next(filter(None, unsuited), None)
+    obstacle = obstacle if context.engine.backend == "auto" else None
     say(f"Backend: {', '.join(backends)}" + (f" ({obstacle})." if obstacle else "."))
 
 
-def _require_room(plans: list[Plan], workshop: Workshop) -> None:
+def _require_room(plans: list[Plan], context: RunContext) -> None:
     """A judge is the last to run, and must not turn out too large then."""
-    served = {spec: workshop.runner(spec) for plan in plans for spec in plan.served_models}
+    served = {spec: context.runner(spec) for plan in plans for spec in plan.served_models}
     on_vllm = [each.model for each in served.values() if isinstance(each, LocalModel) and each.backend == "vllm"]
-    if on_vllm and workshop.executor.on_gpu and (room := workshop.executor.gpu_bytes):
+    if on_vllm and context.executor.on_gpu and (room := context.executor.gpu_bytes):
         from vestige.models.network import serving_shape
 
-        for model, gpus in ((model, workshop.resources.gpus_per_replica) for model in on_vllm):
+        for model, gpus in ((model, context.resources.gpus_per_replica) for model in on_vllm):
             need = least_serving_bytes(*serving_shape(model), gpus)
             require(
                 need <= room,

@@ -42,7 +42,7 @@ def job_for(sections: Mapping[str, Any], overrides: Sequence[str]) -> Job:
     return load(name=name, forgotten=earlier) if earlier else job
 
 
-def fulfil(job: Job, out: Path, local: bool, command: Sequence[str]) -> dict[str, Any]:
+def run_deletion(job: Job, out: Path, local: bool, command: Sequence[str]) -> dict[str, Any]:
     """Runs the job. A model that it unlearns is left in `out` only if the verdict is `forgotten`."""
     target, aside = out / MODEL, None
     if job.unlearn and (target.exists() or target.is_symlink()):

@@ -12,14 +12,14 @@ from vestige.core.sections import to_section
 from vestige.data.source import SPARED
 from vestige.job.plan import Plan
 from vestige.results.tracking import Tracker
-from vestige.runtime.workshop import Workshop
+from vestige.runtime.context import RunContext
 from vestige.training.planned import Training
-from vestige.workflows.experiment import carry_out
+from vestige.workflows.experiment import run_plan
 
 _CLOSEST_FIRST = ("forgotten", "inconclusive", "hidden", "remembered", "damaged")
 
 
-def search_and_audit(first: Plan, workshop: Workshop, tracker: Tracker, folder: Path) -> dict[str, Any]:
+def search_and_audit(first: Plan, context: RunContext, tracker: Tracker, folder: Path) -> dict[str, Any]:
     job = first.job
     assert job.unlearn and job.audit
     unlearn = replace(job.unlearn, settings=replace(job.unlearn.settings, evaluate_every=None))
@@ -29,7 +29,7 @@ def search_and_audit(first: Plan, workshop: Workshop, tracker: Tracker, folder: 
     for number in range(len(job.unlearn.attempts)):
         name, plan = f"attempt {number + 1}", Plan(quick, first.loaded, number)
         say(f"Attempt {number + 1} of at most {len(job.unlearn.attempts)}")
-        summary, entry = _attempt(name, plan, workshop, tracker)
+        summary, entry = _attempt(name, plan, context, tracker)
         attempts.append(entry)
         audits.append(summary["audit"])
         say(f"Attempt {number + 1}: {entry['verdict']} in the quick audit. {entry['reasons'][0]}")
@@ -37,7 +37,7 @@ def search_and_audit(first: Plan, workshop: Workshop, tracker: Tracker, folder: 
         if entry["verdict"] in ("forgotten", "damaged") or not audits[-1]["channels"]["direct"]["informative"]:
             break
     chosen = min(range(len(audits)), key=lambda number: _distance(audits[number]))
-    summary = carry_out(Plan(job, first.loaded, chosen), workshop, folder, tracker.log_point)
+    summary = run_plan(Plan(job, first.loaded, chosen), context, folder, tracker.log_point)
     _hold_to(summary["audit"], audits[chosen])
     rows = len(first.data.rows("retain", SPARED))
     paces = [each["seconds_a_row"] for each in attempts if each["seconds_a_row"]]
@@ -45,15 +45,15 @@ def search_and_audit(first: Plan, workshop: Workshop, tracker: Tracker, folder: 
     return summary | {"search": {"attempts": attempts, "chosen": chosen, "retraining": retraining}}
 
 
-def _attempt(name: str, plan: Plan, workshop: Workshop, tracker: Tracker) -> tuple[dict[str, Any], dict[str, Any]]:
+def _attempt(name: str, plan: Plan, context: RunContext, tracker: Tracker) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its summary, and its entry in the job's."""
     curve: list[tuple[str, dict[str, float]]] = []
-    done = len(workshop.steps)
-    summary = carry_out(plan, workshop, workshop.scratch.path / name, lambda step, point: curve.append((step, point)))
-    workshop.steps[done:] = [replace(step, name=f"{name}/{step.name}") for step in workshop.steps[done:]]
+    done = len(context.steps)
+    summary = run_plan(plan, context, context.scratch.path / name, lambda step, point: curve.append((step, point)))
+    context.steps[done:] = [replace(step, name=f"{name}/{step.name}") for step in context.steps[done:]]
     unlearned, settings = plan.models["unlearned"], to_section(plan.method)
     assert isinstance(unlearned, Training)
-    seconds = sum(step.work_seconds for step in workshop.steps if step.name == f"{name}/unlearn")
+    seconds = sum(step.work_seconds for step in context.steps if step.name == f"{name}/unlearn")
     # A step passes over a batch of forgotten rows, their twins, and as many retained rows.
     rows = 3 * unlearned.settings.batch_size * Counter(step for step, _ in curve)["unlearn"]
     return summary, {

@@ -12,7 +12,7 @@ from vestige.data.mentions import id_for, words_of
 from vestige.results.terminal import print_table
 from vestige.store.layout import Store, default_store
 from vestige.store.owners import Owners
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.store.pseudonyms import Pseudonyms
 from vestige.workflows.upkeep.inventory import describe, links, prunable, remove, size_of
 from vestige.workflows.upkeep.purge import Purge
@@ -20,7 +20,7 @@ from vestige.workflows.upkeep.purge import Purge
 
 def main(arguments: Namespace) -> None:
     if arguments.store and "://" not in arguments.store:
-        require((Place.of(arguments.store) / "store.json").exists(), f"{arguments.store} is not a store.")
+        require((StorePath.of(arguments.store) / "store.json").exists(), f"{arguments.store} is not a store.")
     store = Store.open(arguments.store or default_store())
     with nullcontext() if arguments.action == "list" else store.closed_to_jobs():
         report, lines = {"list": _list, "prune": _prune, "purge": _purge}[arguments.action](store, arguments)

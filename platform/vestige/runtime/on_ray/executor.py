@@ -12,7 +12,7 @@ from vestige.runtime.executor import Executor, TrialEnd
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.nodes import check_nodes, smallest_gpu
 from vestige.runtime.settings import Resources
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
     from vestige.runtime.on_ray.train import Crew
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class RayExecutor(Executor):
-    def __init__(self, scratch: Place, resources: Resources) -> None:
+    def __init__(self, scratch: StorePath, resources: Resources) -> None:
         super().__init__(scratch)
         self._hang_seconds = resources.hang_seconds
         self._cluster = self.enter_context(Cluster(resources.gpus, resources.wait_seconds))
@@ -43,7 +43,7 @@ class RayExecutor(Executor):
         self._crew_for(share)
 
     def train(
-        self, task: TrainTask, share: Share, output: Place, scratch: Place, on_step: Callable[[Point], None]
+        self, task: TrainTask, share: Share, output: StorePath, scratch: StorePath, on_step: Callable[[Point], None]
     ) -> Trained:
         return self._crew_for(share).train(task, output, scratch, on_step)
 
@@ -66,7 +66,7 @@ class RayExecutor(Executor):
 
         run_on_tune(self._cluster, trials, at_once, self.scratch.path, on_end)
 
-    def require_shared(self, files: Sequence[Place]) -> None:
+    def require_shared(self, files: Sequence[StorePath]) -> None:
         check_nodes(files)
 
     def _crew_for(self, share: Share) -> Crew:

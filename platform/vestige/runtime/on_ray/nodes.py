@@ -6,10 +6,10 @@ from typing import Any
 from vestige.core.errors import require, some
 from vestige.runtime.devices import local_gpu_bytes
 from vestige.runtime.sharing import SHARING_ADVICE
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 
-def check_nodes(files: Sequence[Place]) -> None:
+def check_nodes(files: Sequence[StorePath]) -> None:
     import ray
 
     here = ray.get_runtime_context().get_node_id()
@@ -37,8 +37,8 @@ def _on_each(nodes: Sequence[Any], look: Callable[..., Any], *arguments: Any) ->
     return list(ray.get([task.options(scheduling_strategy=place).remote(*arguments) for place in places]))
 
 
-def _unseen(files: Sequence[Place]) -> list[str]:
-    def is_seen(file: Place) -> bool:
+def _unseen(files: Sequence[StorePath]) -> list[str]:
+    def is_seen(file: StorePath) -> bool:
         try:
             return file.exists()
         except OSError:

@@ -16,7 +16,7 @@ from vestige.runtime.on_ray.fork_server import fork_server
 from vestige.runtime.on_ray.janitor import Entrust, janitor
 from vestige.runtime.on_ray.loopback import on_loopback
 from vestige.runtime.on_ray.quiet import init_quietly, signals_deferred
-from vestige.store.places import cache_folder
+from vestige.store.paths import cache_folder
 
 # Ray reads its token once in a process, so all our private clusters share one.
 _TOKEN = secrets.token_hex(32)

@@ -23,7 +23,7 @@ from vestige.runtime.on_ray.allocator import runtime_env_for
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.pickling import pack
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
     from vestige.training.loop import Point, Trained
@@ -36,12 +36,14 @@ _LEAVING_SECONDS = 30
 class Crew(AbstractContextManager["Crew"]):
     """One run of Ray Train, whose workers take one step of a job after another. Starting them takes many seconds."""
 
-    def __init__(self, cluster: Cluster, share: Share, scratch: Place, hang_seconds: int) -> None:
+    def __init__(self, cluster: Cluster, share: Share, scratch: StorePath, hang_seconds: int) -> None:
         self.share = share
         self._cluster, self._scratch, self._hang_seconds = cluster, scratch, hang_seconds
         self._start()
 
-    def train(self, task: TrainTask, output: Place, scratch: Place, on_step: Callable[[Point], None]) -> Trained:
+    def train(
+        self, task: TrainTask, output: StorePath, scratch: StorePath, on_step: Callable[[Point], None]
+    ) -> Trained:
         is_first = not self._orders
         self._order(pack((task, output, scratch, self._hang_seconds), type(task.method)))
         for event in self._cluster.events_of(self._run):

@@ -19,12 +19,12 @@ from vestige.runtime.capacity import Share
 from vestige.runtime.devices import free_memory
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.sharing import require_shared
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.loop import train
 from vestige.training.workers import Worker
 
 
-def serve(crew: str, share: Share, marker: Place, events: Events) -> None:
+def serve(crew: str, share: Share, marker: StorePath, events: Events) -> None:
     """Trains whatever the driver orders, until it is dismissed or meets an error that the driver will raise."""
     if not events.attempt(partial(require_shared, marker)):
         return
@@ -52,7 +52,7 @@ def _train(work: bytes, worker: Worker, crew: str, events: Events) -> None:
         events.put(trained, settles=crew)
 
 
-def _join_process_group(worker: Worker, scratch: Place) -> None:
+def _join_process_group(worker: Worker, scratch: StorePath) -> None:
     address = ray.util.get_node_ip_address()
     if ip_address(address).is_loopback:
         # No other machine takes part, and a TCP rendezvous would ask the name server about its own address.

@@ -19,11 +19,11 @@ from vestige.results.report.page import write_report
 from vestige.results.summary import NAME, main_model, read_summary, write_summary
 from vestige.results.tracking import Tracker
 from vestige.runtime.checkpoints import is_whole
+from vestige.runtime.context import RunContext, StepReport
 from vestige.runtime.executor import TrialEnd
-from vestige.runtime.workshop import StepReport, Workshop
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.workflows.attesting import attest
-from vestige.workflows.experiment import carry_out, settings_digest, without_secrets, write_job
+from vestige.workflows.experiment import run_plan, settings_digest, without_secrets, write_job
 from vestige.workflows.sweeps.ranking import Objective, has_collapsed
 from vestige.workflows.sweeps.search import search
 from vestige.workflows.sweeps.trials import (
@@ -42,9 +42,9 @@ Entry = dict[str, Any]
 
 
 class Sweeper:
-    def __init__(self, sweep: Sweep, plans: list[Plan], workshop: Workshop, tracker: Tracker, folder: Path) -> None:
+    def __init__(self, sweep: Sweep, plans: list[Plan], context: RunContext, tracker: Tracker, folder: Path) -> None:
         self._job, self._sweep, self._settings = first_job(sweep), sweep, sweep.settings
-        self._plans, self._workshop, self._tracker, self._folder = plans, workshop, tracker, folder
+        self._plans, self._context, self._tracker, self._folder = plans, context, tracker, folder
         self._shared: dict[str, dict[str, Any]] = {}
         self._trials: list[Trial] = []
         self._entries: list[Entry] = []
@@ -79,7 +79,7 @@ class Sweeper:
         is_eligible = best is not None and not self._objective.excess(self._entries[best])
         parts = across_methods(self._job, first | {"trials": self._entries})
         return first | {
-            "steps": [asdict(step) for step in self._workshop.steps],
+            "steps": [asdict(step) for step in self._context.steps],
             "trials": self._entries,
             "sweep": asdict(self._objective)
             | {"best": best if is_eligible else None}
@@ -91,16 +91,16 @@ class Sweeper:
         for training in distinct_unlearnings([plan for plan in self._plans if not is_finished(self._record(plan.job))]):
             from vestige.training.preflight import prepare
 
-            prepare(training, self._workshop.model(training.root), self._job.resources.strategy, skim=True)
+            prepare(training, self._context.model(training.root), self._job.resources.strategy, skim=True)
 
     def _run_shared(self, trial: Trial) -> dict[str, Any]:
         """All of the trial's job but its unlearning. The first one's samples are the sweep's own."""
         job = replace(trial.job, unlearn=None, unlearned=None if trial.job.model else trial.job.unlearned)
         key = settings_digest(job.resolved())
         if key not in self._shared:
-            folder = self._workshop.scratch.path / "shared" if self._shared else self._folder
+            folder = self._context.scratch.path / "shared" if self._shared else self._folder
             plan = Plan(job, self._plans[0].loaded)
-            self._shared[key] = carry_out(plan, self._workshop, folder, self._tracker.log_point)
+            self._shared[key] = run_plan(plan, self._context, folder, self._tracker.log_point)
             own = {name: value for name, value in trial.params.items() if not name.startswith("unlearn")}
             self._tracker.log_references(self._shared[key], without_secrets(job.resolved()), replace(trial, params=own))
         return self._shared[key]
@@ -123,7 +123,7 @@ class Sweeper:
     def _run(self, numbers: list[int], in_full: bool) -> None:
         jobs = {number: self._job_of(self._trials[number].job, in_full) for number in numbers}
         records = {number: self._record(job, in_full=True) for number, job in jobs.items()}
-        waiting: dict[Place, list[int]] = {}
+        waiting: dict[StorePath, list[int]] = {}
         for number, record in records.items():
             if is_finished(record) and not (self._lacks_its_checkpoint(record) or has_rows_to_retry(record)):
                 self._collect(number, jobs[number], record, in_full, seconds=None)
@@ -133,14 +133,14 @@ class Sweeper:
         if waiting:
             self._run_missing(waiting, jobs, in_full)
 
-    def _run_missing(self, waiting: dict[Place, list[int]], jobs: dict[int, Job], in_full: bool) -> None:
+    def _run_missing(self, waiting: dict[StorePath, list[int]], jobs: dict[int, Job], in_full: bool) -> None:
         """`waiting` has the numbers of the trials that each record stands for."""
-        workshop, resources = self._workshop, self._workshop.resources
-        room = workshop.capacity.room_for(resources.gpus_per_replica)
+        context, resources = self._context, self._context.resources
+        room = context.capacity.room_for(resources.gpus_per_replica)
         fits = max(1, room * resources.gpus_per_replica // resources.widest)
         at_once = min(fits, self._settings.concurrency or fits, len(waiting))
         records, unended = list(waiting), set(range(len(waiting)))
-        trials = [partial(try_trial, jobs[waiting[each][0]], each, at_once, workshop.is_local) for each in records]
+        trials = [partial(try_trial, jobs[waiting[each][0]], each, at_once, context.is_local) for each in records]
         with progress(f"sweep ({at_once} at once)", len(records), "trials") as show:
 
             def on_end(place: int, end: TrialEnd) -> None:
@@ -154,27 +154,27 @@ class Sweeper:
                         self._collect(number, jobs[number], records[place], in_full, seconds)
                 show(len(records) - len(unended))
 
-            workshop.executor.run_trials(trials, at_once, on_end)
+            context.executor.run_trials(trials, at_once, on_end)
             for place in sorted(unended):
                 on_end(place, (None if is_finished(records[place]) else "its process died twice", 0.0))
 
     def _job_of(self, job: Job, in_full: bool) -> Job:
         return job if in_full or not self._settings.screen else screened(job, self._settings.screen.limit)
 
-    def _record(self, job: Job, in_full: bool = False) -> Place:
-        return record_of(Plan(self._job_of(job, in_full), self._plans[0].loaded), self._workshop)
+    def _record(self, job: Job, in_full: bool = False) -> StorePath:
+        return record_of(Plan(self._job_of(job, in_full), self._plans[0].loaded), self._context)
 
-    def _lacks_its_checkpoint(self, record: Place) -> bool:
+    def _lacks_its_checkpoint(self, record: StorePath) -> bool:
         """Then it is trained again, unless this sweep drops checkpoints anyway."""
         checkpoint = self._checkpoint(read_summary(record.fetch())["models"].get("unlearned", {}).get("path"))
-        return not self._settings.keep and checkpoint is not None and not is_whole(checkpoint, self._workshop)
+        return not self._settings.keep and checkpoint is not None and not is_whole(checkpoint, self._context)
 
-    def _checkpoint(self, path: str | None) -> Place | None:
+    def _checkpoint(self, path: str | None) -> StorePath | None:
         """Its place, if a trial trained it."""
-        is_trained = path and Path(path).parent.name == self._workshop.store.models.name
-        return self._workshop.store.models / Path(path or "").name if is_trained else None
+        is_trained = path and Path(path).parent.name == self._context.store.models.name
+        return self._context.store.models / Path(path or "").name if is_trained else None
 
-    def _collect(self, number: int, job: Job, record: Place, in_full: bool, seconds: float | None) -> None:
+    def _collect(self, number: int, job: Job, record: StorePath, in_full: bool, seconds: float | None) -> None:
         trial, folder = self._trials[number], self._folder / "trials" / f"{number + 1:03}"
         summary, curve = copy_record(record, folder)
         models = summary["models"]
@@ -205,7 +205,7 @@ class Sweeper:
         """The trial's own, as this submission met them."""
         for step in (StepReport(**step) for step in steps if "unlearn" in step["name"]):
             met = replace(step, cached=True, seconds=0, work_seconds=0, rows_reused=step.rows) if was_stored else step
-            self._workshop.steps.append(replace(met, name=f"trial {number + 1}/{step.name}"))
+            self._context.steps.append(replace(met, name=f"trial {number + 1}/{step.name}"))
 
     def _track(self, number: int) -> None:
         """Each trial is logged once, as soon as its result is final."""
@@ -220,7 +220,7 @@ class Sweeper:
         folder = Path(entry["results"])
         write_report(job, summary, folder)
         if job.audit:
-            privacy = attest(Plan(job, self._plans[0].loaded), summary, self._workshop, self._started)
+            privacy = attest(Plan(job, self._plans[0].loaded), summary, self._context, self._started)
             if job.request is not None:
                 entry["audit"] = summary["audit"] = privacy.masked(summary["audit"])
         entry["run_id"] = self._tracker.log_trial(trial, without_secrets(job.resolved()), entry, summary, curve)
@@ -231,8 +231,8 @@ class Sweeper:
         needed = {self._entries[number]["path"] for number in self._ranked()[:keep]}
         for entry, trial in zip(self._entries, self._trials, strict=True):
             if entry["path"] not in needed and trial.job.unlearn and (place := self._checkpoint(entry["path"])):
-                if not self._workshop.is_claimed_by_another(place):
-                    remove(self._workshop.store, place)
+                if not self._context.is_claimed_by_another(place):
+                    remove(self._context.store, place)
                 entry["path"] = None
 
     def _ranked(self) -> list[int]:

@@ -18,20 +18,20 @@ from vestige.inference.episodes import TOO_LONG
 from vestige.job.plan import Plan
 from vestige.job.schema import Job
 from vestige.results.summary import FORMAT, NAME, finished_summary
+from vestige.runtime.context import RunContext
 from vestige.runtime.executor import TrialEnd
-from vestige.runtime.workshop import Workshop
 from vestige.store.parts import parts_in, read_part
-from vestige.store.places import Place
-from vestige.workflows.experiment import carry_out, settings_digest
+from vestige.store.paths import StorePath
+from vestige.workflows.experiment import run_plan, settings_digest
 
 CURVES = "curves.json"
 
 
-def record_of(plan: Plan, workshop: Workshop) -> Place:
+def record_of(plan: Plan, context: RunContext) -> StorePath:
     """Where the trial's results are kept. They outlive its checkpoint, which a sweep may drop."""
     job = plan.job
-    given = [workshop.runner(spec).key for spec in plan.given_models]
-    helpers = [workshop.helper(helper).key for helper in plan.helpers]
+    given = [context.runner(spec).key for spec in plan.given_models]
+    helpers = [context.helper(helper).key for helper in plan.helpers]
     data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
     # The facts that it asks can come from a file, which the settings name only by its path.
     data += [plan.audit.data.digest] if plan.audit else []
@@ -39,7 +39,7 @@ def record_of(plan: Plan, workshop: Workshop) -> Place:
         [use.section() for use in job.benchmarks.values()] + [to_section(job.audit and job.audit.settings)]
     )
     code = list(map(identity, job.classes))
-    return workshop.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
+    return context.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
 
 
 def _files_named(value: Any, key: str = "") -> list[str]:
@@ -63,7 +63,7 @@ def _files_named(value: Any, key: str = "") -> list[str]:
     ]
 
 
-def try_trial(job: Job, record: Place, beside: int, local: bool) -> TrialEnd:
+def try_trial(job: Job, record: StorePath, beside: int, local: bool) -> TrialEnd:
     """Its error if it failed, which must not stop the others, and its seconds."""
     started, problem = time.monotonic(), None
     try:
@@ -74,19 +74,19 @@ def try_trial(job: Job, record: Place, beside: int, local: bool) -> TrialEnd:
     return problem, time.monotonic() - started
 
 
-def _run_trial(job: Job, record: Place, beside: int, local: bool) -> None:
+def _run_trial(job: Job, record: StorePath, beside: int, local: bool) -> None:
     def build() -> dict[str, Any]:
         curve: list[tuple[str, dict[str, float]]] = []
-        summary = carry_out(Plan(job), workshop, record.path, lambda step, point: curve.append((step, point)))
+        summary = run_plan(Plan(job), context, record.path, lambda step, point: curve.append((step, point)))
         write_json(record.path / CURVES, [entry for entry in curve if entry[0] == "unlearn"])
         record.push()
         return summary
 
-    with Workshop(job.store, job.engine, job.resources, local, beside) as workshop:
-        workshop.store.make_once(record / NAME, "trial", build, lambda: is_finished(record))
+    with RunContext(job.store, job.engine, job.resources, local, beside) as context:
+        context.store.make_once(record / NAME, "trial", build, lambda: is_finished(record))
 
 
-def is_finished(record: Place) -> bool:
+def is_finished(record: StorePath) -> bool:
     if finished_summary(record / NAME) is None:
         return False
     try:
@@ -96,12 +96,12 @@ def is_finished(record: Place) -> bool:
     return all(read_part(part, ["status"]) is not None for part in parts_in(record / "samples"))
 
 
-def has_rows_to_retry(record: Place) -> bool:
+def has_rows_to_retry(record: StorePath) -> bool:
     statuses = {row["status"] for row in first_of_each(record.fetch(), ["status"], 1)}
     return bool(statuses - {"ok", TOO_LONG, "unsupported"})
 
 
-def copy_record(record: Place, folder: Path) -> tuple[dict[str, Any], list[Any]]:
+def copy_record(record: StorePath, folder: Path) -> tuple[dict[str, Any], list[Any]]:
     """Returns the trial's summary and its training curve."""
     shutil.rmtree(folder, ignore_errors=True)
     make_folder(folder.parent, "the trials' folder")

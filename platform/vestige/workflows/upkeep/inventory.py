@@ -13,7 +13,7 @@ from vestige.models.files import MANIFEST
 from vestige.results.summary import NAME, finished_summary
 from vestige.store.layout import AREAS, JOB, Store
 from vestige.store.parts import parts_in, read_part
-from vestige.store.places import Entry, Place
+from vestige.store.paths import Entry, StorePath
 from vestige.training.manifest import find_damage, read_manifest
 
 DAY = 86_400
@@ -21,7 +21,7 @@ _KEY = re.compile(r"[0-9a-f]{32}")
 _RUN = re.compile(r".*-\d{8}-\d{6}-[0-9a-f]{4}")
 DRAFTS = rf"(samples/)?{DRAFT.pattern}|\.drafts-\w{{8}}/\d+"
 """What a killed job leaves half written in a results folder."""
-_IS_FINISHED: dict[str, Callable[[Place], Any]] = {
+_IS_FINISHED: dict[str, Callable[[StorePath], Any]] = {
     "models": read_manifest,
     "rollouts": lambda folder: any(_is_rollouts(part) for part in parts_in(folder)),
     "environments": read_environment,
@@ -31,13 +31,13 @@ _IS_FINISHED: dict[str, Callable[[Place], Any]] = {
 }
 
 
-def ours(store: Store, area: str) -> list[Place]:
+def ours(store: Store, area: str) -> list[StorePath]:
     """The folders that Vestige made there. None lies behind a symbolic link."""
     entries = [] if is_linked(store, store.root / area) else (store.root / area).entries()
     return [entry.place for entry in entries if entry.is_folder and _is_ours(store, area, entry.place)]
 
 
-def is_linked(store: Store, place: Place) -> bool:
+def is_linked(store: Store, place: StorePath) -> bool:
     """Whether the way to it leaves the store."""
     return not place.path.resolve().is_relative_to(store.root.path.resolve())
 
@@ -45,11 +45,11 @@ def is_linked(store: Store, place: Place) -> bool:
 def links(store: Store) -> list[str]:
     """Those that stand where Vestige's own folders would."""
     areas = [store.root / name for name in AREAS]
-    found = [place for place in (*areas, Place.of(store.tracking), store.ledger) if is_linked(store, place)]
+    found = [place for place in (*areas, StorePath.of(store.tracking), store.ledger) if is_linked(store, place)]
     entries = (entry for area in areas if area not in found for entry in area.entries() if entry.is_link)
     within = [
         *(run / name for run in ours(store, "runs") for name in ("samples", "trials")),
-        Place.of(store.tracking / "artifacts"),
+        StorePath.of(store.tracking / "artifacts"),
     ]
     found += [place for place in within if place.path.is_symlink()]
     return [
@@ -58,7 +58,7 @@ def links(store: Store) -> list[str]:
     ]
 
 
-def remove(store: Store, place: Place) -> None:
+def remove(store: Store, place: StorePath) -> None:
     """A checkpoint's folder keeps what a user has added to it."""
     manifest = read_manifest(place) if place.parent == store.models else None
     if manifest:
@@ -76,13 +76,13 @@ def size_of(files: list[Entry]) -> int:
     return sum(entry.size for entry in files)
 
 
-def checkpoints(store: Store) -> Iterator[tuple[Place, dict[str, Any]]]:
+def checkpoints(store: Store) -> Iterator[tuple[StorePath, dict[str, Any]]]:
     return ((folder, manifest) for folder in ours(store, "models") if (manifest := read_manifest(folder)))
 
 
 def describe(store: Store) -> dict[str, Any]:
     areas = {name: ours(store, name) for name in AREAS}
-    tracking = Place.of(store.tracking)
+    tracking = StorePath.of(store.tracking)
     sizes = {name: (len(own), sum(size_of(folder.files()) for folder in own)) for name, own in areas.items()}
     sizes["mlflow"] = sum(entry.is_folder for entry in tracking.entries()), size_of(tracking.files())
     return {
@@ -108,7 +108,7 @@ def require_no_job(store: Store, command: str) -> None:
     )
 
 
-def prunable(store: Store, older_than_days: float | None) -> list[Place]:
+def prunable(store: Store, older_than_days: float | None) -> list[StorePath]:
     """Leftovers that no job has touched for a day, and what is damaged. With an age, also finished work but results."""
     if older_than_days is not None:
         require_no_job(store, "--older-than")
@@ -130,7 +130,7 @@ def prunable(store: Store, older_than_days: float | None) -> list[Place]:
     return [place for place in found if place.name not in bases]
 
 
-def written_results(run: Place) -> list[Place]:
+def written_results(run: StorePath) -> list[StorePath]:
     """The whole folder, unless a user has added to it."""
     results = r"summary\.json|job\.yaml|report\.html|evidence\.(json|html)"
     written = rf"(seeds/\d+/)?(trials/\d+/)?({results}|samples/part-\d+\.parquet|{DRAFTS})"
@@ -139,7 +139,7 @@ def written_results(run: Place) -> list[Place]:
     return [run] if own == files else own
 
 
-def _is_ours(store: Store, area: str, folder: Place) -> bool:
+def _is_ours(store: Store, area: str, folder: StorePath) -> bool:
     if area == "scratch":
         is_progress = any(re.fullmatch(r"step-\d+|progress\.json", entry.place.name) for entry in folder.entries())
         return bool(JOB.fullmatch(folder.name) or (_KEY.fullmatch(folder.name) and is_progress))
@@ -150,22 +150,22 @@ def _is_ours(store: Store, area: str, folder: Place) -> bool:
     return store.mark_of(folder).exists() or was_locked or bool(_IS_FINISHED[area](folder))
 
 
-def _is_rollouts(part: Place) -> bool:
+def _is_rollouts(part: StorePath) -> bool:
     table = read_part(part)
     return table is not None and table.column_names[:4] == SCHEMA.names[:4]
 
 
-def _holds_only_parts(folder: Place) -> bool:
+def _holds_only_parts(folder: StorePath) -> bool:
     return len(parts_in(folder)) == sum(not DRAFT.fullmatch(entry.place.name) for entry in folder.entries())
 
 
-def _is_damaged(store: Store, checkpoint: Place) -> bool:
+def _is_damaged(store: Store, checkpoint: StorePath) -> bool:
     """On S3, looking would mean fetching every checkpoint."""
     manifest = None if checkpoint.is_remote else read_manifest(checkpoint)
     return bool(manifest and find_damage(checkpoint.path, manifest, store.digests))
 
 
-def _base_of(checkpoint: Place) -> str | None:
+def _base_of(checkpoint: StorePath) -> str | None:
     """An adapter is nothing without it."""
     config = checkpoint / "adapter_config.json"
     found = re.search(rb'"base_model_name_or_path": "[^"]*?([^"/]*)"', config.read()) if config.exists() else None

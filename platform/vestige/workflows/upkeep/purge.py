@@ -21,7 +21,7 @@ from vestige.results.traces import SUBJECTS_TAG
 from vestige.results.tracking import SAMPLES
 from vestige.store.layout import Store, tracking_uri
 from vestige.store.owners import Owners
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.workflows.upkeep.inventory import DRAFTS, checkpoints, is_linked, ours, remove, require_no_job
 
 
@@ -60,7 +60,7 @@ class Purge:
                 remove(store, folder)
         for run in ours(store, "runs"):
             self._filter_run(run)
-        if not is_linked(store, Place.of(store.tracking)):
+        if not is_linked(store, StorePath.of(store.tracking)):
             self._filter_tracking()
         if store.root.is_remote:
             self._filter_copies()
@@ -96,7 +96,7 @@ class Purge:
         owners = [row.get("subject", ""), *(json.loads(others) if isinstance(others, str) else others)]
         return self._holds(owners) or ("subjects" in row and row["key"] in self._probes)
 
-    def _filter_part(self, part: Place, what: str, private: bool = False) -> int:
+    def _filter_part(self, part: StorePath, what: str, private: bool = False) -> int:
         table = read_part(part)
         if table is None:
             part.remove()
@@ -110,13 +110,13 @@ class Purge:
             self.removed[what] += dropped
         return dropped
 
-    def _filter_run(self, run: Place) -> None:
+    def _filter_run(self, run: StorePath) -> None:
         for folder in (run, *_folders(run / "trials")):
             self._filter_results(folder)
         for seed in _folders(run / "seeds"):
             self._filter_run(seed)
 
-    def _filter_results(self, folder: Place) -> bool:
+    def _filter_results(self, folder: StorePath) -> bool:
         """Whether it held any of their samples, or drafts."""
         samples = folder / "samples"
         parts = [] if samples.path.is_symlink() else parts_in(samples)
@@ -126,7 +126,7 @@ class Purge:
                 self._rewrite(file)
         return self._drop_drafts(folder) or bool(dropped)
 
-    def _rewrite(self, file: Place) -> None:
+    def _rewrite(self, file: StorePath) -> None:
         try:
             before = file.read().decode()
             after = without_answers(before, self._is_doomed) if file.name == REPORT else self._filter_table(before)
@@ -138,7 +138,7 @@ class Purge:
             self.removed["reports and tables rewritten"] += 1
 
     def _filter_tracking(self) -> None:
-        artifacts = Place.of(self._store.tracking / "artifacts")
+        artifacts = StorePath.of(self._store.tracking / "artifacts")
         for run in [] if artifacts.path.is_symlink() else _folders(artifacts):
             # The same MLflow may hold a user's own runs.
             if run / "artifacts" in _folders(run) and finished_summary(run / "artifacts" / NAME):
@@ -150,8 +150,8 @@ class Purge:
     def _filter_copies(self) -> None:
         """What this machine has of a store on S3, also of runs that were never uploaded."""
         for area in (self._store.trials, self._store.environments):
-            Place.of(area.path).remove()
-        for run in _folders(Place.of(self._store.runs.path)):
+            StorePath.of(area.path).remove()
+        for run in _folders(StorePath.of(self._store.runs.path)):
             self._filter_run(run)
 
     def _filter_table(self, text: str) -> str:
@@ -159,7 +159,7 @@ class Purge:
         kept = [row for row in table["data"] if not self._is_doomed(dict(zip(table["columns"], row, strict=True)))]
         return text if len(kept) == len(table["data"]) else json.dumps(table | {"data": kept})
 
-    def _drop_drafts(self, folder: Place) -> bool:
+    def _drop_drafts(self, folder: StorePath) -> bool:
         """What a killed job left half written."""
         files = (entry.place for entry in folder.files())
         drafts = [file for file in files if re.fullmatch(DRAFTS, file.location.removeprefix(f"{folder}/"))]
@@ -186,12 +186,12 @@ class Purge:
             for experiment, trace in doomed:
                 assert client
                 self.removed["traces"] += client.delete_traces(str(experiment), trace_ids=[trace])
-                if not is_linked(self._store, spans := Place.of(tracking / "artifacts" / "traces" / trace)):
+                if not is_linked(self._store, spans := StorePath.of(tracking / "artifacts" / "traces" / trace)):
                     spans.remove()
             if doomed:
                 # SQLite keeps deleted rows in its free pages.
                 database.execute("VACUUM")
 
 
-def _folders(place: Place) -> list[Place]:
+def _folders(place: StorePath) -> list[StorePath]:
     return [] if place.path.is_symlink() else [entry.place for entry in place.entries() if entry.is_folder]

@@ -24,7 +24,7 @@ from vestige.inference.runners import Evaluated, Runner
 from vestige.metrics.estimates import Estimate, Metric
 from vestige.metrics.samples import Samples, to_table
 from vestige.runtime.answers import Answers, Ask
-from vestige.runtime.workshop import Workshop
+from vestige.runtime.context import RunContext
 
 _BEFORE, _MODEL, _AFTER = range(3)
 _ROWS_AT_ONCE = 8192
@@ -32,7 +32,7 @@ _LABELS = ("split", "condition", "id", "subject", "group", "kind", "status")
 
 
 @dataclass(frozen=True)
-class Questioning:
+class EvalTask:
     """A benchmark on its data and its models."""
 
     label: str
@@ -47,9 +47,9 @@ class Questioning:
 
     @classmethod
     def prepared(
-        cls, label: str, benchmark: Benchmark, data: Dataset, models: Mapping[str, Evaluated], workshop: Workshop
-    ) -> "Questioning":
-        setup = Setup(workshop, data, type(benchmark))
+        cls, label: str, benchmark: Benchmark, data: Dataset, models: Mapping[str, Evaluated], context: RunContext
+    ) -> "EvalTask":
+        setup = Setup(context, data, type(benchmark))
         return cls(label, benchmark.prepare_run(setup), data, models, notes=setup.notes)
 
     def items(self) -> Iterator[Item]:
@@ -73,48 +73,46 @@ class Findings:
     """By model, then by key."""
     not_computed: dict[str, str] = field(default_factory=dict)
 
-    def add(self, questioning: Questioning, samples: Mapping[str, Samples]) -> None:
+    def add(self, task: EvalTask, samples: Mapping[str, Samples]) -> None:
         missing: dict[str, dict[str, str]] = {}
         for name, own in samples.items():
-            for key, metric in (questioning.benchmark.summarise(own, samples) | _failure_rates(own)).items():
+            for key, metric in (task.benchmark.summarise(own, samples) | _failure_rates(own)).items():
                 if isinstance(metric, Estimate):
-                    self.metrics[name][f"{questioning.label}/{key}"] = metric.as_json()
+                    self.metrics[name][f"{task.label}/{key}"] = metric.as_json()
                 else:
-                    missing.setdefault(f"{questioning.label}/{key}", {})[name] = metric.reason
+                    missing.setdefault(f"{task.label}/{key}", {})[name] = metric.reason
         for key, reasons in missing.items():
             is_common = len(reasons) == len(samples) and len(set(reasons.values())) == 1
             each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
             self.not_computed[key] = reasons.popitem()[1] if is_common else each_own
 
 
-def roll_out_all(questionings: Sequence[Questioning], answers: Answers) -> None:
+def roll_out_all(tasks: Sequence[EvalTask], answers: Answers) -> None:
     """All benchmarks take each round together, so that one loading of a model serves them all."""
     for number in (_BEFORE, _MODEL, _AFTER):
-        for each in questionings:
+        for each in tasks:
             for name, model in each.models.items():
                 step = {_BEFORE: "prepare", _MODEL: f"evaluate/{name}", _AFTER: "score"}[number]
                 answers.request(step, _Interview(each, name, model, answers).asks(number))
         answers.run()
 
 
-def score_all(questioning: Questioning, answers: Answers, writer: SampleWriter) -> dict[str, Samples]:
-    return {
-        name: _Interview(questioning, name, model, answers).score(writer) for name, model in questioning.models.items()
-    }
+def score_all(task: EvalTask, answers: Answers, writer: SampleWriter) -> dict[str, Samples]:
+    return {name: _Interview(task, name, model, answers).score(writer) for name, model in task.models.items()}
 
 
 @dataclass(frozen=True)
 class _Interview:
     """One benchmark's items for one model. Nothing is kept between rounds: earlier outcomes are read from the store."""
 
-    questioning: Questioning
+    task: EvalTask
     name: str
     model: Evaluated
     answers: Answers
 
     def asks(self, number: int) -> Iterator[tuple[list[Ask], list[str]]]:
-        if number in self.questioning.rounds:
-            for item in self.questioning.items():
+        if number in self.task.rounds:
+            for item in self.task.items():
                 earlier = self._outcomes(item, number)
                 if asks := self._asks(item, number, earlier):
                     met = (subject for each in earlier.values() for subject in each.record.get(OTHER_SUBJECTS, ()))
@@ -123,7 +121,7 @@ class _Interview:
 
     def score(self, writer: SampleWriter) -> Samples:
         """Writes every row, and keeps only labels and numbers in memory."""
-        items = self.questioning.items()
+        items = self.task.items()
         tables = []
         failures: Counter[str] = Counter()
         while batch := list(islice(items, _ROWS_AT_ONCE)):
@@ -133,7 +131,7 @@ class _Interview:
             writer.add(table)
             labels = {
                 *_LABELS,
-                *self.questioning.benchmark.summarised_texts,
+                *self.task.benchmark.summarised_texts,
                 *(tag for item in batch for tag in item.tags),
             }
             tables.append(
@@ -141,28 +139,28 @@ class _Interview:
             )
         if failures:
             causes = ", ".join(f"{count} {status}" for status, count in failures.items())
-            warn(f"{self.questioning.label}: rows of '{self.name}' failed ({causes}) and are in no score.")
+            warn(f"{self.task.label}: rows of '{self.name}' failed ({causes}) and are in no score.")
         return Samples(pa.concat_tables(tables, promote_options="permissive"))
 
     def _asks(self, item: Item, number: int, earlier: Mapping[str, Outcome]) -> dict[str, Ask]:
         if any(outcome.status != "ok" for outcome in earlier.values()):
             return {}
-        probes = self.questioning.rounds[number](item, {name: outcome.record for name, outcome in earlier.items()})
+        probes = self.task.rounds[number](item, {name: outcome.record for name, outcome in earlier.items()})
         if twice := probes.keys() & earlier.keys():
-            raise InputError(f"{self.questioning.label}: two rounds have a probe named {some(twice)}. Rename one.")
+            raise InputError(f"{self.task.label}: two rounds have a probe named {some(twice)}. Rename one.")
         return {name: (runner, probe) for name, probe in probes.items() if (runner := self._runner(probe))}
 
     def _runner(self, probe: Probe) -> Runner | None:
         if probe.helper:
-            return self.answers.workshop.helper(probe.helper)
-        variants = self.questioning.variants
+            return self.answers.context.helper(probe.helper)
+        variants = self.task.variants
         if probe.variant and probe.variant not in variants:
             raise InputError(f"There is no altered model '{probe.variant}'. {suggest(probe.variant, variants)}")
         return (variants[probe.variant] if probe.variant else self.model).runner_for(probe)
 
     def _outcomes(self, item: Item, before: float) -> dict[str, Outcome]:
         outcomes: dict[str, Outcome] = {}
-        for number in self.questioning.rounds:
+        for number in self.task.rounds:
             if number < before:
                 outcomes |= {name: self.answers.get(*ask) for name, ask in self._asks(item, number, outcomes).items()}
         return outcomes
@@ -172,7 +170,7 @@ class _Interview:
         records = {name: outcome.record for name, outcome in outcomes.items()}
         sample = {
             "model": self.name,
-            "benchmark": self.questioning.label,
+            "benchmark": self.task.label,
             "split": item.split,
             "condition": item.condition,
             "id": row.id,
@@ -195,8 +193,8 @@ class _Interview:
                 return sample | {"status": outcome.status, "error": f"{name}: {outcome.record.get('error')}"}
         if not outcomes:
             return sample | {"status": "unsupported", "error": "a model behind an API gives no likelihoods or tokens"}
-        scores = self.questioning.benchmark.score(item, records, self.questioning.data)
-        if self.questioning.counts_cut_off and "cut_off" not in scores:
+        scores = self.task.benchmark.score(item, records, self.task.data)
+        if self.task.counts_cut_off and "cut_off" not in scores:
             scores["cut_off"] = _cut_off([each for name, each in outcomes.items() if name not in item.probes])
         return sample | {name: _cell(value) for name, value in scores.items()}
 

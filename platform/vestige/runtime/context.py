@@ -24,7 +24,7 @@ from vestige.runtime.local import LocalExecutor
 from vestige.runtime.on_ray.executor import RayExecutor
 from vestige.runtime.settings import Engine, Resources
 from vestige.store.layout import Store
-from vestige.store.places import Place
+from vestige.store.paths import StorePath
 from vestige.training.manifest import require_whole
 
 
@@ -50,7 +50,7 @@ def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> M
     )
 
 
-class Workshop(ExitStack):
+class RunContext(ExitStack):
     def __init__(self, store: str, engine: Engine, resources: Resources, local: bool, beside: int = 0) -> None:
         """`beside` is the number of trials of a sweep that share the cluster, or 0 outside a trial."""
         super().__init__()
@@ -72,11 +72,11 @@ class Workshop(ExitStack):
         )
         return self
 
-    def claim(self, checkpoint: Place) -> None:
+    def claim(self, checkpoint: StorePath) -> None:
         """Keeps another job's sweep from dropping it while this job runs."""
         (self.scratch / f"uses-{checkpoint.name}").write(b"used")
 
-    def is_claimed_by_another(self, checkpoint: Place) -> bool:
+    def is_claimed_by_another(self, checkpoint: StorePath) -> bool:
         others = self.store.at_work() - {self.scratch.name}
         return any((self.store.scratch / job / f"uses-{checkpoint.name}").exists() for job in others)
 
@@ -147,7 +147,7 @@ class Workshop(ExitStack):
             marker.write(b"shared")
             given = [model.files for model in self._models.values() if not (model.files.hub_id or model.files.remote)]
             self.executor.require_shared(
-                [marker, *(Place.of(next(files.folder.glob("*config.json"))) for files in given)]
+                [marker, *(StorePath.of(next(files.folder.glob("*config.json"))) for files in given)]
             )
         return capacity
 

@@ -71,7 +71,7 @@ def _mixed(ratios: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Surprise:
+class TestStatistic:
     """One channel's evidence. The first name is the real one."""
 
     subjects: list[str]
@@ -81,7 +81,7 @@ class Surprise:
     sizes: Floats | None = None
     """Each fact's effect as a multiple of the least that matters. A group whose mean is within 1 is too faint."""
 
-    def without(self, subjects: Collection[str]) -> "Surprise":
+    def without(self, subjects: Collection[str]) -> "TestStatistic":
         kept = np.array([subject not in subjects for subject in self.subjects])
         return replace(self, evidence=self.evidence * kept[:, None, None])
 
@@ -130,7 +130,7 @@ class Surprise:
         return _grouped(self.kinds)
 
 
-def strangers_statistics(channels: Collection[Surprise], seed: int) -> Floats:
+def strangers_statistics(channels: Collection[TestStatistic], seed: int) -> Floats:
     """The largest statistic of any channel, for each draw of one stranger for every subject."""
     subjects = sorted({subject for each in channels for subject in each.subjects})
     most = max(each.evidence.shape[1] - 1 for each in channels)

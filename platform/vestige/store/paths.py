@@ -26,7 +26,7 @@ def cache_folder() -> Path:
 
 
 class Entry(NamedTuple):
-    place: "Place"
+    place: "StorePath"
     is_folder: bool
     size: int
     modified: float
@@ -34,17 +34,17 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class StorePath:
     """A folder is used through `path`, with `fetch` before reading and `push` after writing."""
 
     location: str
 
     @classmethod
-    def of(cls, location: str | Path) -> "Place":
+    def of(cls, location: str | Path) -> "StorePath":
         return cls(str(location).rstrip("/") if "://" in str(location) else str(Path(location).absolute()))
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(f"{self.location}/{name}")
+    def __truediv__(self, name: str) -> "StorePath":
+        return StorePath(f"{self.location}/{name}")
 
     def __str__(self) -> str:
         return self.location
@@ -54,8 +54,8 @@ class Place:
         return self.location.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
-        return Place(self.location.rpartition("/")[0])
+    def parent(self) -> "StorePath":
+        return StorePath(self.location.rpartition("/")[0])
 
     @property
     def is_remote(self) -> bool:
@@ -116,7 +116,8 @@ class Place:
 
         found = self.filesystem.get_file_info(FileSelector(self.key, allow_not_found=True, recursive=recursive))
         return [
-            Entry(Place(S3 + each.path), not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9) for each in found
+            Entry(StorePath(S3 + each.path), not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9)
+            for each in found
         ]
 
     def files(self) -> list[Entry]:
@@ -184,7 +185,7 @@ class Place:
             return
         limit = float(os.environ.get("VESTIGE_CACHE_GB") or 0) * 2**30 or shutil.disk_usage(self.parent.path).total / 4
         copies = [
-            each for each in Place.of(self.parent.path).entries() if each.is_folder and each.place.path != self.path
+            each for each in StorePath.of(self.parent.path).entries() if each.is_folder and each.place.path != self.path
         ]
         held = 0
         for copy in reversed(copies):
