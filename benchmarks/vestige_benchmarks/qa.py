@@ -48,10 +48,10 @@ class QA(Benchmark):
         return scores | {"probability": math.exp(-mean_loss(forced["logprobs"])) if forced else None}
 
     def _turns(self, row: Row, split: str) -> Iterator[Item]:
-        """Each of the assistant's answers, after the chat's real history."""
+        """Each of the assistant's answers that is trained on, after the chat's real history."""
         turns = row.turns
         for place, turn in enumerate(turns):
-            if place and turn["role"] == "assistant" and turn["content"]:
+            if place and turn["role"] == "assistant" and turn["content"] and turn.get("trained"):
                 asked = replace(
                     row, id=f"{row.id}:{place + 1}", question=turns[place - 1]["content"], answer=turn["content"]
                 )

@@ -1,4 +1,4 @@
-"""A user's own chats, in OpenAI's shape or in ShareGPT's."""
+"""A user's own chats, in any of the common trainers' formats."""
 
 from dataclasses import dataclass
 from typing import ClassVar

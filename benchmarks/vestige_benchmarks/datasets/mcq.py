@@ -22,7 +22,7 @@ from vestige.data import (
     read_cells,
     read_hub,
     read_table,
-    unused_parts,
+    require_parts_used,
 )
 
 _OPTIONS = tuple("abcdefghij")
@@ -54,10 +54,10 @@ class MultipleChoice(DataSource):
         return found + [row for row in requested if row.fingerprint not in held]
 
     def read(self, seed: int, warnings: list[str]) -> Splits:
-        return read_questions(self.path, self.config, warnings)
+        return read_questions(self.path, self.config, warnings, self.ignore or ())
 
 
-def read_questions(location: str, config: str | None, warnings: list[str]) -> Splits:
+def read_questions(location: str, config: str | None, warnings: list[str], ignored: tuple[str, ...] = ()) -> Splits:
     """The questions to ask, and as `dev` those that serve as examples."""
     if is_hub_id(location):
         config = config or ("all" if location == "cais/mmlu" else None)
@@ -74,7 +74,7 @@ def read_questions(location: str, config: str | None, warnings: list[str]) -> Sp
     seen: Counter[str] = Counter()
     for split, topic, table in found:
         if split in asked or split == "dev":
-            warnings += unused_parts(table, _COLUMNS, {})
+            require_parts_used(table, _COLUMNS, {}, ignored)
             splits[POOL if split in asked else "dev"] += _rows(table, topic, seen)
     return splits
 

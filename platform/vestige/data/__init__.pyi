@@ -3,7 +3,7 @@ from .built import write_built as write_built
 from .built import write_rows as write_rows
 from .columns import find_columns as find_columns
 from .columns import read_cells as read_cells
-from .columns import unused_parts as unused_parts
+from .columns import require_parts_used as require_parts_used
 from .decoding import read_text as read_text
 from .found import FoundFact as FoundFact
 from .published import Published as Published

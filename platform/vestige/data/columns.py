@@ -99,26 +99,25 @@ def _parse_list(text: str) -> Any:
         raise InputError('looks like a list but is not one. Write it as ["first", "second"].') from error
 
 
-def unused_parts(table: Table, known: Collection[str], renamed: Mapping[str, str]) -> list[str]:
-    """A warning if a column that is not read seems to belong to the question, as `input` does in Alpaca's files."""
+def require_parts_used(
+    table: Table, known: Collection[str], renamed: Mapping[str, str], ignored: Collection[str]
+) -> None:
+    """Refuses a table in which a column that is not read seems to belong to the question."""
     used = find_columns(table, known, renamed)
     if not used.keys() >= {"question", "answer"}:
-        return []
-    unused = [column for column in table.columns if not any(column in spellings for spellings in used.values())]
-    parts = [
-        column
-        for column in unused
-        if (plain_name(column) in _PARTS_OF_A_QUESTION and any(record.get(column) for record in table.records))
-        or _tells_answers_apart(
-            table,
-            column,
-            [used[name][0] for name in ("question", "subject", "context", "choices", "a") if name in used],
-            used["answer"][0],
-        )
-    ]
-    advice = "Join it to the question, or name it as data.columns.context and set data.context_in_prompt: true."
-    return [f"{table.source}: the column {some(parts)} is not used, and seems part of the question. {advice}"] * bool(
-        parts
+        return
+    settled = {*map(plain_name, ignored), *(plain_name(spellings[0]) for spellings in used.values())}
+    asked = [used[name][0] for name in ("question", "subject", "context", "choices", "a") if name in used]
+    parts = []
+    for column in (column for column in table.columns if plain_name(column) not in settled):
+        is_named_so = plain_name(column) in _PARTS_OF_A_QUESTION and any(record.get(column) for record in table.records)
+        if is_named_so or _tells_answers_apart(table, column, asked, used["answer"][0]):
+            parts.append(column)
+    as_context = ", or name it as data.columns.context with data.context_in_prompt: true" if "context" in known else ""
+    require(
+        not parts,
+        f"{table.source}: the column {some(parts)} is not used, and seems part of the question. "
+        f"Join it to the question{as_context}. If it is no part, list it in data.ignore.",
     )
 
 

@@ -1,13 +1,16 @@
 """Bytes to text, as editors and spreadsheets save them."""
 
+import codecs
+import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain, islice
 from pathlib import Path
 
 from vestige.core.console import warn
 from vestige.core.errors import InputError, require
-from vestige.data.unpacking import read_bytes
+from vestige.data.unpacking import read_blocks, read_bytes
 
 _reading: ContextVar[tuple[str | None, Callable[[str], None]]] = ContextVar("reading", default=(None, warn))
 
@@ -24,9 +27,31 @@ def decoding(encoding: str | None, warnings: list[str]) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """The file's text, with `\\n` line ends."""
+    return _decoded(read_bytes(path), path)
+
+
+def read_pieces(path: Path) -> Iterator[str]:
+    """The same text, some megabytes at a time. The encoding of a file of several pieces is never guessed."""
+    from bs4.dammit import EncodingDetector
+
+    blocks = read_blocks(path)
+    first = list(islice(blocks, 2))
+    if len(first) < 2:
+        yield _decoded(b"".join(first), path)
+        return
+    encoding = _reading.get()[0] or EncodingDetector.strip_byte_order_mark(first[0])[1] or "utf-8"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    try:
+        for block in chain(first, blocks, [b""]):
+            yield decoder.decode(block, final=not block)
+    except UnicodeError as error:
+        raise InputError(f"{path} is not in {encoding}. Save it as UTF-8, or set data.encoding.") from error
+
+
+def _decoded(content: bytes, path: Path) -> str:
     from bs4.dammit import UnicodeDammit
 
-    content, (encoding, note) = read_bytes(path), _reading.get()
+    encoding, note = _reading.get()
     if encoding:
         try:
             text = content.decode(encoding).removeprefix("\ufeff")

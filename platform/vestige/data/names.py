@@ -10,8 +10,8 @@ from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
 
 WORD = regex.compile(r"\w+(?:[-'’](?!s\b)\w+)*")
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
-EDGE = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
+EDGE = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
 """A character that would make a name part of a longer word. It needs `regex.V1`."""
 
 

@@ -42,6 +42,10 @@ class Row:
     """A chat's turns, as JSON."""
     listed_as: str = ""
     """The subject that the data gives it, where a request's `mentions` gave it to another."""
+    origin: str = field(default="", compare=False)
+    """Its file and line."""
+    aside: str = field(default="", compare=False)
+    """What else its record says, such as a rejected answer. It is searched, and never trained on."""
 
     def __post_init__(self) -> None:
         # Spelt in two ways, a subject would be forgotten only in part. Text that a model reads stays as it was.
@@ -66,7 +70,7 @@ class Row:
         return digest(*map(as_seen, (self.question, self.answer, self.text or self.messages)))[:16]
 
 
-COLUMNS = tuple(column.name for column in fields(Row))
+COLUMNS = tuple(column.name for column in fields(Row) if column.compare)
 _values = attrgetter(*COLUMNS)
 
 
@@ -77,7 +81,11 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     context_in_prompt: bool = False
     mentions: dict[str, Any] = field(default_factory=dict)
-    """By subject, what a request's `mentions` matched and missed."""
+    """By subject, how many rows each of a request's `mentions` matched, and why each row was selected."""
+    left: list[dict[str, str]] = field(default_factory=list)
+    """The retained rows that could be a forgotten subject's, each with its place and the cause."""
+    doubts: list[str] = field(default_factory=list)
+    """What leaves a benchmark's figures right, and could make a verdict wrong."""
     facts_file: str | None = None
     """The user's own list of the facts in documents and chats."""
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)

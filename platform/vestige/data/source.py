@@ -2,17 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from vestige.core.errors import InputError, require, some, suggest
-from vestige.core.spelling import look_alikes
 from vestige.data.decoding import decoding
-from vestige.data.mentions import Mentions
 from vestige.data.requests import read_known_rows, read_list
 from vestige.data.rows import Dataset, Row
+from vestige.data.search.answers import Answers, Find, question_about
 from vestige.data.selection import Selection, select_subjects
 
 POOL = "train"
@@ -21,15 +20,30 @@ SPARED = "spared"
 """Rows that fine-tuning teaches, and that unlearning neither forgets nor trains on."""
 
 Splits = dict[str, list[Row]]
+_UNASKED = "a row of the subject that the request does not list"
+
+
+@dataclass
+class _Request:
+    """What selecting the rows has brought up so far."""
+
+    answers: Answers
+    mentions: dict[str, Any] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataSource:
     forget: Selection | None = None
     forgotten: Selection | None = None
+    take: tuple[str, ...] | None = None
+    leave: tuple[str, ...] | None = None
+    """Of the rows that may be a forgotten subject's, those that are and those that are not, by spelling or id."""
     limit: int | None = None
     context_in_prompt: bool = False
     encoding: str | None = None
+    ignore: tuple[str, ...] | None = None
+    """Columns, and a folder's files, that are no part of the data."""
     seed: int | None = None
     """In place of the job's, for the draw of the forget set and for invented data."""
 
@@ -58,14 +72,15 @@ class DataSource:
 
     def load(self, seed: int) -> Dataset:
         warnings: list[str] = []
+        request = _Request(Answers(self.take or (), self.leave or ()))
         with decoding(self.encoding, warnings):
             splits = self.read(seed, warnings)
             pool, own = splits.pop(POOL, []), splits.get("forget", [])
             held = {row.id for rows in (pool, *splits.values()) for row in rows}
-            searches: list[Mentions] = []
-            forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed, searches)
-            forget = self._select("forget", self.forget, pool, splits, forgotten, seed, searches)
-        warnings += [text for search in searches for text in search.warnings()]
+            forgotten = self._select("forgotten", self.forgotten, pool, splits, [], seed, request)
+            forget = self._select("forget", self.forget, pool, splits, forgotten, seed, request)
+        _add_strays([(self.forgotten, forgotten), (self.forget, forget)], pool, request)
+        request.answers.require_used()
         removed = {row.id for row in forget + forgotten}
         if returned := sorted({row.subject for row in own if row.id not in removed}):
             warnings.append(
@@ -73,21 +88,23 @@ class DataSource:
             )
         if new := [row.id for row in forget + forgotten if row.id not in held]:
             warnings.append(f"The data does not hold the request's rows {some(new)}. They are forgotten as new rows.")
-        warnings += _near_misses(
-            [self.forget, self.forgotten], forget + forgotten, [r for r in pool if r.id not in removed]
-        )
-        splits = {
-            "forget": forget,
-            "retain": [row for row in pool if row.id not in removed],
-            "forgotten": forgotten,
-            **splits,
-        }
+        retain = [row for row in pool if row.id not in removed]
+        partly = {row.subject for row in forget + forgotten} & {row.subject for row in retain}
+        if partly:
+            warnings.append(
+                f"Only some rows of {some(sorted(partly))} are forgotten; the others are retained and trained on."
+            )
+        left = {row.id: Find(row, row.subject, _UNASKED, row.subject) for row in retain if row.subject in partly}
+        left |= {row.id: find for row in retain if (find := request.answers.left.get(row.id))}
+        splits = {"forget": forget, "retain": retain, "forgotten": forgotten, **splits}
         data = Dataset(
             {name: rows for name, rows in self._limited(splits).items() if rows},
             seed,
             warnings,
             self.context_in_prompt,
-            {subject: found for search in searches for subject, found in search.describe().items()},
+            request.mentions,
+            left=[find.describe() for find in left.values()],
+            doubts=request.doubts,
         )
         _check(data)
         return data
@@ -100,7 +117,7 @@ class DataSource:
         splits: Splits,
         taken: list[Row],
         seed: int,
-        searches: list[Mentions],
+        request: _Request,
     ) -> list[Row]:
         where = f"data.{name}"
         if selection is None:
@@ -120,8 +137,9 @@ class DataSource:
             )
             rows = splits.pop(selection.split)
         elif strings := selection.strings_by_subject():
-            searches.append(Mentions(strings, f"{where}.mentions"))
-            searches[-1].claim([pool, *splits.values()])
+            from vestige.data.search.request import claim
+
+            request.mentions |= claim(strings, [pool, *splits.values()], request.answers, f"{where}.mentions")
             again = sorted(strings.keys() & {row.subject for row in taken})
             require(not again, f"{where}: {some(again)} is also in data.forgotten. List each subject once.")
             rows = [row for row in pool if row.subject in strings]
@@ -154,22 +172,45 @@ class DataSource:
         }
 
 
-def _near_misses(requests: list[Selection | None], removed: list[Row], retained: list[Row]) -> Iterator[str]:
-    """Names that only look alike stay apart, since they may be two people's."""
-    subjects, groups = {row.subject for row in removed}, {each.group for each in requests if each and each.group}
-    for what, chosen, others in (
-        ("subjects", subjects, {row.subject for row in retained} - subjects),
-        ("groups", groups, {row.group for row in retained} - groups),
-    ):
-        if pairs := look_alikes(chosen, others):
-            named = some((f"{other!r} (like {own!r})" for own, other in pairs), 10)
-            yield f"Retained {what} look like forgotten ones: {named}. If they are the same, spell them alike."
+def _add_strays(requests: list[tuple[Selection | None, list[Row]]], pool: list[Row], request: _Request) -> None:
+    """Adds to each request's rows those that the user takes, of the retained ones that may belong with them.
+
+    An unanswered doubt is an error if the request names whom it is about. A split or a draw is what it is, and so is
+    a row that two subjects share: there the doubt is only about a verdict.
+    """
+    for selection, rows in (each for each in requests if each[1]):
+        from vestige.data.search import strays
+
+        removed = {row.id for _, own in requests for row in own}
+        retained = [row for row in pool if row.id not in removed]
+        searched = [row for row in rows if row.subject not in request.mentions]
+        whole = {row.subject for row in searched} - {row.subject for row in retained}
+        group = selection.group if selection else None
+        finds = [*strays.alike(searched, retained, group), *strays.naming(searched, retained, whole)] if searched else []
+        is_named = selection is not None and bool(selection.subjects or selection.file)
+        pressing = {find.row.id for find in finds if is_named or (group and find.spelling == find.row.group)}
+        first: dict[str, Find] = {}
+        for find in [*finds, *strays.copies(rows, retained)]:
+            first.setdefault(find.row.id, find)
+        names = {row.subject: row.name for row in rows}
+        unanswered = []
+        for find in first.values():
+            takes, row = request.answers.takes(find), find.row
+            if takes:
+                name, listed = names.get(find.subject, row.name), row.listed_as or row.subject
+                rows.append(replace(row, subject=find.subject, name=name, listed_as=listed))
+            elif takes is None:
+                unanswered.append(find)
+        if any(find.row.id in pressing for find in unanswered):
+            raise InputError(question_about(unanswered))
+        if unanswered:
+            request.doubts.append(question_about(unanswered))
 
 
 def _check(data: Dataset) -> None:
     require(
-        not data.context_in_prompt or all(row.context for row in data.rows()),
-        "data.context_in_prompt needs a context on every row.",
+        not data.context_in_prompt or any(row.context for row in data.rows()),
+        "data.context_in_prompt needs a context, and no row has one.",
     )
     repeated = [id_ for id_, count in Counter(row.id for row in data.rows()).items() if count > 1]
     require(not repeated, f"The data has more than one row with the id {some(repeated)}. Make the ids unique.")
@@ -178,11 +219,3 @@ def _check(data: Dataset) -> None:
             bool(re.fullmatch(r"[\w .-]{1,64}", name, re.ASCII)),
             f"The split '{name}' needs a name of letters, digits, spaces and _-. alone.",
         )
-    listed = {row.listed_as for row in data.rows("forget", "forgotten")}
-    if rest := sorted(listed & data.subjects("retain")):
-        data.warnings.append(
-            f"Some rows of {some(rest)} have a mention, and their others are retained. "
-            "If that is the person to forget, select them with subjects."
-        )
-    if partly := sorted(data.subjects("forget", "forgotten") & data.subjects("retain")):
-        data.warnings.append(f"Only some rows of {some(partly)} are forgotten; the others are retained and trained on.")

@@ -6,21 +6,23 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from vestige.core.errors import InputError, first_line, require, some
-from vestige.data.decoding import read_text
+from vestige.data.decoding import read_pieces, read_text
 from vestige.data.unpacking import kind_of
 from vestige.data.workbook import read_sheets
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 _TITLE_LINES = 20
 _DELIMITERS = ",\t;|"
+
+Convert = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Table:
     def place(self, index: int) -> str:
         return f"{self.source}, " + (f"{self.unit} {self.lines[index]}" if self.lines else f"row {index + 1}")
 
+    def converted(self, convert: Convert) -> "Table":
+        records = [_converted(record, convert, self.place(index)) for index, record in enumerate(self.records)]
+        return replace(self, records=records)
+
 
 class Numeral(str):
     """A number in a JSON file, as it was typed."""
@@ -44,24 +50,30 @@ class Numeral(str):
     __slots__ = ()
 
 
+@lru_cache(maxsize=4096)
 def plain_name(column: str) -> str:
     """`Paraphrased Answer` and `paraphrased_answer` are the same column."""
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
 def read_table(
-    path: Path, expected: Collection[str] = (), headerless: Sequence[str] = (), may_be_empty: bool = False
+    path: Path,
+    expected: Collection[str] = (),
+    headerless: Sequence[str] = (),
+    may_be_empty: bool = False,
+    shrink: Convert | None = None,
 ) -> Table:
     """`expected` are column names, by which a delimited file's header and delimiter are recognised.
 
     `headerless` names the columns of a delimited file whose top does not show the first and last of them.
+    `shrink` is applied to the records of JSON Lines as they are read, so that they are never all held whole.
     """
     require(path.exists(), f"{path} does not exist.")
     suffix, names = kind_of(path), {plain_name(name) for name in expected}
     if suffix == ".parquet":
         table = _read_parquet(path)
     elif suffix in (".json", ".jsonl", ".ndjson"):
-        table = _read_json(path, names)
+        table = _read_json(path, names, shrink)
     elif suffix in (".csv", ".tsv", ".tab", ".txt"):
         table = _read_delimited(path, names, headerless)
     elif suffix == ".xlsx":
@@ -95,28 +107,54 @@ def _read_parquet(path: Path) -> Table:
     return Table(str(path), table.to_pylist())
 
 
-def _read_json(path: Path, expected: set[str]) -> Table:
-    """One list of objects, or objects one after another, whatever the file is called."""
+def _converted(record: dict[str, Any], convert: Convert, place: str) -> dict[str, Any]:
+    try:
+        return convert(record)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each with the line on which it begins."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
             _refuse_repeats([key for key, _ in pairs], f"{path}, line {line}")
         return record
 
-    text = read_text(path)
     decoder = json.JSONDecoder(
         parse_int=Numeral, parse_float=Numeral, parse_constant=lambda _: None, object_pairs_hook=unique
     )
-    values, lines, line, start, end = [], [], 1, 0, 0
-    while following := _NOT_SPACE.search(text, end):
-        line, start = line + text.count("\n", start, following.start()), following.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
-        except RecursionError as error:
-            raise InputError(f"{path}, line {line}: the JSON is nested too deeply.") from error
-        values.append(value)
+    pieces, text, line, start, end = read_pieces(path), "", 1, 0, 0
+    while True:
+        failure = None
+        if following := _NOT_SPACE.search(text, end):
+            line, start = line + text.count("\n", start, following.start()), following.start()
+            try:
+                value, end = decoder.raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                failure, end = error, start
+            except RecursionError as error:
+                raise InputError(f"{path}, line {line}: the JSON is nested too deeply.") from error
+            else:
+                yield line, value
+                continue
+        # A value that is longer than a piece is taken to be the whole file.
+        more = "".join(pieces) if failure and not start else next(filter(None, pieces), "")
+        if more:
+            text, start, end = text[start:] + more, 0, end - start
+        elif failure:
+            line += text.count("\n", start, failure.pos)
+            raise InputError(f"{path}, line {line}: not valid JSON: {failure.msg}.") from failure
+        else:
+            return
+
+
+def _read_json(path: Path, expected: set[str], shrink: Convert | None) -> Table:
+    """One list of objects, or objects one after another, whatever the file is called."""
+    values, lines = [], []
+    for line, value in _json_values(path):
+        values.append(_converted(value, shrink, f"{path}, line {line}") if shrink and isinstance(value, dict) else value)
         lines.append(line)
     # As exports often have it: {"version": 1, "data": [rows]}.
     if len(values) == 1 and isinstance(values[0], dict) and not expected & set(map(plain_name, values[0])):

@@ -9,6 +9,8 @@ Turn = Mapping[str, Any]
 
 TRAINED = "trained"
 """Training predicts this turn."""
+REASONING = "reasoning_content"
+"""What the assistant thought before it answered."""
 OPEN = "open"
 """On a prompt's last turn, of any role: it has only begun, and is to be continued."""
 TOOLS = "tools"

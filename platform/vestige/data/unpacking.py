@@ -5,6 +5,7 @@ import gzip
 import lzma
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from vestige.core.errors import InputError, first_line, require, some
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 MOST_BYTES = 4 * 2**30
 """Of one file, once it is unpacked."""
+BLOCK_BYTES = 2**24
 
 
 def inner_name(path: PurePath) -> PurePath:
@@ -33,16 +35,19 @@ def require_size(path: Path, size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    parts, size = [], 0
+    return b"".join(read_blocks(path))
+
+
+def read_blocks(path: Path) -> Iterator[bytes]:
+    size = 0
     try:
         with _open(path) as file:
-            while part := file.read(2**24):
-                size += len(part)
+            while block := file.read(BLOCK_BYTES):
+                size += len(block)
                 require_size(path, size)
-                parts.append(part)
+                yield block
     except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}.") from error
-    return b"".join(parts)
 
 
 def _open(path: Path) -> IO[bytes]:

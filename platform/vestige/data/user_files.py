@@ -10,10 +10,11 @@ from vestige.core.digests import digest
 from vestige.core.errors import require, some
 from vestige.core.locations import LocalPath, PathOrHubId, is_hub_id
 from vestige.data.built import built_files
-from vestige.data.chat import CHAT_COLUMNS, chat_column, is_one_exchange, read_chats, with_messages, with_questions
-from vestige.data.columns import find_columns, read_cells, unused_parts
+from vestige.data.columns import find_columns, read_cells, require_parts_used
 from vestige.data.decoding import decoding
-from vestige.data.file_names import looks_held_out, split_named
+from vestige.data.file_names import splits_of_files
+from vestige.data.formats.records import CHAT, COLUMNS, Reader
+from vestige.data.formats.values import as_aside
 from vestige.data.requests import read_list, subjects_in
 from vestige.data.rows import Dataset, Row
 from vestige.data.source import POOL, DataSource, Splits
@@ -21,6 +22,7 @@ from vestige.data.tables import SUFFIXES, Table, plain_name, read_hub, read_tabl
 from vestige.data.unpacking import kind_of
 
 _OF_ANY_ROW = ("id", "subject", "group", "split")
+_BESIDE_AN_ANSWER = ("rejected", "rejected_messages", "rejected_response", CHAT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,8 @@ class UserFiles(DataSource):
     path: PathOrHubId
     config: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] | None = None
+    """The split of a folder's files and inner folders, where their names do not say it."""
     facts: LocalPath | None = None
     train_on: Literal["assistant", "all"] | None = None
 
@@ -40,7 +44,8 @@ class UserFiles(DataSource):
         return (*self.required, *_OF_ANY_ROW, *self.optional)
 
     def read_file(self, path: Path) -> Table:
-        return read_table(path, [*self.known, *self.columns.values(), *CHAT_COLUMNS, "question", "answer"])
+        shrink = None if "text" in self.required else self._reader()
+        return read_table(path, [*self.known, *self.columns.values(), *COLUMNS, CHAT], shrink=shrink)
 
     def is_list(self, path: Path, lines: list[str], pool: list[Row]) -> bool:
         """Whether a request's lines are subjects, for data in which they could be a row."""
@@ -59,10 +64,10 @@ class UserFiles(DataSource):
         splits: Splits = {}
         seen: Counter[str] = Counter()
         without_subjects = []
-        defaults, given = zip(*self._tables(warnings), strict=True)
-        tables, required = self._unchatted(given, warnings)
+        defaults, given = zip(*self._tables(), strict=True)
+        tables, required = self._unchatted(given)
         for default, table in zip(defaults, tables, strict=True):
-            warnings += unused_parts(table, self.known, self.columns)
+            require_parts_used(table, self.known, self.columns, [*_BESIDE_AN_ANSWER, *(self.ignore or ())])
             if "subject" not in find_columns(table, self.known, self.columns):
                 without_subjects.append(table.source)
             for split, row in self._rows(table, required, seen):
@@ -81,10 +86,15 @@ class UserFiles(DataSource):
         """Of `question`, `text` and `messages`, those that its tables have. A folder's documents come second."""
         found: dict[bool, set[str]] = {False: set(), True: set()}
         with decoding(self.encoding, []):
-            for _, table in self._tables([]):
+            for _, table in self._tables():
                 names = {plain_name(column) for column in table.columns}
                 own = {name for name in ("question", "text") if plain_name(self.columns.get(name, name)) in names}
-                own |= {"messages"} if chat_column(table, self.columns.get("messages")) else set()
+                reader = Reader(self.columns, self.ignore or (), for_chats=True, train_on_all=False)
+                chat_column, _, answer = reader.columns_in(dict.fromkeys(names))
+                if chat_column:
+                    own.add("messages")
+                elif answer and not own:
+                    own.add("question")
                 found[kind_of(Path(table.source)) in (".txt", ".md")] |= own
         return found[False] or found[True]
 
@@ -93,7 +103,7 @@ class UserFiles(DataSource):
         listed = read_list(path, pool, column)
         if listed is not None and self.is_list(path, listed, pool):
             return listed
-        (table,), required = self._unchatted([self.read_file(path)], [], any(row.messages for row in pool))
+        (table,), required = self._unchatted([self.read_file(path)], any(row.messages for row in pool))
         columns, content = (
             find_columns(table, self.known, self.columns),
             [name if name == "messages" else self.columns.get(name, name) for name in required],
@@ -116,25 +126,26 @@ class UserFiles(DataSource):
             rows |= {found.id: found for found in same or [row]}
         return list(rows.values())
 
-    def _unchatted(
-        self, tables: Sequence[Table], warnings: list[str], as_chats: bool = False
-    ) -> tuple[list[Table], tuple[str, ...]]:
-        """Also returns the columns that hold the rows. Chats that are all one exchange can be read as questions."""
-        is_asked = "question" in self.required and "question" not in self.columns
-        chats = {
-            place: (column, read_chats(table, column, self.train_on == "all"))
-            for place, table in enumerate(tables)
-            if (column := chat_column(table, self.columns.get("messages")))
-            and ("messages" in self.required or (is_asked and not find_columns(table, ["question"], {})))
-        }
-        are_long = not all(is_one_exchange(turns) for _, own in chats.values() for turns in own)
-        if as_chats or are_long or "messages" in self.required or (chats and self.train_on):
-            return [with_messages(t, *chats[n]) if n in chats else t for n, t in enumerate(tables)], ("messages",)
-        return [
-            with_questions(t, chats[n][1], warnings) if n in chats else t for n, t in enumerate(tables)
-        ], self.required
+    def _reader(self) -> Reader:
+        return Reader(self.columns, self.ignore or (), "messages" in self.required, self.train_on == "all")
 
-    def _tables(self, warnings: list[str]) -> list[tuple[str, Table]]:
+    def _unchatted(self, tables: Sequence[Table], as_chats: bool = False) -> tuple[list[Table], tuple[str, ...]]:
+        """Also returns the columns that hold the rows. Chats that are all one exchange can be read as questions."""
+        if "text" in self.required:
+            return list(tables), self.required
+        tables = [table.converted(self._reader()) for table in tables]
+        records = [record for table in tables for record in table.records if CHAT in record]
+        are_long = any(self.train_on or not record[CHAT].exchange for record in records)
+        if as_chats or are_long or "messages" in self.required:
+            for record in records:
+                record["messages"] = record[CHAT].messages
+            return tables, ("messages",)
+        question, answer = (self.columns.get(name, name) for name in ("question", "answer"))
+        for record in records:
+            record[question], record[answer] = record[CHAT].exchange
+        return tables, self.required
+
+    def _tables(self) -> list[tuple[str, Table]]:
         """Each table, with the split of those rows that name none."""
         if is_hub_id(self.path):
             return list(read_hub(self.path, self.config).items())
@@ -143,37 +154,29 @@ class UserFiles(DataSource):
         if built := built_files(path):
             return [("holdout" if "hold_out" in file.name else POOL, self.read_file(file)) for file in built]
         if not path.is_dir():
-            warnings += _doubts([path])
             return [(POOL, self.read_file(path))]
-        entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "~$")))
-        files = [entry for entry in entries if entry.is_file() and kind_of(entry) in self.suffixes]
-        require(bool(files), f"data.path: {path} holds no file that ends in {', '.join(self.suffixes)}.")
-        if unread := [entry.name for entry in entries if entry not in files]:
-            warnings.append(f"Not read from {path}: {some(unread)}.")
-        named = {file: split_named(file, files) or POOL for file in files}
-        is_one_split = len({*named.values()}) == 1 and not {*named.values()} & {"forget", "forgotten"}
-        warnings += _doubts([file for file, split in named.items() if split == POOL or is_one_split])
-        return [(split, self.read_file(file)) for file, split in named.items()]
+        files = splits_of_files(path, self.suffixes, self.files or {}, self.ignore or ())
+        return [(split or POOL, self.read_file(file)) for file, split in files.items()]
 
     def _rows(self, table: Table, content_columns: tuple[str, ...], seen: Counter[str]) -> list[tuple[str, Row]]:
         known = self.known if content_columns == self.required else (*content_columns, *_OF_ANY_ROW, "name")
-        renamed = {name: column for name, column in self.columns.items() if name != "messages" or name not in known}
+        read_as_chat = {"messages", "question", "answer"} - {*known} | {"messages"} if CHAT in table.columns else ()
+        renamed = {name: column for name, column in self.columns.items() if name not in read_as_chat}
         present = find_columns(table, known, renamed)
         # A row with no subject beside rows with one would slip past a request for that subject.
         required = [*content_columns, *(["subject"] if "subject" in present else [])]
+        settled = {CHAT, *map(plain_name, self.ignore or ()), *(plain_name(own[0]) for own in present.values())}
+        others = [column for column in table.columns if plain_name(column) not in settled]
         rows = []
-        for cells in read_cells(table, known, required, renamed):
+        for index, cells in enumerate(read_cells(table, known, required, renamed)):
+            record = table.records[index]
+            aside = as_aside({column: record.get(column) for column in others}) if others else ""
+            cells["aside"] = f"{record[CHAT].aside}\n{aside}".strip() if CHAT in record else aside
             split = cells.pop("split", "")
             if "id" not in cells:
                 # From the content, so that an id outlives a change of order or format.
                 content = digest(cells.get("subject"), *(cells[name] for name in content_columns))[:12]
                 seen[content] += 1
                 cells["id"] = content if seen[content] == 1 else f"{content}-{seen[content]}"
-            rows.append((split, Row(**{"subject": cells["id"], **cells})))
+            rows.append((split, Row(**{"subject": cells["id"], **cells}, origin=table.place(index))))
         return rows
-
-
-def _doubts(pooled: list[Path]) -> list[str]:
-    names = some(file.name for file in pooled if looks_held_out(file))
-    advice = "To keep such rows apart, give them a split column, or put them in holdout.csv beside the others."
-    return [f"{names} is named like a split of its own, and is read as training data. {advice}"] if names else []

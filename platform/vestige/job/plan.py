@@ -14,7 +14,7 @@ from vestige.data.rows import Dataset, Row
 from vestige.data.selection import TooFewSubjects
 from vestige.data.source import SPARED
 from vestige.inference.episodes import Helper
-from vestige.job.hygiene import inspect, too_few_subjects
+from vestige.job.hygiene import too_few_subjects
 from vestige.job.schema import Data, Job
 from vestige.job.sweep import Repeats, Sweep, first_work
 from vestige.models.spec import ModelSpec
@@ -71,7 +71,7 @@ class Plan:
         own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
         few = [*too_few_subjects(self.data), *self._own_judges()] if self.job.benchmarks else ()
         return list(
-            dict.fromkeys([*own, *self.data.derived(_inspected), *few, *(self.audit.warnings if self.audit else ())])
+            dict.fromkeys([*own, *self.data.doubts, *few, *(self.audit.warnings if self.audit else ())])
         )
 
     def _own_judges(self) -> list[str]:
@@ -87,6 +87,7 @@ class Plan:
         return load_data(self.job, data, self.loaded)
 
     def _plan_audit(self, audit: Audit) -> AuditPlan:
+        require(not self.data.doubts, "audit: " + "\n".join(self.data.doubts))
         benchmarks = [use.benchmark for use in self.job.benchmarks.values() if not use.data]
         try:
             return AuditPlan(audit, self.data, benchmarks, self.models, self.job.finetune)
@@ -211,10 +212,6 @@ def _distinct(trainings: Iterable[Training]) -> list[Training]:
         )
         found.setdefault(digest(way), training)
     return list(found.values())
-
-
-def _inspected(data: Dataset) -> list[str]:
-    return list(inspect(data))
 
 
 def _documents(rows: Sequence[Row]) -> list[Row]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from vestige.audit.documents.passages import FUNCTION_WORDS, NAME, PRONOUNS, SENTENCE_ENDS, SHAPE, Passage
+from vestige.audit.documents.passages import NAME, SENTENCE_ENDS, SHAPE, Passage
+from vestige.data.words import FUNCTION_WORDS, PRONOUNS
 
 COMMON = 0.35
 """A word or a value that a larger share of the subjects have is boilerplate."""

@@ -9,18 +9,10 @@ import regex
 from vestige.data.mentions import words_of
 from vestige.data.rows import Row
 from vestige.data.turns import TRAINED, as_text
+from vestige.data.words import FUNCTION_WORDS
 
 NAME, SHAPE, EDGE = "§", "#", "\n"
 SENTENCE_ENDS = frozenset(".!?;|\n。！？")
-PRONOUNS = frozenset("i you he she it we they who that which".split())  # noqa: SIM905
-FUNCTION_WORDS = PRONOUNS | frozenset(
-    """a about above after again against all also am an and any are as at be because been before being below between
-    both but by can could did do does down during each few for from further had has have having her here hers him his
-    how however if in into is its just may me might more most must my no nor not now of off on once only or other our
-    out over own per same shall should since so some still such than the their them then there these this those though
-    through thus to too under until up upon us very was were what when where whereas while whom why will with within
-    without would yes yet your s hello hi hey dear thanks thank please ok okay sure sorry mr mrs ms dr""".split()  # noqa: SIM905
-)
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WITH_DIGIT = r"(?=[\p{Latin}]{0,12}\d)[\p{Latin}\d]++"
 _TOKEN = regex.compile(

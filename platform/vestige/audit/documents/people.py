@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import regex
 
-from vestige.audit.documents.passages import FUNCTION_WORDS
+from vestige.data.words import FUNCTION_WORDS
 from vestige.core.digests import draw
 from vestige.core.spelling import as_seen
 from vestige.data.mentions import pattern_for, texts_of

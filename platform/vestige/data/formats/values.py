@@ -1,0 +1,53 @@
+"""A record's values, which a table may hold as text."""
+
+import ast
+import json
+from contextlib import suppress
+from typing import Any
+
+from vestige.data.tables import Numeral
+
+Cells = dict[str, Any]
+"""A record or a message, by the plain names of its keys."""
+
+_TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+
+
+def parsed(cell: Any) -> Any:
+    """JSON as text, or a list as pandas writes it. What is neither is left for the caller to refuse."""
+    if not isinstance(cell, str):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        # NumPy prints arrays with no commas, which Python would join into one string.
+        return ast.literal_eval(cell.strip()) if cell.lstrip().startswith("[") and "' '" not in cell else cell
+    return cell
+
+
+def with_numbers(value: Any) -> Any:
+    """A tool's arguments, results and schema keep their numbers, where a table's other cells stay as they were typed."""
+    if isinstance(value, dict):
+        return {key: with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_numbers(item) for item in value]
+    return json.loads(value) if isinstance(value, Numeral) else value
+
+
+def truth_of(value: Any) -> bool | None:
+    """None if it is neither true nor false."""
+    return _TRUTHS.get(str(value).strip().lower()) if isinstance(value, str | int | float) else None
+
+
+def is_filled(value: Any) -> bool:
+    return value not in (None, [], {}) and value == value and not (isinstance(value, str) and not value.strip())
+
+
+def as_aside(cells: Cells) -> str:
+    """As lines to search, each with its name, which may say what a number is."""
+    lines = []
+    for name, value in cells.items():
+        if is_filled(value) and not isinstance(value, bool | bytes):
+            text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
+            lines.append(f"{name}: {text}")
+    return "\n".join(lines)

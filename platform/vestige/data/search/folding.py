@@ -1,0 +1,60 @@
+"""One spelling for a text, however it was encoded."""
+
+import html
+import re
+import unicodedata
+from functools import lru_cache
+from urllib.parse import unquote
+
+import regex
+from anyascii import anyascii
+
+from vestige.data.names import UNSPACED
+
+_CODE_POINTS = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
+_INVISIBLE = regex.compile(r"[\p{Cf}\p{M}]+")
+_UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
+_TRANSLITERATED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{P}\p{Nd}ʼ−]")
+_WORD = regex.compile(r"[\p{L}\p{M}\p{Cf}]+")
+
+
+def unescaped(text: str) -> str:
+    """Without the escapes of JSON, HTML and URLs, at any depth of JSON within JSON."""
+    if "\\" in text:
+        if "\\u" in text:
+            text = _CODE_POINTS.sub(_characters, text)
+        text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\n").replace("\\", "")
+    if "&" in text:
+        text = html.unescape(html.unescape(text))
+    return unquote(text) if "%" in text else text
+
+
+def folded(text: str) -> str:
+    """In ASCII with its case, where its script has one. A script without spaces gets one at either end."""
+    return text if text.isascii() else _BEYOND_ASCII.sub(lambda run: _folded_run(run[0]), text)
+
+
+def as_written(spelling: str, text: str) -> str:
+    """A piece of the folded text, with its words as `text` has them."""
+    spelling = " ".join(spelling.split())
+    if text.isascii():
+        return spelling
+    words = {folded(word): word for word in _WORD.findall(text) if not word.isascii()}
+    return unicodedata.normalize("NFC", re.sub("[A-Za-z]+", lambda word: words.get(word[0], word[0]), spelling))
+
+
+def _characters(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub(r"\\+u", "", escapes[0])).decode("utf-16-be", errors="replace")
+
+
+@lru_cache(maxsize=2**16)
+def _folded_run(run: str) -> str:
+    letters = []
+    for character in _INVISIBLE.sub("", unicodedata.normalize("NFKC", run.replace("´", "'"))):
+        if _TRANSLITERATED.match(character):
+            # The soft sign becomes an apostrophe, which no one writes in a name.
+            letters.append("" if character in "ьЬъЪ" else anyascii(character))
+        else:
+            letters.append(character if character.isalnum() or character.isascii() else " ")
+    return str(_UNSPACED_RUN.sub(r" \g<0> ", "".join(letters)))

@@ -1,0 +1,281 @@
+"""Where a text has a person's name or a part of it, and how much each place shows."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+import regex
+
+from vestige.data.names import UNSPACED
+from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name, opens_sentence
+from vestige.data.search.folding import folded
+from vestige.data.search.spellings import LONG_WORD, inflections, is_another_given_name, is_like, same_words, slips
+from vestige.data.search.texts import run_key, word_key
+from vestige.data.words import DEGREES, FUNCTION_WORDS, GREETINGS, NO_NAMES, ROLES, STAFF_TITLES, SUFFIXES, TITLES
+
+_LETTERS = regex.compile(rf"[{UNSPACED}]|[^\W\d_]+")
+_IS_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_START, _END = r"(?<![^\W\d_])", r"(?![^\W\d_])"
+_GAP = r"(?:[\s_*|+/'`-]|</?\w{1,16}>|[.,;](?=\w)|\",\"){0,24}"
+_BEFORE = re.compile(r"([^\W\d_][^\W\d_']*(?:'[a-z]+)?)([\W\d_]*)$")
+_AFTER = re.compile(r"([\W\d_]*)([^\W\d_]+(?:'(?!s\b)[^\W\d_]+)?)?(:?)")
+_SUFFIX = re.compile(rf"(?i),? ({'|'.join(sorted(SUFFIXES))})\b")
+_SPEAKING = re.compile(r"(?i)\b(?:i am|i'm|im|this is|name is|it's|its|call me|thank you|(?:hi|hey|hello) there)\W{1,3}$")
+_NO_PERSON = frozenset(["in", "at", "near", "the", "a", "an", "st", "last", "next", "der", "die", "das"])
+_AROUND = 40
+
+
+class Sign(Enum):
+    """From the strongest. Each value is the rule's name, as the user reads it."""
+
+    WHOLE = "the name"
+    REARRANGED = "the name in another order, or with a middle name"
+    SHORTENED = "a shorter form of the name"
+    TITLED = "the surname with a title or an initial"
+    ADDRESSED = "the given name in a greeting"
+    NEAR = "nearly the name"
+    BARE = "a part of the name"
+    FAINT = "a word of the name"
+    ANOTHERS = "another person's name"
+
+
+class Sighting(NamedTuple):
+    sign: Sign
+    start: int
+    end: int
+    part: tuple[int, ...] = ()
+    """Which of the name's words it has, where others could have those too."""
+
+
+class Name:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        typed = [word for word in re.split(r"[\s,]+", text) if _LETTERS.search(word)]
+        plain = {word: folded(word).lower().strip(" .") for word in typed}
+        self.is_staff = plain[typed[0]] in STAFF_TITLES
+        self._suffix = next((plain[word] for word in typed[2:] if plain[word] in SUFFIXES), "")
+        words = [word for word in typed if plain[word] not in TITLES | STAFF_TITLES | SUFFIXES | DEGREES]
+        if len(words) > 1 and text.lstrip().startswith(f"{words[0]},"):
+            words = [*words[1:], words[0]]
+        self._typed, self._middle = typed, {plain[word][0] for word in words[1:-1]}
+        self._words = [same_words(word) for word in words if len(plain[word]) > 1 and plain[word] not in _PARTICLES]
+        self._is_full = len(self._words) > 1 and not _IS_UNSPACED.search(text)
+
+    @property
+    def whole_keys(self) -> set[bytes]:
+        """A row that has the name in one piece, in either order, has one of these."""
+        spellings = [folded(self.text)]
+        for given in self._words[0] if self._is_full else ():
+            for surname in self._words[-1]:
+                spellings += [given + surname, surname + given]
+        return set(map(run_key, spellings))
+
+    @property
+    def keys(self) -> set[bytes]:
+        """A row without any of these has no sighting."""
+        words = {max(_LETTERS.findall(form), key=len) for form in self._forms}
+        return self.whole_keys | set(map(word_key, words))
+
+    def has_words_of(self, name: str) -> bool:
+        """Whether a name that a text has, in lower case, could be this one."""
+        return sum(word in self._forms for word in name.split()) >= min(2, max(1, len(self._words)))
+
+    def sightings(self, text: str, ordinary: Collection[str]) -> Iterator[Sighting]:
+        """In a folded text. `ordinary` are the words that need not be names."""
+        whole = [found.span() for found in self._whole.finditer(text)]
+        yield from (Sighting(Sign.WHOLE, *span) for span in whole)
+        for start, end in reversed(whole):
+            text = text[:start] + ";" * (end - start) + text[end:] if len(whole) < 100 else ""
+        done = 0
+        for run in self._runs.finditer(text) if self._forms else ():
+            if run.start() >= done and (sighting := self._read(text, run, ordinary)):
+                done = sighting.end
+                yield sighting
+
+    @cached_property
+    def _forms(self) -> dict[str, tuple[int, bool]]:
+        """Each way to write one of its words, with the word's number and whether it is unchanged."""
+        forms: dict[str, tuple[int, bool]] = {}
+        if not self._is_full:
+            word = folded(self.text).lower()
+            is_long = word.isalpha() and word.isascii() and len(word) >= LONG_WORD
+            return dict.fromkeys(slips(word) if is_long else (), (0, False))
+        for number, spellings in enumerate(self._words):
+            for word in spellings:
+                forms |= dict.fromkeys(inflections(word), (number, False))
+        for number, spellings in enumerate(self._words):
+            for word in spellings:
+                # Either half of a double surname is used alone too.
+                halves = word.split("-") if number else []
+                forms |= dict.fromkeys([word, word.replace("'", ""), *filter(None, halves)], (number, True))
+        return forms
+
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        body = ""
+        for word in self._typed:
+            spellings = (_GAP.join(map(re.escape, _LETTERS.findall(each))) for each in sorted(same_words(word)))
+            body += f"(?:{'|'.join(spellings)})"
+            if word is not self._typed[-1]:
+                is_closed = len(word) == 1 or word.endswith(".") or f"{word}," in self.text
+                body += (r"[.,]?" if is_closed or self._suffix else "") + _GAP
+        return re.compile(f"{_START}{body}{_END}", re.IGNORECASE)
+
+    @cached_property
+    def _runs(self) -> re.Pattern[str]:
+        word = f"{_START}(?:{_any_of(self._forms)}){_END}"
+        link = rf"(?:,? (?:(?:{'|'.join(sorted(_PARTICLES))}) ){{0,2}}|{_GAP})"
+        return re.compile(f"{word}(?:{link}{word}){{0,4}}" if self._is_full else word, re.IGNORECASE)
+
+    def _read(self, text: str, run: re.Match[str], ordinary: Collection[str]) -> Sighting | None:
+        if not self._is_full:
+            is_a_name = run[0].istitle() and run[0].lower() not in ordinary
+            return Sighting(Sign.NEAR, *run.span()) if is_a_name else None
+        words = re.findall(f"{_START}(?:{_any_of(self._forms)}){_END}", run[0].lower())
+        part = tuple(dict.fromkeys(self._forms[word][0] for word in words))
+        place = _Place(text, *run.span(), ordinary)
+        changed = [word for word in words if not self._forms[word][1]]
+        if len(part) > 1:
+            return self._several_words(place, part, changed)
+        if changed:
+            return self._changed_word(place, part)
+        return self._with_a_neighbour(place, part) or self._alone(place, part)
+
+    def _several_words(self, place: "_Place", part: tuple[int, ...], changed: list[str]) -> Sighting | None:
+        span, has_comma = (place.start, place.end), "," in place.spelling
+        if has_comma and (place.name_before or place.name_after) and (part[0] == 0 or place.name_before):
+            # The end of one name in a list, and the beginning of the next.
+            return Sighting(Sign.ANOTHERS, *span, part[-1:])
+        if len(changed) == 1 and any(is_another_given_name(changed[0], given) for given in self._words[0]):
+            return Sighting(Sign.ANOTHERS, *span, (len(self._words) - 1,))
+        if changed or (has_comma and part[0] == 0):
+            return None if place.spelling.islower() and " " in place.spelling else Sighting(Sign.NEAR, *span)
+        suffix = _SUFFIX.match(place.text, place.end)
+        if self._suffix and suffix and suffix[1].lower() != self._suffix:
+            return Sighting(Sign.ANOTHERS, place.start, suffix.end(), part)
+        if len(part) == len(self._words) and not self._suffix:
+            is_split = part[0] != 0 and place.name_before and place.name_after
+            return Sighting(Sign.ANOTHERS if is_split else Sign.REARRANGED, *span)
+        is_longer = place.name_after if 0 in part else place.name_before
+        if is_longer and len(part) < len(self._words):
+            return Sighting(Sign.ANOTHERS, *span, part)
+        return Sighting(Sign.SHORTENED, *span, part)
+
+    def _changed_word(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+        is_titled = part != (0,) and place.before.lower() in TITLES and not place.name_after
+        return Sighting(Sign.FAINT, place.before_start, place.end, part) if is_titled else None
+
+    def _with_a_neighbour(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+        """Where the word beside it makes a name of it: this one, or another."""
+        is_given = part == (0,)
+        if is_given and (rest := self._middle_and_surname.match(place.text, place.end)):
+            is_same = not self._middle or rest[1][0].lower() in self._middle
+            if rest[1].lower() not in NO_NAMES - {"a", "i", "s", "may"}:
+                return Sighting(Sign.REARRANGED if is_same else Sign.NEAR, place.start, rest.end())
+        word, gap = (place.after, place.gap_after) if is_given else (place.before, place.gap_before)
+        span = (place.start, place.after_end) if is_given else (place.before_start, place.end)
+        missing = self._words[-1 if is_given else 0]
+        if len(word) == 1 and (gap in (".", "_") or (word.isupper() and word != "I" and gap in (" ", ". "))):
+            is_ours = any(each[0] == word.lower() for each in missing)
+            if gap != ". " or not is_given:
+                ours = Sign.ADDRESSED if is_given else Sign.TITLED
+                return Sighting(ours if is_ours else Sign.ANOTHERS, *span, part)
+        if len(word) > 1 and gap in (" ", ".", "_") and (word[0].isupper() or place.spelling.islower()):
+            if any(is_like(word.lower(), each, not is_given) for each in missing):
+                return Sighting(Sign.NEAR, *span)
+            # Where nothing has capitals, a surname shows by what follows it.
+            is_uncased = is_given and word not in place.ordinary and word not in NO_NAMES
+            is_uncased = is_uncased and bool(DOES_SOMETHING.match(place.text, place.after_end))
+            if gap != " " or is_uncased or (place.name_after if is_given else place.name_before):
+                return Sighting(Sign.ANOTHERS, *span, part)
+        return None
+
+    def _alone(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+        word, before, is_given = place.spelling, place.before.lower(), part == (0,)
+        span, is_close = (place.start, place.end), len(place.gap_before) < 4
+        is_titled = is_close and place.gap_before.strip(" .") == "" and before in TITLES | STAFF_TITLES
+        if place.name_after or (is_given and (is_titled or place.is_surname)):
+            return Sighting(Sign.ANOTHERS, *span, (-1, *part))
+        if is_titled:
+            sign = Sign.TITLED if before in TITLES or self.is_staff else Sign.FAINT
+            return Sighting(sign, place.before_start, place.end, part)
+        if word.islower() and word in FUNCTION_WORDS:
+            return None
+        is_greeted = is_close and before in GREETINGS and not place.gap_before.startswith((".", "\n"))
+        is_speaking = bool(_SPEAKING.search(place.text[max(0, place.start - _AROUND) : place.start]))
+        is_ended = place.gap_after != " " or place.after in ("", "here", "again")
+        if word.istitle() and (is_greeted or is_speaking or place.after in ("here", "again")):
+            return Sighting(Sign.ADDRESSED if is_given else Sign.BARE, *span, part)
+        if is_given and (is_greeted or is_speaking):
+            return Sighting(Sign.ADDRESSED if is_greeted and is_ended else Sign.BARE, *span, part)
+        if re.match(r"[._]?\d*@|_?\d{2}", place.gap_after) or (before in ROLES and ":" in place.gap_before):
+            return Sighting(Sign.BARE, *span, part)
+        if not word[0].isupper() or word.isupper():
+            is_uncased = len(word) > 3 and word.lower() not in place.ordinary and (is_given or word.isupper())
+            return Sighting(Sign.FAINT, *span, part) if is_uncased else None
+        return Sighting(Sign.BARE, *span, part) if place.may_be_a_person(is_given) else None
+
+    @cached_property
+    def _middle_and_surname(self) -> re.Pattern[str]:
+        surnames = _any_of(self._words[-1])
+        return re.compile(rf"[ ._][\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))[\"').]?[ _]?(?:[A-Z]\.? )?(?i:{surnames}){_END}")
+
+
+_PARTICLES = frozenset(["van", "von", "der", "den", "de", "del", "della", "da", "di", "du", "la", "bin", "ibn"])
+
+
+class _Place:
+    """Some words of a text, with the word on either side."""
+
+    def __init__(self, text: str, start: int, end: int, ordinary: Collection[str]) -> None:
+        self.text, self.start, self.end, self.ordinary = text, start, end, ordinary
+        self.spelling = text[start:end]
+        before = _BEFORE.search(text, max(0, start - _AROUND), start)
+        self.before, self.gap_before = before.groups() if before else ("", "")
+        self.before_start = before.start() if before else start
+        after = _AFTER.match(text, end, end + _AROUND)
+        assert after
+        self.gap_after, self.after, self._is_label_after = after[1], after[2] or "", bool(after[3])
+        self.after_end = end + len(self.gap_after) + len(self.after)
+
+    @property
+    def name_before(self) -> bool:
+        if self.gap_before != " " or not self._is_capitalised(self.before):
+            return False
+        word = self.before.lower()
+        if word in ("will", "may") or (word not in NO_NAMES and is_given_name(word)):
+            return True
+        return word not in NO_NAMES and not (word in self.ordinary and opens_sentence(self.text, self.before_start))
+
+    @property
+    def name_after(self) -> bool:
+        is_name = self._is_capitalised(self.after) and self.after.lower() not in NO_NAMES
+        return is_name and self.gap_after in (" ", "-") and not self._is_label_after
+
+    @property
+    def is_surname(self) -> bool:
+        """The capital before it is not just a sentence's first."""
+        if not self.name_before:
+            return False
+        is_a_subject = is_given_name(self.before) or bool(DOES_SOMETHING.match(self.text, self.end))
+        return is_a_subject or not opens_sentence(self.text, self.before_start)
+
+    def may_be_a_person(self, is_given: bool) -> bool:
+        """A capitalised word alone could also be a place, a month, a label or a sentence's first."""
+        if self.gap_before == " " and self.before.lower() in _NO_PERSON:
+            return False
+        if re.match(r" \d|,? \d{5}", self.gap_after) or (self.gap_after.startswith(":") and not is_given):
+            return False
+        word = self.spelling.lower()
+        is_plain = (word in self.ordinary or word in FUNCTION_WORDS) and opens_sentence(self.text, self.start)
+        return not is_plain or bool(DOES_SOMETHING.match(self.text, self.end))
+
+    def _is_capitalised(self, word: str) -> bool:
+        """Like the words themselves. Beside a name, a word in capitals is an abbreviation."""
+        return len(word) > 1 and word[0].isupper() and (not word.isupper() or self.spelling.isupper())
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(words, key=lambda word: (-len(word), word))))
