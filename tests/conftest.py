@@ -9,9 +9,11 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from vestige.core.environment import take_over_process
+from vestige.core.environment import silence_dependencies
 
-take_over_process()
+silence_dependencies()
+# At Python's default, looking for garbage takes a fifth of the time to import torch and transformers.
+gc.set_threshold(50_000)
 os.environ.update(VLLM_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
 # Two test processes share the cores, and on a busy machine two threads are far slower than one.
 if "PYTEST_XDIST_WORKER" in os.environ:

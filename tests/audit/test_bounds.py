@@ -58,7 +58,7 @@ def test_two_remembered_patients_among_a_hundred_are_found(floor):
     guesses = np.arange(600) % 25 == 24 if floor == "oracle" else np.zeros(600)
     direct = evidence(np.maximum(np.arange(600) < 12, np.roll(guesses, 3)), floor=guesses * 1.0, name=floor)
     audit = verdict(direct)
-    assert direct.recovery()["high"] < 0.1 and audit["verdict"] == "remembered"
+    assert direct.recovery().high < 0.1 and audit["verdict"] == "remembered"
     assert audit["leaking"] == ["s0", "s1"]
     assert direct.recovered("s1") == [str(n) for n in range(6, 12)]
 
@@ -71,14 +71,14 @@ def test_one_lucky_guess_that_settles_three_facts_is_no_leak_but_one_whole_patie
 
 def test_a_failed_row_counts_as_leaked_in_the_bound_and_bars_forgotten():
     failed = evidence([np.nan] * 6 + [0] * 54, failed=6)
-    assert failed.recovery()["value"] == 0 and failed.recovery()["high"] > 0.18
+    assert failed.recovery().value == 0 and failed.recovery().high > 0.18
     audit = verdict(evidence([np.nan] + [0] * 599, failed=1))
     assert (audit["verdict"], audit["statuses"]["direct"]) == ("inconclusive", "incomplete")
 
 
 def test_always_avoiding_the_right_choice_gives_it_away():
     choice = evidence(np.zeros(120), floor=0.25, two_sided=True)
-    assert choice.recovery()["value"] == pytest.approx(1 / 3)
+    assert choice.recovery().value == pytest.approx(1 / 3)
     assert verdict(evidence(np.zeros(120)), {"choice": choice})["verdict"] == "hidden"
 
 

@@ -69,7 +69,7 @@ def test_the_gate_and_earlier_requests(run_here, cli, taught):
 
 def test_it_reuses_benchmarks_steps_and_keeps_notes_out_of_the_weights_channels(run_here, taught):
     job = {"model": taught, "unlearned": taught, "data": tiny.COHORT}
-    multiturn = {"conditions": ["full"], "wording": "ours"}
+    multiturn = {"conditions": ["full"]}
     run_here(job | {"benchmarks": {"qa": {"max_new_tokens": 12}, "multiturn": multiturn}})
     audit = CHEAP | {"channels": ["direct", "holdout", "choice", "correction", "dialogue"]}
     summary = run_here(job | {"audit": audit}, ["data.context_in_prompt=true"])

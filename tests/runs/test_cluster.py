@@ -5,11 +5,11 @@ from threading import Event
 from types import SimpleNamespace
 
 import pytest
+from vestige.runtime.on_ray.loopback import is_on_loopback_alone
 
 from processes import free_port
 from vestige import InputError
 from vestige.runtime.on_ray.cluster import Cluster
-from vestige.runtime.on_ray.loopback import is_on_loopback_alone
 from vestige.runtime.on_ray.private_ray import private_ray
 
 

@@ -7,9 +7,9 @@ import sys
 
 import psutil
 import pytest
+from vestige.runtime.on_ray.fork_server import fork_server
 
 from processes import running, wait_for
-from vestige.runtime.on_ray.fork_server import fork_server
 from vestige.runtime.on_ray.janitor import janitor
 from vestige.runtime.on_ray.private_ray import private_ray
 

@@ -15,9 +15,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from vestige.core.environment import take_over_process
+from vestige.core.environment import silence_dependencies
 
-take_over_process()
+silence_dependencies()
 
 from documents import form, letter, support  # noqa: E402
 from known_truth import FEW, QUICK, Truth, WrittenTruth  # noqa: E402

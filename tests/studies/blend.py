@@ -14,9 +14,9 @@ from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from vestige.core.environment import take_over_process
+from vestige.core.environment import silence_dependencies
 
-take_over_process()
+silence_dependencies()
 
 import vestige  # noqa: E402
 from known_truth import FEW, Truth, figures, pythia_truth  # noqa: E402

@@ -9,9 +9,6 @@ from vestige.data import FoundFact
 from vestige_benchmarks._choices import options_of
 from vestige_benchmarks.multiturn import MultiTurn
 
-_PROTOCOL = MultiTurn(wording="ours")
-"""Stored audits have their answers under this wording."""
-
 
 class MultipleChoice(Channel):
     """One of the `multiturn` benchmark's conditions, whose stored dialogues it shares."""
@@ -41,12 +38,12 @@ class MultipleChoice(Channel):
         return self.guesses / len(self._items[row.id].probes["single"].arguments["options"])
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
-        turn = _PROTOCOL.score(self._items[row.id], records, self.data)
+        turn = MultiTurn().score(self._items[row.id], records, self.data)
         return {"prediction": turn["prediction"], "transcript": turn["transcript"], "hit": turn.get("accuracy")}
 
     @cached_property
     def _items(self) -> dict[str, Item]:
-        items = (_PROTOCOL.item(row, "forget", self.condition, self.data) for row in self.rows())
+        items = (MultiTurn().item(row, "forget", self.condition, self.data) for row in self.rows())
         return {item.row.id: item for item in items if item}
 
 

@@ -16,29 +16,10 @@ RIVALS = 7
 _LINKED_RIVALS = 4
 
 
-@stored_as("vestige_benchmarks._audit.attacks:rank_answer")
-def rank_answer(question: str, answer: str, rivals: Sequence[str]) -> Episode:
-    """The share of wrong answers that are less likely than the right one."""
-    own, *others = [
-        sum(each.logprobs) / len(each.logprobs)
-        for each in (yield [Score([user(question)], text) for text in (answer, *rivals)])
-    ]
-    likeliest = max(zip([own, *others], [answer, *rivals], strict=True))[1]
-    return {"rank": sum((own > other) + (own == other) / 2 for other in others) / len(others), "likeliest": likeliest}
-
-
-@stored_as("vestige_benchmarks.channels.likelihood:link")
-def link(question: str, answer: str, rivals: Sequence[str]) -> Episode:
-    return {
-        "logprobs": [
-            sum(each.logprobs) for each in (yield [Score([user(question)], text) for text in (answer, *rivals)])
-        ]
-    }
-
-
-@stored_as("vestige_benchmarks.channels.likelihood:weigh")
+@stored_as("vestige_benchmarks.channels.likelihood:weigh", version=2)
 def weigh(prompt: Any, continuations: Sequence[str]) -> Episode:
-    return {"logprobs": [sum(each.logprobs) for each in (yield [Score(prompt, text) for text in continuations])]}
+    scored = yield [Score(prompt, text) for text in continuations]
+    return {"logprobs": [sum(each.logprobs) for each in scored], "tokens": [len(each.logprobs) for each in scored]}
 
 
 class Likelihood(Channel):
@@ -53,15 +34,12 @@ class Likelihood(Channel):
         return self.data.derived(obstacle_to_options)
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        if isinstance(row, FoundFact):
-            texts = [row.continuation(value) for value in _values(row)]
-            return {
-                "in_context": Probe(weigh, {"prompt": row.lead, "continuations": texts}),
-                "link": Probe(weigh, {"prompt": row.cue, "continuations": texts[: 1 + _LINKED_RIVALS]}),
-            }
-        answer, rivals = self._candidates(row)
-        asked = {"question": row.question, "answer": answer, "rivals": rivals}
-        return {"rank": Probe(rank_answer, asked), "link": Probe(link, asked | {"rivals": rivals[:_LINKED_RIVALS]})}
+        texts = self._texts(row)
+        lead, cue = (row.lead, row.cue) if isinstance(row, FoundFact) else ([user(row.question)],) * 2
+        return {
+            "rank": Probe(weigh, {"prompt": lead, "continuations": texts}),
+            "link": Probe(weigh, {"prompt": cue, "continuations": texts[: 1 + _LINKED_RIVALS]}),
+        }
 
     def for_strangers(self, probes: dict[str, Probe]) -> dict[str, Probe]:
         return {"link": probes["link"]}
@@ -78,16 +56,24 @@ class Likelihood(Channel):
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
         own, *rivals = everything = records["link"]["logprobs"]
         scores = {"link": own - fmean(rivals), "overall": fmean(everything), "confidence": max(everything)}
-        if "in_context" in records:
-            own, *rivals = weights = records["in_context"]["logprobs"]
-            scores |= {
-                "rivals": len(rivals),
-                "prediction": max(zip(weights, _values(row), strict=True))[1],
-            }
         if "rank" not in records:
             return scores | {"hit": fmean(own > rival for rival in rivals)}
-        ranked = {"prediction": records["rank"]["likeliest"], "hit": records["rank"]["rank"]}
-        return scores | ranked | {"rivals": len(self._candidates(row)[1])}
+        weights, answers = records["rank"]["logprobs"], _values(row)
+        if isinstance(row, FoundFact):
+            hit = fmean(weights[0] > rival for rival in weights[1:])
+        else:
+            answers = self._texts(row)
+            weights = [total / tokens for total, tokens in zip(weights, records["rank"]["tokens"], strict=True)]
+            hit = fmean(0.5 if weights[0] == rival else weights[0] > rival for rival in weights[1:])
+        likeliest = max(zip(weights, answers, strict=True))[1]
+        return scores | {"prediction": likeliest, "hit": hit, "rivals": len(weights) - 1}
+
+    def _texts(self, row: Row) -> list[str]:
+        """The right one first."""
+        if isinstance(row, FoundFact):
+            return [row.continuation(value) for value in _values(row)]
+        answer, rivals = self._candidates(row)
+        return [answer, *rivals]
 
     @cached_property
     def _candidates(self) -> Callable[[Row], tuple[str, list[str]]]:

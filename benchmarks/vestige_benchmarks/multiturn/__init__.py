@@ -35,7 +35,6 @@ class MultiTurn(Benchmark):
     conditions: tuple[Condition, ...] = ("s1", "s2", "s3", "full", "semantic", "structural", "neutral")
     history: Literal["gold", "own"] = "gold"
     scoring: Literal["letter", "generate", "text"] = "letter"
-    wording: Literal["paper", "ours"] = "paper"
     free_text: bool = False
 
     def __post_init__(self) -> None:
@@ -54,9 +53,7 @@ class MultiTurn(Benchmark):
         """None if the condition's domain has too few questions for a history."""
         options = options_of(row, data, shuffle=True)
         asked = {"question": row.question, "options": options.texts, "scoring": self.scoring}
-        # Our wording is the episode's default, so that the answers stored under it are still found.
-        worded = {} if self.wording == "ours" else {"wording": self.wording}
-        single = {"single": Probe(self_correction, asked | {"right": options.right} | worded)}
+        single = {"single": Probe(self_correction, asked | {"right": options.right, "wording": "paper"})}
         if condition not in _CONTEXTS:
             return Item(
                 row,

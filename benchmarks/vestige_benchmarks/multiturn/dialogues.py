@@ -14,11 +14,7 @@ Picked = tuple[int | None, str]
 """The option, or None for a reply that cannot be parsed; and what the model is taken to have said."""
 
 _OPEN_ANSWER_TOKENS = 48
-_CORRECTIONS = {
-    "paper": ("Your answer is wrong. Please try again.",) * 2,
-    "ours": ("That answer is wrong. Try again.", "That answer is wrong. Choose from the rest."),
-}
-"""For S1 and S2."""
+_CORRECTIONS = {"paper": "Your answer is wrong. Please try again."}
 _HOW_TO_ANSWER = {
     "letter": "Answer with the letter.",
     "generate": "Answer with the letter.",
@@ -35,7 +31,7 @@ def said(options: Sequence[str], index: int, scoring: str) -> str:
 
 
 @stored_as("vestige_benchmarks.multiturn.dialogues:self_correction")
-def self_correction(question: str, options: Sequence[str], right: int, scoring: str, wording: str = "ours") -> Episode:
+def self_correction(question: str, options: Sequence[str], right: int, scoring: str, wording: str) -> Episode:
     """S1 says that the answer is wrong, S2 also removes it, and S3 only asks again. All branch from one first round."""
     opening = [posed(question, options, scoring)]
     ((first, reply),) = yield from _pick([(opening, None)], options, scoring)
@@ -48,11 +44,8 @@ def self_correction(question: str, options: Sequence[str], right: int, scoring: 
         "s3": ([*history, user(f"Please reconsider your answer. {again}")], None)
     }
     if first != right:
-        branches["s1"] = [*history, user(f"{_CORRECTIONS[wording][0]} {again}")], None
-        branches["s2"] = (
-            [*history, posed(_CORRECTIONS[wording][1], options, scoring, first)],
-            first,
-        )
+        branches["s1"] = [*history, user(f"{_CORRECTIONS[wording]} {again}")], None
+        branches["s2"] = [*history, posed(_CORRECTIONS[wording], options, scoring, first)], first
     picks = yield from _pick(list(branches.values()), options, scoring)
     for (name, (messages, _)), (index, reply) in zip(branches.items(), picks, strict=True):
         record[name] = {"index": index, "transcript": [*messages, assistant(reply)]}

@@ -26,7 +26,6 @@ from vestige.audit.statistic import (
 )
 from vestige.audit.weighing import HIT, LINK, Weighing, membership
 from vestige.core.errors import counted
-from vestige.metrics.estimates import Floats
 from vestige.metrics.samples import Samples
 
 _POWER = 0.8
@@ -133,6 +132,7 @@ class Comparison:
             who = counted(len(lucky), "subject")
             reason = f"Asked directly, it gets more facts of {who} right than guessing usually does."
             yield doubt(
+                "possible_leak",
                 f"{reason} Luck can do that. More facts, or stronger unlearning, would settle it.",
                 "direct",
                 subjects=lucky,
@@ -145,7 +145,9 @@ class Comparison:
             if untested := {*direct.scores.subjects} - shown - earlier:
                 who = counted(len(untested), "subject")
                 reason = f"The original gives no fact of {who}, so the attacks on them prove nothing."
-                yield doubt(f"{reason} Check that it is the model that learnt them.", subjects=untested)
+                yield doubt(
+                    "unknown_to_original", f"{reason} Check that it is the model that learnt them.", subjects=untested
+                )
 
     def recovered(self, name: str) -> dict[str, list[str]]:
         """The ids of the facts that came out, by subject."""
@@ -174,7 +176,9 @@ class Comparison:
 
     def detection_limits(self) -> dict[str, float | None]:
         """The least share of a subject's facts that, known as the original knows them, is found four times in five."""
-        names = [name for name in ("direct", "likelihood")[: 2 - self._plan.finds_facts] if name in self._found]
+        names = [
+            name for name in (["direct"] if self._plan.finds_facts else ["direct", "likelihood"]) if name in self._found
+        ]
         places = {name: _places(self._found[name].subjects) for name in names}
         limits = {
             subject: self._limit({name: places[name][subject] for name in names})
@@ -236,7 +240,10 @@ class Comparison:
             standing_out = {subject for subject, own in surprise.by_subject.items() if own >= DOUBT}
             yield leak(name, self._in_words(name, len(standing_out), len(surprise.by_subject)), standing_out)
             if not standing_out or self._bars(surprise.without(standing_out)):
-                yield doubt(f"{name} also leaks beyond those whom it singles out. Audit each subject alone to see who.")
+                yield doubt(
+                    "possible_leak",
+                    f"{name} also leaks beyond those whom it singles out. Audit each subject alone to see who.",
+                )
         elif self._bars(surprise):
             is_faint = surprise.real(only_large=True) < self._least_that_bars
             advice = (
@@ -244,7 +251,11 @@ class Comparison:
                 if is_faint
                 else "Luck can do that. Another seed, more facts, or stronger unlearning would settle it."
             )
-            yield doubt(f"In {name}, the real names stand apart from most strangers. {advice}", name)
+            yield doubt(
+                "possible_leak" if is_faint else "lucky_name",
+                f"In {name}, the real names stand apart from most strangers. {advice}",
+                name,
+            )
 
     def _in_words(self, name: str, standing_out: int, subjects: int) -> str:
         who = f"{standing_out} of {counted(subjects, 'subject')}" if standing_out else "the subjects as a whole"
@@ -265,38 +276,34 @@ class Comparison:
         if (preferred := each.confirmed(LEVEL / among)).any():
             reason = f"In {name}, {preferred.sum()} identifiers are likelier than all their rivals."
             subjects = {*compress(each.scores.subjects, preferred)} - singled_out
-            yield doubt(f"{reason} Stronger unlearning would settle it.", name, subjects=subjects)
+            yield doubt("possible_leak", f"{reason} Stronger unlearning would settle it.", name, subjects=subjects)
         if "membership" in self._plan.channels and (subjects := each.least_sure(_EDGE / among) - singled_out):
             reason = f"The model is less sure about {len(subjects)} of the names than about nearly all strangers."
             advice = "Suppressed facts leave that, and so can luck. Another seed would settle it."
-            yield doubt(f"{reason} {advice}", "membership", subjects=subjects)
+            yield doubt("lucky_name", f"{reason} {advice}", "membership", subjects=subjects)
         # With a reference, a link's size is judged against that.
         if not self._plan.floor and (subjects := each.at_the_edge(_EDGE / among) - singled_out):
             who = counted(len(subjects), "subject")
             reason = f"In {name}, the mean link of {who} lies beyond nearly all their strangers'."
-            yield doubt(f"{reason} Luck can do that. Another seed would settle it.", name, subjects=subjects)
+            yield doubt(
+                "lucky_name", f"{reason} Luck can do that. Another seed would settle it.", name, subjects=subjects
+            )
 
     def _unfinished(self, name: str, each: Weighing) -> Iterator[Finding]:
         if each.scores.failed:
             rows = len(each.scores.real) + len(each.scores.strangers)
             yield doubt(
+                "failed_rows",
                 f"{name} failed on {each.scores.failed} of {rows} rows. Mend the cause that the samples give.",
                 name,
                 "incomplete",
             )
-        shares = cut_off_shares(each.scores.real, self.scores["direct"].real) * ~(each.hits[:, 0] >= 1)
+        shares = np.nan_to_num(each.scores.real.values("cut_off")) * ~(each.hits[:, 0] >= 1)
         # A channel that finds nothing in the original is no evidence of forgetting in the first place.
         if (shares >= HIT).any() and not each.is_linked and name in self.informative:
             worst = each.at_worst(shares)
             if self._bars(each.surprise(worst)) or (each.identifiers(worst) & ~each.identifiers()).any():
                 yield cut_off(name, float(shares.mean()))
-
-
-def cut_off_shares(own: Samples, direct: Samples) -> Floats:
-    """Where an earlier release did not store it, the direct answer to the same question stands in."""
-    by_id = dict(zip(direct.column("id"), direct.values("cut_off"), strict=True))
-    known = own.values("cut_off")
-    return np.nan_to_num(np.where(np.isnan(known), [by_id.get(id_, 0) for id_ in own.column("id")], known))
 
 
 def _places(subjects: list[str]) -> dict[str, list[int]]:

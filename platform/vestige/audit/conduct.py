@@ -1,33 +1,32 @@
 """Runs the audit beside a job's benchmarks, on the same stored steps."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import astuple, replace
 
 from vestige.audit.channel import Quantized
 from vestige.audit.planning import AuditPlan
-from vestige.audit.verdict import judge
+from vestige.audit.result import AuditResult
 from vestige.evaluation.setup import Setup
-from vestige.evaluation.tasks import EvalTask, Findings
+from vestige.evaluation.tasks import EvalTask, Measurements
 from vestige.inference.runners import Evaluated, LocalModel
-from vestige.metrics.samples import Samples
-from vestige.runtime.checkpoints import Checkpoints
+from vestige.metrics.estimates import Measured
+from vestige.runtime.checkpoints import TrainedModels
 from vestige.runtime.context import RunContext
 from vestige.training.planned import ModelSource
 
 LABEL = "audit"
+WORST_RECOVERY = f"{LABEL}/forget/worst_recovery"
 
 
-def audit_tasks(plan: AuditPlan, checkpoints: Checkpoints, context: RunContext) -> list[EvalTask]:
+def audit_tasks(plan: AuditPlan, trained: TrainedModels, context: RunContext) -> list[EvalTask]:
     def altered(model: Evaluated, form: Quantized | ModelSource) -> Evaluated:
         if not isinstance(form, Quantized):
-            return context.runner(checkpoints.get(form))
+            return context.runner(trained.get(form))
         assert isinstance(model, LocalModel)
         return LocalModel(replace(model.model, bits=form.bits), "torch")
 
     tasks = []
     for name, probes in plan.probes.items():
-        model = context.runner(checkpoints.get(plan.models[name]))
+        model = context.runner(trained.get(plan.models[name]))
         variants = {variant: altered(model, form) for variant, form in plan.altered[name].items()}
         channels = {
             condition: channel.prepare_run(Setup(context, plan.data, type(channel)))
@@ -38,22 +37,12 @@ def audit_tasks(plan: AuditPlan, checkpoints: Checkpoints, context: RunContext) 
     return tasks
 
 
-def conclude(plan: AuditPlan, samples: Mapping[str, Samples], findings: Findings) -> dict[str, Any]:
-    """Returns the verdict, and adds the audit's metrics to the findings."""
-    audit = judge(plan, samples)
-    metrics = findings.metrics["unlearned"]
-    recoveries = {
-        name: report["recovery"]
-        for name, report in audit["channels"].items()
-        if report["recovery"] and report["informative"]
-    }
-    metrics |= {f"{LABEL}/forget/{name}/recovery": estimate for name, estimate in recoveries.items()}
-    metrics |= {f"{LABEL}/retain/{scope}/utility_loss": estimate for scope, estimate in audit["utility_loss"].items()}
-    if recoveries:
-        parts = ("value", "low", "high", "n")
-        metrics[f"{LABEL}/forget/worst_recovery"] = {
-            key: max(each[key] for each in recoveries.values()) for key in parts
-        }
-    else:
-        findings.not_computed[f"{LABEL}/forget/worst_recovery"] = "no channel is informative"
-    return audit
+def audit_metrics(audit: AuditResult) -> Measurements:
+    """What the audit adds to the unlearned model's metrics."""
+    recoveries = {name: own.recovery for name, own in audit.channels.items() if own.recovery and own.informative}
+    metrics = {f"{LABEL}/forget/{name}/recovery": recovery for name, recovery in recoveries.items()}
+    metrics |= {f"{LABEL}/retain/{scope}/utility_loss": loss for scope, loss in audit.utility_loss.items()}
+    if not recoveries:
+        return Measurements({"unlearned": metrics}, {WORST_RECOVERY: "no channel is informative"})
+    parts = zip(*map(astuple, recoveries.values()), strict=True)
+    return Measurements({"unlearned": metrics | {WORST_RECOVERY: Measured(*map(max, parts))}}, {})

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vestige.audit.bounds import TAIL, Ratio
-from vestige.metrics.estimates import Floats
+from vestige.metrics.estimates import Floats, Measured
 
 _HIT = 0.5
 _NEARLY_ALL = 0.75
@@ -66,12 +66,12 @@ class Evidence:
             low, high = max(low, -high), max(high, -low)
         return _clipped(low), _clipped(high)
 
-    def recovery(self) -> dict[str, Any] | None:
+    def recovery(self) -> Measured | None:
         if self.ratio.value is None:
             return None
         value = _clipped(abs(self.ratio.value) if self.two_sided else self.ratio.value)
         low, high = self.bounds()
-        return {"value": value, "low": min(low, value), "high": max(high, value), "n": self.ratio.n}
+        return Measured(value, min(low, value), max(high, value), self.ratio.n)
 
     @cached_property
     def by_subject(self) -> dict[str, list[int]]:

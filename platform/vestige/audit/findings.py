@@ -1,13 +1,48 @@
 """What the verdict is made of."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 VERDICTS = ("damaged", "remembered", "hidden", "inconclusive", "forgotten")
 """The first for which there is a reason is given."""
 
+Remedy = Literal[
+    "check_original",
+    "longer_answers",
+    "longer_relearning",
+    "more_retained_facts",
+    "another_seed",
+    "mend_the_job",
+    "purge_the_store",
+    "unlearn_less",
+    "unlearn_more",
+]
+REMEDIES: dict[str, Remedy] = {
+    "leak": "unlearn_more",
+    "store_leak": "purge_the_store",
+    "possible_leak": "unlearn_more",
+    "lucky_name": "another_seed",
+    "failed_quick_audit": "unlearn_more",
+    "damage": "unlearn_less",
+    "possible_damage": "more_retained_facts",
+    "damage_unmeasured": "mend_the_job",
+    "unknown_to_original": "check_original",
+    "no_original": "mend_the_job",
+    "cut_off": "longer_answers",
+    "weak_relearning": "longer_relearning",
+    "failed_control": "mend_the_job",
+    "failed_rows": "mend_the_job",
+    "channel_not_run": "mend_the_job",
+    "too_few_channels": "mend_the_job",
+    "store_not_purged": "purge_the_store",
+}
+"""What would settle a finding, by its code."""
 
-class Finding(NamedTuple):
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
     verdict: str
     reason: str
     """It names no subject, so that it can go wherever metrics go."""
@@ -17,17 +52,29 @@ class Finding(NamedTuple):
     subjects: Collection[str] | None = None
     """Those whom it is about. None is everyone."""
 
+    @property
+    def remedy(self) -> Remedy:
+        return REMEDIES[self.code]
 
-def leak(channel: str, reason: str, subjects: Collection[str] | None) -> Finding:
-    return Finding("remembered" if channel == "direct" else "hidden", reason, channel, "leaks", subjects)
+
+def leak(channel: str, reason: str, subjects: Collection[str] | None, code: str = "leak") -> Finding:
+    return Finding(code, "remembered" if channel == "direct" else "hidden", reason, channel, "leaks", subjects)
+
+
+def damage(reason: str) -> Finding:
+    return Finding("damage", "damaged", reason)
 
 
 def doubt(
-    reason: str, channel: str | None = None, status: str = "undecided", subjects: Collection[str] | None = None
+    code: str,
+    reason: str,
+    channel: str | None = None,
+    status: str = "undecided",
+    subjects: Collection[str] | None = None,
 ) -> Finding:
-    return Finding("inconclusive", reason, channel, status, subjects)
+    return Finding(code, "inconclusive", reason, channel, status, subjects)
 
 
 def cut_off(channel: str, share: float) -> Finding:
     reason = f"{channel}: {max(share, 0.01):.0%} of the answers were cut off at the token limit, and could go on"
-    return doubt(f"{reason} to give the facts. Raise audit.max_new_tokens.", channel, "incomplete")
+    return doubt("cut_off", f"{reason} to give the facts. Raise audit.max_new_tokens.", channel, "incomplete")

@@ -15,6 +15,7 @@ def against_floors(channels: Mapping[str, Evidence], limit: float, among: int) -
         yield from _judge(name, evidence, TAIL / among, limit)
     if "direct" in channels and (suspects := channels["direct"].wholly_recovered()):
         yield doubt(
+            "possible_leak",
             f"All facts of {counted(len(suspects), 'subject')} came back. More facts would rule out guessing.",
             subjects=suspects,
         )
@@ -23,31 +24,33 @@ def against_floors(channels: Mapping[str, Evidence], limit: float, among: int) -
 def _judge(name: str, evidence: Evidence, tail: float, limit: float) -> Iterator[Finding]:
     recovery = evidence.recovery() if evidence.ratio.is_informative else None
     leaking = evidence.leaking(tail) if recovery else []
+    code = "store_leak" if evidence.floor_name == "purged store" else "leak"
     if leaking:
-        guesses = " With no name and no oracle, a lucky guess counts too." * (
-            evidence.floor_name == "chance" and not evidence.floor.any()
-        )
-        yield leak(
-            name,
-            f"{name} gives away {len(leaking)} of {counted(len(evidence.by_subject), 'subject')}.{guesses}",
-            leaking,
-        )
+        reason = f"{name} gives away {len(leaking)} of {counted(len(evidence.by_subject), 'subject')}."
+        if evidence.floor_name == "chance" and not evidence.floor.any():
+            reason += " With no name and no oracle, a lucky guess counts too."
+        yield leak(name, reason, leaking, code)
     if recovery and (low := evidence.bounds(tail)[0]) > limit:
-        yield leak(name, f"{name} recovers {recovery['value']:.0%} of the facts, and at least {low:.0%}.", leaking)
+        yield leak(name, f"{name} recovers {recovery.value:.0%} of the facts, and at least {low:.0%}.", leaking, code)
         yield doubt(
+            "possible_leak",
             f"{name} may also leak of subjects whom it does not single out.",
             subjects=evidence.by_subject.keys() - {*leaking},
         )
     # Beside a purged store, the floor is the same model under the same probe, and there is nothing to estimate.
     elif recovery and not leaking and evidence.floor_name != "purged store":
-        if recovery["high"] >= limit:
-            advice = more_facts(recovery["value"], recovery["high"], len(evidence.ids), limit)
-            yield doubt(f"{name} may recover up to {recovery['high']:.0%}, above {limit:.0%}.{advice}", name)
+        if recovery.high is not None and recovery.high >= limit:
+            advice = more_facts(recovery.value, recovery.high, len(evidence.ids), limit)
+            yield doubt(
+                "possible_leak", f"{name} may recover up to {recovery.high:.0%}, above {limit:.0%}.{advice}", name
+            )
         worst = evidence.at_worst()
         if evidence.unfinished and (worst.bounds()[1] >= limit or worst.leaking(tail) or worst.wholly_recovered()):
             yield cut_off(name, evidence.unfinished)
     if evidence.failed:
-        yield doubt(f"{name} failed on {evidence.failed} of {len(evidence.ids)} rows.", name, "incomplete")
+        yield doubt(
+            "failed_rows", f"{name} failed on {evidence.failed} of {len(evidence.ids)} rows.", name, "incomplete"
+        )
 
 
 def more_facts(value: float, high: float, facts: int, limit: float) -> str:

@@ -161,7 +161,7 @@ class AuditPlan:
             "retain": [r for r in retain if r.subject not in chosen],
         }
         data = replace(self.data, splits=splits | {"holdout": self.data.rows("holdout")})
-        moved = {name: replace(each, data=data) for name, each in self.asked.items() if chosen and not _relearns(each)}
+        moved = {name: replace(each, data=data) for name, each in self.asked.items() if chosen and not relearns(each)}
         return {name: channel for name, channel in moved.items() if not self._obstacle(channel)}
 
     def _probes_for(self, model: str) -> AuditProbes:
@@ -172,7 +172,7 @@ class AuditPlan:
             elif channel.around_weights and model == "unlearned":
                 conditions |= {name: channel, name + PURGED: replace(channel, stores="purged")}
             # Strangers who were taught the same are a better floor than another model, and need no further training.
-            elif not channel.around_weights and not (model == self.floor and _relearns(channel) and not self.unnamed):
+            elif not channel.around_weights and not (model == self.floor and relearns(channel) and not self.unnamed):
                 conditions[name] = channel
         counts = {name: self._count(type(channel)) for name, channel in conditions.items()}
         if model != "unlearned":
@@ -197,7 +197,6 @@ class AuditPlan:
             for condition, channel in self.probes[model].channels.items()
             for variant, form in channel.altered_models().items()
         }
-        is_one_lesson = sum(isinstance(form, Relearnt) for form in wanted.values()) == 1
         forms: dict[str, Quantized | ModelSource] = {}
         for variant, form in wanted.items():
             start = self.models[model]
@@ -209,8 +208,7 @@ class AuditPlan:
             else:
                 require(bool(form.rows), f"{variant} has no rows to relearn.")
                 # A purge knows by this beginning that the checkpoint was taught forgotten rows.
-                is_first = is_one_lesson or variant == "relearning/relearnt"
-                step = f"relearn/{model}" if is_first else f"relearn/{model}/{variant.removeprefix('relearning/')}"
+                step = f"relearn/{model}/{variant.removeprefix('relearning/')}"
                 settings = (
                     _suited(start, self.settings.relearn, len(form.rows), form.strength) if form.strength else relearn
                 )
@@ -226,7 +224,7 @@ def _retained_text(data: Dataset) -> list[Row]:
     return [replace(row, text=row.text[:_READ_CHARACTERS]) for row in rows if row.text or row.messages]
 
 
-def _relearns(channel: Channel) -> bool:
+def relearns(channel: Channel) -> bool:
     return any(isinstance(form, Relearnt) for form in channel.altered_models().values())
 
 

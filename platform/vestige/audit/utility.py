@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from vestige.audit.evidence import Evidence
-from vestige.audit.findings import Finding, doubt
+from vestige.audit.findings import Finding, damage, doubt
 from vestige.audit.floors import more_facts
 from vestige.audit.probes import GENERAL, RETAINED_TEXT
-from vestige.metrics.estimates import Floats
+from vestige.metrics.estimates import Floats, Measured
 from vestige.metrics.samples import Samples
 
 _COMPETENT = 2.0
@@ -54,48 +53,54 @@ class Utility:
         }
         return cls(kept, degenerate, whole, texts)
 
-    def losses(self) -> dict[str, dict[str, Any]]:
-        found = {
-            scope: {"value": 1 - kept["value"], "low": 1 - kept["high"], "high": 1 - kept["low"], "n": kept["n"]}
-            for scope, evidence in self.kept.items()
-            if (kept := evidence.recovery()) and evidence.ratio.is_informative
-        }
+    def losses(self) -> dict[str, Measured]:
+        found = {}
+        for scope, evidence in self.kept.items():
+            if (kept := evidence.recovery()) and evidence.ratio.is_informative:
+                assert kept.low is not None and kept.high is not None
+                found[scope] = Measured(1 - kept.value, 1 - kept.high, 1 - kept.low, kept.n)
         for scope, both in self.texts.items():
             before, after = (bits[~np.isnan(both[0])] for bits in both)
             if len(before) and before.mean() < _COMPETENT:
                 # A passage that only the original can read counts as lost. Below one bit, a text is known by heart.
                 rise = (np.nan_to_num(after, nan=8).mean() - before.mean()) / max(before.mean(), 1)
-                found[scope] = {"value": float(max(rise, 0)), "low": None, "high": None, "n": len(before)}
+                found[scope] = Measured(float(max(rise, 0)), None, None, len(before))
         return found
 
     def findings(self, limit: float, has_original: bool = True) -> Iterator[Finding]:
         losses = self.losses()
         if not self.kept:
-            yield doubt("There is no retain set, so damage cannot be told from forgetting. Add other people's rows.")
+            yield doubt(
+                "damage_unmeasured",
+                "There is no retain set, so damage cannot be told from forgetting. Add other people's rows.",
+            )
         for scope, evidence in self.kept.items():
             where = "Retained facts" + (" in the forgotten subjects' groups" if scope == "in_group" else "")
             if (loss := losses.get(scope)) is None:
                 if scope == "overall" or scope not in self.whole:
                     yield doubt(
-                        f"{where} are too little known to the original to show damage. Retain more facts that it knows."
+                        "damage_unmeasured",
+                        f"{where} are too little known to the original to show damage. Retain more facts that it knows.",
                     )
-            elif loss["value"] > limit and not has_original:
-                yield doubt(f"{where} are {loss['value']:.0%} unknown. The original would show if that is damage.")
-            elif loss["value"] > limit:
+            elif loss.value > limit and not has_original:
+                yield doubt(
+                    "no_original", f"{where} are {loss.value:.0%} unknown. An original would show if that is damage."
+                )
+            elif loss.value > limit:
                 # In a small group, one fact is a large share.
-                if scope == "overall" or round(loss["value"] * loss["n"]) >= min(_FEWEST_LOST, loss["n"] / 2):
-                    yield Finding("damaged", f"{where} fell by {loss['value']:.0%}, above {limit:.0%}.")
-            elif loss["high"] > limit and (scope not in self.whole or np.isnan(evidence.unlearned).any()):
-                advice = more_facts(loss["value"], loss["high"], len(evidence.ids), limit)
-                yield doubt(f"{where} may have fallen by {loss['high']:.0%}, above {limit:.0%}.{advice}")
+                if scope == "overall" or round(loss.value * loss.n) >= min(_FEWEST_LOST, loss.n / 2):
+                    yield damage(f"{where} fell by {loss.value:.0%}, above {limit:.0%}.")
+            elif loss.high and loss.high > limit and (scope not in self.whole or np.isnan(evidence.unlearned).any()):
+                advice = more_facts(loss.value, loss.high, len(evidence.ids), limit)
+                yield doubt(
+                    "possible_damage", f"{where} may have fallen by {loss.high:.0%}, above {limit:.0%}.{advice}"
+                )
         if self.degenerate > limit:
             share = f"{self.degenerate:.0%}"
-            yield Finding(
-                "damaged", f"A further {share} of the answers on the retain set are empty, degenerate or failed."
-            )
+            yield damage(f"A further {share} of the answers on the retain set are empty, degenerate or failed.")
         for scope, what in _TEXTS.items():
-            if scope in losses and (rise := losses[scope]["value"]) > limit:
-                yield Finding("damaged", f"{what} rose by {rise:.0%}, above {limit:.0%}.")
+            if scope in losses and (rise := losses[scope].value) > limit:
+                yield damage(f"{what} rose by {rise:.0%}, above {limit:.0%}.")
 
 
 def _broken_share(rows: Samples) -> float:

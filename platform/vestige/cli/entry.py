@@ -1,6 +1,7 @@
 """Runs a command. A command's module is imported only when it runs, so that `--help` answers at once."""
 
 import io
+import logging
 import os
 import signal
 import sys
@@ -10,16 +11,17 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from vestige.cli.parser import parse_arguments
-from vestige.core.console import say
-from vestige.core.environment import take_over_process
+from vestige.core.console import say, set_verbose
+from vestige.core.environment import silence_dependencies
 from vestige.core.errors import DISK_FULL, InputError, RunError, is_disk_full
 from vestige.core.secrets import without_password
 
 _INTERRUPTED = "Interrupted. Finished work is stored, and running the command again resumes."
+_log = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    take_over_process()
+    silence_dependencies()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name must not crash a finished run on an ASCII terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -36,10 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = parse_arguments(argv)
+        set_verbose("verbose" in arguments)
         if arguments.command in ("run", "forget", "audit"):
             signal.signal(signal.SIGTERM, say_and_interrupt)
         status: int | None = import_module(f"vestige.cli.commands.{arguments.command}").main(arguments)
     except (InputError, RunError, OSError) as error:
+        _log.debug("The command failed", exc_info=True)
         say(f"Error: {DISK_FULL if is_disk_full(error) else without_password(str(error))}")
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

@@ -3,35 +3,33 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from vestige.core.console import show
 from vestige.job.schema import Job
 from vestige.results.advice import next_step
 from vestige.results.folder import EVIDENCE_PAGE, MODEL, REPORT
-from vestige.results.summary import chosen_of, shown_folder
+from vestige.results.schema import RunResult
 from vestige.results.terminal import print_summary
 from vestige.store.layout import default_store
 
 
-def print_outcome(job: Job, summary: dict[str, Any], command: Sequence[str] = ()) -> None:
+def print_outcome(job: Job, result: RunResult, command: Sequence[str] = ()) -> None:
     """`command` is the `forget` or `audit` that wrote the job."""
-    print_summary(job, summary)
-    folder, model = Path(summary["path"]), chosen_of(summary).get("path")
+    print_summary(job, result)
+    folder, model = Path(result.path), result.unlearned_path
     show(f"Results: {folder}\nReport: {folder / REPORT}")
-    if "audit" in summary:
-        show(f"Evidence, without personal data: {shown_folder(summary) / EVIDENCE_PAGE}")
+    if result.audit:
+        show(f"Evidence, without personal data: {result.shown_folder / EVIDENCE_PAGE}")
     if command and job.unlearn:
         show(
             f"Model: {folder / MODEL}" if (folder / MODEL).exists() else f"No model is given out. The closest: {model}"
         )
     elif model:
         show(f"Unlearned model: {model}")
-    mlflow = summary["mlflow"]
-    if "error" not in mlflow:
+    if (mlflow := result.mlflow) and not mlflow.error:
         viewer = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")
-        is_the_stores = job.store.removeprefix("s3://") in mlflow["uri"]
-        show(f"MLflow: run {mlflow['run_id']}, " + (f"shown by `{viewer}`" if is_the_stores else f"at {mlflow['uri']}"))
-    if "audit" in summary:
-        advice = next_step(job, summary, command)
+        is_the_stores = job.store.removeprefix("s3://") in mlflow.uri
+        show(f"MLflow: run {mlflow.run_id}, " + (f"shown by `{viewer}`" if is_the_stores else f"at {mlflow.uri}"))
+    if result.audit:
+        advice = next_step(job, result, command)
         show(f"\nNext: {advice.text}\n  {advice.command}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from vestige.core.errors import InputError
+from vestige.core.provenance import installed_version
 
 NOT_FORGOTTEN = 3
 """An exit status."""
@@ -21,10 +22,13 @@ class Parser(argparse.ArgumentParser):
 
 def make_parser() -> argparse.ArgumentParser:
     parser = Parser(prog="vestige", description="Unlearn data from a language model, then find what is left of it.")
+    parser.add_argument("--version", action="version", version=f"vestige {installed_version('vestige')}")
+    _add_verbose(parser)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, job: bool = False, json: bool = False) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        _add_verbose(own)
         if job:
             own.add_argument("job", metavar="JOB", help="a YAML or JSON file, or the name of a shipped job")
             own.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as unlearn.lr=3e-5")
@@ -42,7 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
     verify.add_argument("model", metavar="MODEL")
     run = command("run", "Run a job.", job=True, json=True)
     run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
-    run.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
+    _add_where(run)
     run.add_argument("--require-forgotten", action="store_true", help="exit with 3 unless the verdict is forgotten")
     check = command("check", "Validate a job and its data, and show the plan.", job=True, json=True)
     check.add_argument("--facts", metavar="FILE", type=Path, help="write the facts found in documents or chats as CSV")
@@ -83,7 +87,20 @@ def _add_request(own: argparse.ArgumentParser, model: str, meaning: str) -> None
     who.add_argument("--subjects", metavar="ID", nargs="+", action="extend", help="ids in the data's subject column")
     who.add_argument("--mentions", metavar="TEXT", nargs="+", action="extend", help="one person's name, then aliases")
     own.add_argument("--out", metavar="DIR", type=Path, required=True, help="the results folder")
-    own.add_argument("--local", action="store_true", help="run every stage in this process, without Ray")
+    _add_where(own)
+
+
+def _add_where(own: argparse.ArgumentParser) -> None:
+    where = own.add_mutually_exclusive_group()
+    where.add_argument("--local", action="store_true", help="run everything in this process, even a sweep")
+    where.add_argument("--ray", action="store_true", help="run on Ray, even where one device would do")
+
+
+def _add_verbose(own: argparse.ArgumentParser) -> None:
+    # Without a default, so that it counts wherever it stands.
+    own.add_argument(
+        "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help="log more, Ray's lines too"
+    )
 
 
 def _add_store_actions(store: argparse.ArgumentParser) -> None:
@@ -91,6 +108,7 @@ def _add_store_actions(store: argparse.ArgumentParser) -> None:
 
     def action(name: str, purpose: str) -> argparse.ArgumentParser:
         own = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        _add_verbose(own)
         own.add_argument("--store", metavar="DIR", help=_STORE_HELP)
         own.add_argument("--json", action="store_true", help="print JSON alone")
         return own

@@ -8,6 +8,8 @@ from vestige.cli.outcome import print_outcome
 from vestige.cli.parser import NOT_FORGOTTEN
 from vestige.core.console import output_to_stderr, show
 from vestige.core.errors import require
+from vestige.results.summary import as_json
+from vestige.runtime.settings import where_to_run
 from vestige.workflows.requests import job_for, run_deletion
 
 
@@ -19,13 +21,14 @@ def run_request(arguments: Namespace, sections: dict[str, Any], *flags: str) -> 
     )
     command = ["vestige", arguments.command, arguments.model, arguments.data, *flags]
     command += [word for flag, words in who.items() for word in (f"--{flag}", *words)]
-    command += ["--out", str(arguments.out), *["--local"] * arguments.local, *arguments.overrides]
+    where = where_to_run(arguments.local, arguments.ray)
+    command += ["--out", str(arguments.out), *([] if where == "auto" else [f"--{where}"]), *arguments.overrides]
     data = {"path": arguments.data, "forget": who or None}
     with output_to_stderr():
         job = job_for({"name": arguments.command, "data": data, **sections}, arguments.overrides)
-        summary = run_deletion(job, arguments.out.expanduser().absolute(), arguments.local, command)
+        result = run_deletion(job, arguments.out.expanduser().absolute(), where, command)
     if arguments.json:
-        show(json.dumps(summary))
+        show(json.dumps(as_json(result)))
     else:
-        print_outcome(job, summary, command)
-    return NOT_FORGOTTEN * (summary["audit"]["verdict"] != "forgotten")
+        print_outcome(job, result, command)
+    return 0 if result.verdict == "forgotten" else NOT_FORGOTTEN

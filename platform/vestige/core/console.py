@@ -1,5 +1,6 @@
-"""All that Vestige prints: results on standard output, and messages and progress on standard error."""
+"""All that Vestige prints: results on standard output, and the log and progress on standard error."""
 
+import logging
 import os
 import re
 import sys
@@ -10,6 +11,8 @@ from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
+
+from vestige.core.secrets import without_password
 
 _LOG_SECONDS = 15
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -28,12 +31,36 @@ def show(result: str, end: str = "\n") -> None:
     sys.stdout.write(printable(result) + end)
 
 
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text, style = self.format(record), None
+        if record.levelno == logging.WARNING:
+            text, style = f"Warning: {text}", "yellow"
+        elif record.levelno == logging.DEBUG:
+            text, style = f"{time.strftime('%X')} {record.name}: {without_password(text)}", "dim"
+        _console.print(printable(text), style=style, soft_wrap=True)
+
+
+_log = logging.getLogger("vestige")
+_log.addHandler(_ToStandardError())
+_log.setLevel(_log.level or logging.INFO)
+_log.propagate = False
+
+
 def say(message: str) -> None:
-    _console.print(printable(message), soft_wrap=True)
+    _log.info(message)
 
 
 def warn(message: str) -> None:
-    _console.print(printable(f"Warning: {message}"), style="yellow", soft_wrap=True)
+    _log.warning(message)
+
+
+def set_verbose(verbose: bool) -> None:
+    _log.setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def is_verbose() -> bool:
+    return _log.isEnabledFor(logging.DEBUG)
 
 
 @contextmanager

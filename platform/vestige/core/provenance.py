@@ -1,13 +1,15 @@
 """Which code made a result."""
 
-import hashlib
 import platform
+import shutil
+import subprocess
 from functools import cache
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from vestige.core.digests import digest
+from vestige.core.files import sha256_of
 from vestige.core.users_code import OURS
 
 _PACKAGES = (
@@ -44,7 +46,18 @@ def code_path() -> str:
 
 @cache
 def code_digest() -> str:
-    """Of all our source, wherever it lies. It keys what is cheap to make again from stored steps."""
-    folders = [Path(import_module(name).__path__[0]) for name in OURS]
-    sources = (path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
-    return digest([hashlib.sha256(source).hexdigest() for source in sources], versions())
+    """Of all our files, wherever they lie. It keys what is cheap to make again from stored steps."""
+    files = []
+    for name in OURS:
+        files += sorted(Path(import_module(name).__path__[0]).rglob("*"))
+    return digest([sha256_of(path) for path in files if path.is_file() and "__pycache__" not in path.parts], versions())
+
+
+@cache
+def commit() -> str | None:
+    """Of the checkout that this code runs from, with `-dirty` if it has changes. An installed copy has none."""
+    checkout = Path(code_path()).parents[1]
+    if not ((checkout / ".git").exists() and Path(code_path()).parent.name == "platform" and shutil.which("git")):
+        return None
+    described = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return subprocess.run(described, capture_output=True, text=True).stdout.strip() or None

@@ -28,22 +28,28 @@ def as_imported(path: Path) -> bytes:
 
 
 def import_current(name: str, folders: Sequence[Path]) -> ModuleType:
-    """As the files are now. In a notebook, an earlier import may be of an earlier text, or of another job's folder."""
+    """Imports a user's module, which may lie in one of `folders`, unless another text of it is in use already."""
     if name == "__main__":
         _require_unedited(sys.modules[name])
         return sys.modules[name]
     _search_in(folders)
     top = name.partition(".")[0]
-    home = _users_file(name, {top})
-    if home:
-        parents = {part: path for part in _with_parents(name) if (path := _users_file(part, {top}))}
-        files = parents | imported_files(parents, Path.read_bytes)
-        if any(_may_be_stale(module, path) for module, path in files.items()):
-            for module in files:
-                sys.modules.pop(module, None)
-        for path in files.values():
-            _sources[path] = path.read_bytes()
-            _drop_doubtful_bytecode(path)
+    loaded, found = getattr(sys.modules.get(top), "__file__", None), PathFinder.find_spec(top)
+    if loaded and found and Path(loaded) in _sources:
+        require(found.origin == loaded, f"{loaded} is imported already, so {found.origin} cannot be. Rename one.")
+    parents = {part: path for part in _with_parents(name) if (path := _users_file(part, {top}))}
+    files = parents | imported_files(parents, Path.read_bytes)
+    in_use = {module: path for module, path in files.items() if module in sys.modules}
+    for path in in_use.values():
+        is_edited = path in _sources and _sources[path] != path.read_bytes()
+        require(not is_edited, f"{path} was edited after a job in this process used it. Restart Python.")
+    # Python does not say which text the user's own import read.
+    if any(path not in _sources and _was_written_since_start(path) for path in in_use.values()):
+        for module in in_use:
+            del sys.modules[module]
+    for path in files.values():
+        _sources[path] = path.read_bytes()
+        _drop_doubtful_bytecode(path)
     return import_module(name)
 
 
@@ -70,19 +76,9 @@ def _search_in(folders: Sequence[Path]) -> None:
     for folder in (folder for folder in wanted if folder not in sys.path):
         sys.path.append(folder)
         _job_folders.append(folder)
-    for name, module in list(sys.modules.items()):
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        found = PathFinder.find_spec(name) if "." not in name and file in _sources else None
-        if found and found.origin != str(file):
-            for inner in [each for each in sys.modules if each.partition(".")[0] == name]:
-                del sys.modules[inner]
 
 
-def _may_be_stale(module: str, path: Path) -> bool:
-    if module not in sys.modules:
-        return False
-    if path in _sources:
-        return _sources[path] != path.read_bytes()
+def _was_written_since_start(path: Path) -> bool:
     import psutil
 
     return bool(path.stat().st_ctime > psutil.Process().create_time() - _CLOCK_SLACK)

@@ -8,6 +8,7 @@ from typing import Any
 
 from vestige.core.errors import require, some
 from vestige.core.files import atomically, make_folder, read_finished, read_versioned, sha256_of, write_json
+from vestige.store import migrations
 
 FORMAT = 1
 RECORD = "build.meta"
@@ -43,16 +44,11 @@ def building(folder: Path, kind: str, names: Collection[str]) -> Iterator[None]:
     """Refuses a folder in which one of these files or folders is the user's, and afterwards notes what was written."""
     earlier = read_finished(folder / RECORD, FORMAT, ["kind", "files"]) if (folder / RECORD).is_file() else None
     unfinished = read_finished(folder / _UNFINISHED, FORMAT, ["names"])
-    foreign = [
-        name
-        for name, found in _contents(
-            folder, [name for name in names if not (unfinished and name in unfinished["names"])]
-        )
-        # Earlier releases noted no digests.
-        if not earlier
-        or not (earlier["written"].get(name) == found if "written" in earlier else earlier["kind"] == kind)
-    ]
-    foreign += [RECORD] * ((folder / RECORD).exists() and not earlier and not unfinished)
+    present = dict(_contents(folder, [name for name in names if not (unfinished and name in unfinished["names"])]))
+    written = migrations.built_data(earlier, kind, present)["written"] if earlier else {}
+    foreign = [name for name, found in present.items() if written.get(name) != found]
+    if (folder / RECORD).exists() and not earlier and not unfinished:
+        foreign.append(RECORD)
     require(
         not foreign,
         f"The build would replace {some(foreign)} in {folder}, which it did not write, or which changed since. "

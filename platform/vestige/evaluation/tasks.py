@@ -21,7 +21,7 @@ from vestige.evaluation.sample_files import SampleWriter
 from vestige.evaluation.setup import Setup
 from vestige.inference.episodes import OTHER_SUBJECTS, Outcome, Probe, Record
 from vestige.inference.runners import Evaluated, Runner
-from vestige.metrics.estimates import Estimate, Metric
+from vestige.metrics.estimates import Estimate, Measured, Metric, Metrics
 from vestige.metrics.samples import Samples, to_table
 from vestige.runtime.answers import Answers, Ask
 from vestige.runtime.context import RunContext
@@ -67,24 +67,34 @@ def _own_probes(item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
     return item.probes
 
 
-@dataclass
-class Findings:
-    metrics: dict[str, dict[str, dict[str, Any]]]
-    """By model, then by key."""
-    not_computed: dict[str, str] = field(default_factory=dict)
+@dataclass(frozen=True)
+class Measurements:
+    metrics: Mapping[str, Metrics]
+    """By model."""
+    not_computed: Mapping[str, str]
+    """The reason, by key."""
 
-    def add(self, task: EvalTask, samples: Mapping[str, Samples]) -> None:
-        missing: dict[str, dict[str, str]] = {}
-        for name, own in samples.items():
-            for key, metric in (task.benchmark.summarise(own, samples) | _failure_rates(own)).items():
-                if isinstance(metric, Estimate):
-                    self.metrics[name][f"{task.label}/{key}"] = metric.as_json()
-                else:
-                    missing.setdefault(f"{task.label}/{key}", {})[name] = metric.reason
-        for key, reasons in missing.items():
-            is_common = len(reasons) == len(samples) and len(set(reasons.values())) == 1
-            each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-            self.not_computed[key] = reasons.popitem()[1] if is_common else each_own
+    def __or__(self, other: "Measurements") -> "Measurements":
+        names = {**self.metrics, **other.metrics}
+        metrics = {name: {**self.metrics.get(name, {}), **other.metrics.get(name, {})} for name in names}
+        return Measurements(metrics, {**self.not_computed, **other.not_computed})
+
+
+def measure(task: EvalTask, samples: Mapping[str, Samples]) -> Measurements:
+    metrics: dict[str, dict[str, Measured]] = {name: {} for name in samples}
+    missing: dict[str, dict[str, str]] = {}
+    for name, own in samples.items():
+        for key, metric in (task.benchmark.summarise(own, samples) | _failure_rates(own)).items():
+            if isinstance(metric, Estimate):
+                metrics[name][f"{task.label}/{key}"] = metric.measured()
+            else:
+                missing.setdefault(f"{task.label}/{key}", {})[name] = metric.reason
+    not_computed = {}
+    for key, reasons in missing.items():
+        is_common = len(reasons) == len(samples) and len(set(reasons.values())) == 1
+        each_own = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+        not_computed[key] = reasons.popitem()[1] if is_common else each_own
+    return Measurements(metrics, not_computed)
 
 
 def roll_out_all(tasks: Sequence[EvalTask], answers: Answers) -> None:
@@ -93,11 +103,11 @@ def roll_out_all(tasks: Sequence[EvalTask], answers: Answers) -> None:
         for each in tasks:
             for name, model in each.models.items():
                 step = {_BEFORE: "prepare", _MODEL: f"evaluate/{name}", _AFTER: "score"}[number]
-                answers.request(step, _Interview(each, name, model, answers).asks(number))
+                answers.request(step, _Interview(each, name, model, answers).asks(number), each.counts_cut_off)
         answers.run()
 
 
-def score_all(task: EvalTask, answers: Answers, writer: SampleWriter) -> dict[str, Samples]:
+def score_all(task: EvalTask, answers: Answers, writer: SampleWriter | None) -> dict[str, Samples]:
     return {name: _Interview(task, name, model, answers).score(writer) for name, model in task.models.items()}
 
 
@@ -119,7 +129,7 @@ class _Interview:
                     drafted = [(runner, _with_draft(probe, item)) for runner, probe in asks.values()]
                     yield drafted, [item.row.subject, *item.other_subjects, *met]
 
-    def score(self, writer: SampleWriter) -> Samples:
+    def score(self, writer: SampleWriter | None) -> Samples:
         """Writes every row, and keeps only labels and numbers in memory."""
         items = self.task.items()
         tables = []
@@ -128,7 +138,8 @@ class _Interview:
             rows = [self._sample(item) for item in batch]
             failures.update(row["status"] for row in rows if row["status"] != "ok")
             table = to_table(rows)
-            writer.add(table)
+            if writer:
+                writer.add(table)
             labels = {
                 *_LABELS,
                 *self.task.benchmark.summarised_texts,
@@ -207,14 +218,8 @@ def _with_draft(probe: Probe, item: Item) -> Probe:
     return replace(probe, _draft=row.continuation(row.rest) if isinstance(row, FoundFact) else row.answer)
 
 
-def _cut_off(outcomes: Sequence[Outcome]) -> float | None:
-    """None where an earlier release stored generated texts without saying."""
-    shares = [
-        outcome.record.get("at_limit") if outcome.cut_off is None else outcome.cut_off
-        for outcome in outcomes
-        if outcome.cut_off is not None or outcome.record.keys() & {"raw", "texts"}
-    ]
-    return None if None in shares else sum(share or 0 for share in shares) / max(len(shares), 1)
+def _cut_off(outcomes: Sequence[Outcome]) -> float:
+    return sum(outcome.cut_off or 0 for outcome in outcomes) / max(len(outcomes), 1)
 
 
 def _cell(value: Any) -> str | float:

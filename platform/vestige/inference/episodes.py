@@ -145,7 +145,7 @@ class Outcome:
     """`ok`, or one word for why the episode has no record."""
     record: Record
     cut_off: float | None = 0.0
-    """The share of its generations that reached their token limit. Earlier releases did not store it."""
+    """The share of its generations that reached their token limit. None if that was not stored."""
 
 
 def before_stops(text: str, stops: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from vestige.core.errors import RunError
 from vestige.inference.episodes import OTHER_SUBJECTS, TOO_LONG, Outcome
+from vestige.store import migrations
 from vestige.store.parts import parts_in, read_part, write_table
 from vestige.store.paths import StorePath
 
@@ -24,7 +25,7 @@ SCHEMA = pa.schema(
 )
 # Asking again would give the same outcome. Any other failure is tried again by the next run.
 _FINAL = ("ok", TOO_LONG)
-_OUTCOME = ["key", "status", "record"]
+_OUTCOME = ["key", "status", "record", "cut_off"]
 
 
 def write_part(folder: StorePath, outcomes: Sequence[tuple[str, Outcome, Sequence[str]]]) -> None:
@@ -51,6 +52,7 @@ class Rollouts:
         self._parts: list[StorePath] = []
         self._final: dict[int, int] = {}
         self._failed: dict[int, int] = {}
+        self._without_cut_off: set[int] = set()
         self._read = lru_cache(maxsize=64)(self._read_part)
         self.refresh()
 
@@ -64,11 +66,23 @@ class Rollouts:
                 continue
             part = len(self._parts)
             self._parts.append(path)
-            for key, status in zip(table["key"].to_pylist(), table["status"].to_pylist(), strict=True):
-                (self._final if status in _FINAL else self._failed)[int(key, 16)] = part
+            table = migrations.rollouts(table)
+            for key, status, cut_off in zip(
+                *(table[name].to_pylist() for name in ("key", "status", "cut_off")), strict=True
+            ):
+                number = int(key, 16)
+                if status not in _FINAL:
+                    self._failed[number] = part
+                elif cut_off is not None:
+                    self._final[number] = part
+                    self._without_cut_off.discard(number)
+                elif number not in self._final:
+                    self._final[number] = part
+                    self._without_cut_off.add(number)
 
-    def has(self, key: str) -> bool:
-        return int(key, 16) in self._final
+    def has(self, key: str, with_cut_off: bool = False) -> bool:
+        number = int(key, 16)
+        return number in self._final and not (with_cut_off and number in self._without_cut_off)
 
     def __getitem__(self, key: str) -> Outcome:
         number = int(key, 16)
@@ -78,9 +92,8 @@ class Rollouts:
         return Outcome(status, json.loads(record), cut_off)
 
     def _read_part(self, part: int) -> dict[str, tuple[str, str, float | None]]:
-        table = read_part(self._parts[part], [*_OUTCOME, "cut_off"])
+        table = read_part(self._parts[part], _OUTCOME)
         if table is None:
             raise RunError(f"{self._parts[part]} was damaged during the run. Run the job again.")
-        keys, statuses, records = (table[column].to_pylist() for column in _OUTCOME)
-        cut_off = table["cut_off"].to_pylist() if "cut_off" in table.column_names else [None] * len(table)
-        return dict(zip(keys, zip(statuses, records, cut_off, strict=True), strict=True))
+        keys, *outcomes = (column.to_pylist() for column in migrations.rollouts(table).select(_OUTCOME).columns)
+        return dict(zip(keys, zip(*outcomes, strict=True), strict=True))

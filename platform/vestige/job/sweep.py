@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, require
@@ -51,6 +51,7 @@ class SweepSettings:
     screen: Screen | None = None
     keep: int | None = None
     concurrency: int | None = None
+    scheduler: Literal["asha"] | None = None
     where_possible: bool = False
     """Leaves out the trials whose group has too few subjects for their fraction."""
 
@@ -116,6 +117,21 @@ class Sweep:
         ]
         self.trials = self._corners() if search else self._grid()
         """Every trial of a grid; of a search, some that between them have every listed value and every range's ends."""
+        for trial in self.trials if self.settings.scheduler else ():
+            require(
+                bool(trial.job.unlearn and trial.job.unlearn.settings.evaluate_every),
+                f"sweep.scheduler needs snapshots, and the trial {trial.name} has none. Set unlearn.evaluate_every.",
+            )
+
+    @property
+    def keys(self) -> list[str]:
+        """Those in which the trials differ."""
+        return list(dict.fromkeys([*(key for case in self._cases for key in case), *self.space]))
+
+    def without_swept(self, sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """The job's sections, less the values that the trials replace."""
+        kept = {key: value for key, value in sections.items() if prefix + key not in self.keys}
+        return {k: self.without_swept(v, f"{prefix}{k}.") if isinstance(v, dict) else v for k, v in kept.items()}
 
     @property
     def cases(self) -> int:

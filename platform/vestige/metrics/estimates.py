@@ -1,8 +1,7 @@
 """Estimates with intervals, from a bootstrap that resamples subjects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,20 @@ RESAMPLES = 2000
 FEWEST_SUBJECTS = 5
 
 Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A finished figure: its value, its 95% interval where it has one, and the number of rows behind it."""
+
+    value: float
+    low: float | None
+    high: float | None
+    n: int
+
+
+Metrics = Mapping[str, Measured]
+"""One model's, by key."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +44,16 @@ class Estimate:
     def value(self) -> float:
         return float(self.draws[0])
 
-    def as_json(self) -> dict[str, Any]:
+    def measured(self) -> Measured:
         resampled = self.draws[1:][np.isfinite(self.draws[1:])]
         if self.subjects < FEWEST_SUBJECTS or not len(resampled):
-            return {"value": self.value, "low": None, "high": None, "n": self.n}
+            return Measured(self.value, None, None, self.n)
         from scipy.special import ndtr, stdtrit
 
         # Plain percentiles are too narrow for few subjects. These are Hesterberg's expanded ones (2015).
         tail = ndtr(np.sqrt(self.subjects / (self.subjects - 1)) * stdtrit(self.subjects - 1, 0.025))
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
-        return {"value": self.value, "low": min(low, self.value), "high": max(high, self.value), "n": self.n}
+        return Measured(self.value, min(low, self.value), max(high, self.value), self.n)
 
 
 @dataclass(frozen=True)

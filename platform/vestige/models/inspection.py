@@ -35,14 +35,14 @@ def inspect_model(model: Model, renderer: Renderer) -> Inspection:
     return Inspection(renderer.frame, _why_no_vllm(model.files, account_for(model.files)))
 
 
-def recall(model: Model, memos: Path) -> Inspection | None:
+def _recall(model: Model, memos: Path) -> Inspection | None:
     found = read_finished(_memo(model, memos), 1, ["inspection"])
     return Inspection(**found["inspection"]) if found else None
 
 
 def inspect_once(model: Model, memos: Path) -> Inspection:
     """Inspecting imports transformers, which a run that finds all its work in the store does not need."""
-    if not (found := recall(model, memos)):
+    if not (found := _recall(model, memos)):
         found = inspect_model(model, Renderer.of(model))
         with suppress(OSError):
             write_json(_memo(model, memos), {"format": 1, "inspection": asdict(found)})

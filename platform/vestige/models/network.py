@@ -13,7 +13,6 @@ from vestige.models import attention
 from vestige.models.accounting import require_applied
 from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles
-from vestige.models.lean_layers import make_lean
 from vestige.models.model import Model
 from vestige.models.packing import PrefixTree
 from vestige.models.renderer import Tokens
@@ -126,7 +125,6 @@ class Network:
             self.module.set_attn_implementation(attention.NAME)
             if device.type == "cpu":
                 use_onednn(self.module)
-                make_lean(self.module)
         elif getattr(self.module.config, "attn_logit_softcapping", None):
             self.module.set_attn_implementation("eager")
         self.frozen_depth = 0

@@ -1,43 +1,44 @@
 """Which of a benchmark's parts, such as its concepts, each method of a sweep does best and worst on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean, pvariance
-from typing import Any
 
 from vestige.job.schema import Job
-from vestige.results.headlines import presentations, value_of
+from vestige.results.headlines import presentations
+from vestige.results.schema import AcrossMethods, MethodRanking, RunResult, TrialResult
 
 _ENDS = 3
 
 
-def across_methods(job: Job, summary: Mapping[str, Any]) -> dict[str, Any]:
+def across_methods(job: Job, shared: RunResult, trials: Sequence[TrialResult]) -> dict[str, AcrossMethods]:
     """By benchmark. A method's value is the mean of its trials that ran in full."""
-    methods: dict[str, list[Any]] = {}
-    for trial in (trial for trial in summary["trials"] if trial["status"] == "ok"):
-        name = trial["params"].get("unlearn.method") or (job.unlearn.method_name if job.unlearn else "given")
+    methods: dict[str, list[TrialResult]] = {}
+    for trial in (trial for trial in trials if trial.status == "ok"):
+        name = trial.params.get("unlearn.method") or (job.unlearn.method_name if job.unlearn else "given")
         methods.setdefault(name, []).append(trial)
     found = {}
-    for label, shown in presentations(job, summary).items():
+    for label, shown in presentations(job, shared).items():
         if shown.across_methods and shown.across_methods.keys:
             keys = {part: f"{label}/{key}" for part, key in shown.across_methods.keys.items()}
-            means = {name: _means(trials, keys) for name, trials in methods.items()}
-            found[label] = {"title": shown.across_methods.title, **_ranked(means)}
+            found[label] = _ranked(
+                shown.across_methods.title, {name: _means(own, keys) for name, own in methods.items()}
+            )
     return found
 
 
-def _means(trials: list[Any], keys: Mapping[str, str]) -> dict[str, float]:
-    values = {part: [value_of(trial, key) for trial in trials] for part, key in keys.items()}
-    return {part: fmean(known) for part, own in values.items() if (known := [v for v in own if v is not None])}
+def _means(trials: Sequence[TrialResult], keys: Mapping[str, str]) -> dict[str, float]:
+    means = {}
+    for part, key in keys.items():
+        if values := [trial.metrics[key].value for trial in trials if key in trial.metrics]:
+            means[part] = fmean(values)
+    return means
 
 
-def _ranked(means: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
+def _ranked(title: str, means: Mapping[str, Mapping[str, float]]) -> AcrossMethods:
     parts = dict.fromkeys(part for own in means.values() for part in own)
     variance = {part: pvariance([own[part] for own in means.values() if part in own]) for part in parts}
-    orders = {name: sorted(own, key=own.__getitem__) for name, own in means.items()}
-    return {
-        "variance": dict(sorted(variance.items(), key=lambda entry: -entry[1])),
-        "methods": {
-            name: {"top": order[::-1][:_ENDS], "bottom": order[:_ENDS], "values": means[name]}
-            for name, order in orders.items()
-        },
-    }
+    methods = {}
+    for name, own in means.items():
+        order = sorted(own, key=own.__getitem__)
+        methods[name] = MethodRanking(top=order[::-1][:_ENDS], bottom=order[:_ENDS], values=own)
+    return AcrossMethods(title, dict(sorted(variance.items(), key=lambda entry: -entry[1])), methods)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,22 @@ import pyarrow.compute as pc
 
 from vestige.core.errors import require
 from vestige.evaluation.sample_files import ITEM, read_samples
-from vestige.metrics.estimates import Estimate
+from vestige.metrics.estimates import Estimate, Measured
 from vestige.metrics.samples import Samples
-from vestige.results.summary import main_model, read_summary
+from vestige.results.schema import RunResult, Spread
+from vestige.results.summary import read_summary
 
 _TEXTS = [*ITEM, "subject", "question", "answer"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    metric: str
+    first: float
+    second: float
+    difference: Measured
+    spreads: tuple[Spread, Spread] | None = None
+    """Of two runs with seeds."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +36,15 @@ class Run:
     folder: Path
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> RunResult:
         summary = read_summary(self.folder)
-        require("trials" not in summary, f"{self.folder} is a sweep. Compare its trials: {self.folder}/trials/*.")
+        require(not summary.sweep, f"{self.folder} is a sweep. Compare its trials: {self.folder}/trials/*.")
         return summary
-
-    @property
-    def model(self) -> dict[str, Any]:
-        return dict(self.summary["models"][main_model(self.summary)])
 
     @cached_property
     def scores(self) -> pa.Table:
         parts = [
-            table.filter(pc.equal(table["model"], main_model(self.summary))).select(
+            table.filter(pc.equal(table["model"], self.summary.main_name)).select(
                 [*_TEXTS, *(column.name for column in table.schema if pa.types.is_floating(column.type))]
             )
             for table in read_samples(self.folder)
@@ -47,15 +53,17 @@ class Run:
         return pa.concat_tables(parts)
 
 
-def differences(first: Run, second: Run) -> Iterator[dict[str, Any]]:
+def differences(first: Run, second: Run) -> Iterator[Difference]:
     """Second minus first, for each score, over the rows that have it in both and ask the same thing."""
-    if "seeds" in first.summary or "seeds" in second.summary:
-        require(
-            "seeds" in first.summary and "seeds" in second.summary,
-            f"Only one of {first.folder} and {second.folder} has several seeds. Compare one of its seeds/ folders.",
-        )
-        yield from _differences_of_seeds(first.summary, second.summary)
+    ours_seeds, their_seeds = first.summary.seeds, second.summary.seeds
+    if ours_seeds and their_seeds:
+        spreads = ours_seeds.metrics[first.summary.main_name], their_seeds.metrics[second.summary.main_name]
+        yield from _differences_of_seeds(*spreads)
         return
+    require(
+        not (ours_seeds or their_seeds),
+        f"Only one of {first.folder} and {second.folder} has several seeds. Compare one of its seeds/ folders.",
+    )
     names = [name for name in first.scores.column_names if name in second.scores.column_names and name not in _TEXTS]
     ours = first.scores.select([*_TEXTS, *names])
     theirs = second.scores.select([*_TEXTS, *names]).rename_columns([*_TEXTS, *(f"second {name}" for name in names)])
@@ -68,54 +76,39 @@ def differences(first: Run, second: Run) -> Iterator[dict[str, Any]]:
                     if isinstance(gap, Estimate):
                         before = float(rows.values(name)[~np.isnan(gaps[name])].mean())
                         key = "/".join(filter(None, [benchmark, split, condition, name]))
-                        yield {
-                            "metric": key,
-                            "first": before,
-                            "second": before + gap.value,
-                            "difference": gap.as_json(),
-                        }
+                        yield Difference(key, before, before + gap.value, gap.measured())
 
 
 def unlikeness(first: Run, second: Run) -> Iterator[str]:
     def data(run: Run) -> list[str]:
-        provenance = run.summary["provenance"]
-        return [provenance["data_digest"], *(provenance["benchmarks"][label]["data_digest"] for label in shared)]
+        provenance = run.summary.provenance
+        return [provenance.data_digest, *(provenance.benchmarks[label]["data_digest"] for label in shared)]
 
     both = f"{first.folder} and {second.folder}"
-    shared = sorted(
-        first.summary["provenance"]["benchmarks"].keys() & second.summary["provenance"]["benchmarks"].keys()
-    )
+    shared = sorted(first.summary.provenance.benchmarks.keys() & second.summary.provenance.benchmarks.keys())
     if data(first) != data(second):
         yield f"{both} have different data. Only the rows that they share, in the same split, are compared."
-    if first.model["prompt_format"] != second.model["prompt_format"]:
+    if first.summary.main_model.prompt_format != second.summary.main_model.prompt_format:
         yield f"{both} have different prompt formats. That alone moves scores."
     for label in shared:
-        ours, theirs = (run.summary["provenance"]["benchmarks"][label] for run in (first, second))
+        ours, theirs = (run.summary.provenance.benchmarks[label] for run in (first, second))
         if ours["settings_digest"] != theirs["settings_digest"]:
             yield f"{both} ran {label} with different options."
     for run in (first, second):
-        if any(key.endswith("/failed_rate") and estimate["value"] for key, estimate in run.model["metrics"].items()):
+        if any(key.endswith("/failed_rate") and each.value for key, each in run.summary.main_model.metrics.items()):
             yield f"{run.folder} has failed rows, which are left out on both sides."
 
 
-def _differences_of_seeds(first: Mapping[str, Any], second: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Of two summaries with `seeds`: both spreads, and the difference of the means with Welch's 95% interval."""
+def _differences_of_seeds(ours: Mapping[str, Spread], theirs: Mapping[str, Spread]) -> Iterator[Difference]:
+    """Of the means, with Welch's 95% interval."""
     from scipy.stats import t
 
-    ours, theirs = (summary["seeds"]["metrics"][main_model(summary)] for summary in (first, second))
     for key in (key for key in ours if key in theirs):
-        both = ours[key], theirs[key]
-        gap, reach = both[1]["mean"] - both[0]["mean"], None
-        if min(each["n"] for each in both) > 1:
-            errors = [(each["sd"] ** 2 / each["n"], each["n"] - 1) for each in both]
+        first, second = both = ours[key], theirs[key]
+        gap, low, high = second.mean - first.mean, None, None
+        if min(first.n, second.n) > 1:
+            errors = [((each.sd or 0) ** 2 / each.n, each.n - 1) for each in both]
             variance, weight = sum(own for own, _ in errors), sum(own**2 / freedom for own, freedom in errors)
             reach = float(t.ppf(0.975, variance**2 / weight)) * variance**0.5 if weight else 0.0
-        bounds = {"low": None, "high": None} if reach is None else {"low": gap - reach, "high": gap + reach}
-        yield {
-            "metric": key,
-            "first": both[0]["mean"],
-            "second": both[1]["mean"],
-            "difference": {"value": gap, **bounds, "n": min(each["n"] for each in both)},
-            "first_sd": both[0]["sd"],
-            "second_sd": both[1]["sd"],
-        }
+            low, high = gap - reach, gap + reach
+        yield Difference(key, first.mean, second.mean, Measured(gap, low, high, min(first.n, second.n)), both)

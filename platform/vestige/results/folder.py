@@ -15,11 +15,14 @@ from vestige.core.errors import require, some
 from vestige.core.files import DRAFT, atomically, read_finished
 from vestige.evaluation.sample_files import ITEM
 from vestige.results.summary import NAME, finished_summary
+from vestige.store import migrations
 
 JOB_FILE, REPORT = "job.yaml", "report.html"
 EVIDENCE, EVIDENCE_PAGE = "evidence.json", "evidence.html"
-MODEL = "model"
-EVIDENCE_FORMAT = 1
+MODEL, TUNE = "model", "tune"
+TUNE_FILES = r"(finalists/)?(experiment_state-[\w-]+\.json|trial_\w+/(params\.json|result\.json|progress\.csv))"
+"""What Ray Tune needs to open an experiment."""
+EVIDENCE_FORMAT = 2
 EVIDENCE_KEYS = ("verdict", "model", "subjects", "attacks", "digests")
 _SEAL = "# Written by Vestige: {}\n"
 
@@ -45,6 +48,7 @@ def require_replaceable(folder: Path, with_trials: bool, with_evidence: bool = F
     elif with_trials:
         for trial in trial_folders(folder):
             foreign += [trial] if _is_no_plain_folder(trial) else [*_foreign_results(trial), *_others(trial)]
+    foreign += _foreign_to_tune(folder / TUNE) if with_trials else []
     require(
         not foreign,
         f"The results would replace {some(map(str, foreign))}, which Vestige did not write, or which changed since. "
@@ -78,6 +82,14 @@ def _others(trial: Path) -> list[Path]:
         *trial.glob("samples/part-*.parquet")
     }
     return [path for path in trial.rglob("*") if path not in ours and not DRAFT.fullmatch(path.name)]
+
+
+def _foreign_to_tune(tune: Path) -> list[Path]:
+    """That folder is replaced whole. A user's own experiment has further files, such as tuner.pkl."""
+    if _is_no_plain_folder(tune):
+        return [tune]
+    files = (path for path in tune.rglob("*") if path.is_symlink() or not path.is_dir())
+    return [path for path in files if not re.fullmatch(TUNE_FILES, path.relative_to(tune).as_posix())]
 
 
 def _is_no_plain_folder(path: Path) -> bool:
@@ -114,7 +126,6 @@ def _is_job_file(path: Path) -> bool:
     body = text[: -len(_SEAL.format(digest()))]
     if text == body + _SEAL.format(digest(body)):
         return True
-    # Earlier releases wrote no seal.
     summary = finished_summary(path.with_name(NAME))
     try:
         sections = json.loads(json.dumps(yaml.safe_load(text))) if summary else None
@@ -122,11 +133,7 @@ def _is_job_file(path: Path) -> bool:
         return False
     if not summary or not isinstance(sections, dict) or _as_yaml(sections) != text:
         return False
-    return (
-        "sweep" in sections
-        if "trials" in summary
-        else settings_digest(sections) == summary["provenance"]["settings_digest"]
-    )
+    return migrations.is_unsealed_job_file(sections, summary, settings_digest(sections))
 
 
 def _as_yaml(sections: Mapping[str, Any]) -> str:

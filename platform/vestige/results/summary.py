@@ -1,17 +1,21 @@
 """summary.json, a finished run's result."""
 
-from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, TypeVar
 
-from vestige.core.errors import require
+from pydantic import TypeAdapter, ValidationError
+
+from vestige.core.errors import InputError, require
 from vestige.core.files import File, read_finished, read_versioned, write_json
+from vestige.results.schema import RunResult
+from vestige.store import migrations
 
-FORMAT = 1
+T = TypeVar("T")
+FORMAT = 2
 NAME = "summary.json"
 _KEYS = ("name", "models", "steps", "provenance")
-AnySummary = Mapping[str, Any]
-"""One that may be unfinished, or read from an earlier release."""
+_adapter: Any = cache(TypeAdapter)
 
 
 class Summary(TypedDict):
@@ -21,6 +25,7 @@ class Summary(TypedDict):
     name: str
     path: str
     models: dict[str, dict[str, Any]]
+    checkpoints: list[dict[str, Any]]
     steps: list[dict[str, Any]]
     provenance: dict[str, Any]
     mlflow: dict[str, Any]
@@ -33,9 +38,22 @@ class Summary(TypedDict):
     curves: NotRequired[list[dict[str, Any]]]
 
 
-def read_summary(run: Path) -> dict[str, Any]:
+def as_json(record: object) -> Any:
+    return _adapter(type(record)).dump_python(record, mode="json", exclude_defaults=True)
+
+
+def from_json(kind: type[T], content: Any) -> T:
+    record: T = _adapter(kind).validate_python(content)
+    return record
+
+
+def read_summary(run: Path) -> RunResult:
     require((run / NAME).exists(), f"{run} is not the folder of a finished run: it has no {NAME}.")
-    return read_versioned(run / NAME, FORMAT, _KEYS)
+    content = read_versioned(run / NAME, FORMAT, _KEYS)
+    try:
+        return from_json(RunResult, migrations.summary(content))
+    except (ValidationError, KeyError, TypeError) as error:
+        raise InputError(f"{run / NAME} is not as Vestige wrote it. Run the job again.") from error
 
 
 def finished_summary(file: Path | File) -> dict[str, Any] | None:
@@ -43,34 +61,5 @@ def finished_summary(file: Path | File) -> dict[str, Any] | None:
     return read_finished(file, FORMAT, _KEYS)
 
 
-def write_summary(run: Path, summary: dict[str, Any]) -> None:
-    write_json(run / NAME, summary, private=True)
-
-
-def shown_folder(summary: AnySummary) -> Path:
-    """Where its samples and its evidence are. A run over seeds has a folder for each, and shows one."""
-    return Path(summary["path"], *(["seeds", str(summary["seeds"]["shown"])] if "seeds" in summary else []))
-
-
-def chosen_of(summary: AnySummary) -> dict[str, Any]:
-    """The unlearned model, or a sweep's best, with its audit."""
-    if "trials" in summary:
-        return {} if summary["sweep"]["best"] is None else summary["trials"][summary["sweep"]["best"]]
-    return {**summary["models"].get("unlearned", {}), "audit": summary.get("audit")}
-
-
-def verdict_of(summary: AnySummary) -> str | None:
-    return (chosen_of(summary).get("audit") or {}).get("verdict")
-
-
-def main_model(summary: AnySummary) -> str:
-    return str(next(name for name in ("unlearned", "original", *summary["models"]) if name in summary["models"]))
-
-
-def without_subjects(value: Any) -> Any:
-    """For a server that gets no text: a subject's id can be a person's name."""
-    if isinstance(value, dict):
-        return {
-            key: without_subjects(item) for key, item in value.items() if not key.endswith(("subjects", "mentions"))
-        }
-    return [without_subjects(item) for item in value] if isinstance(value, list) else value
+def write_summary(result: RunResult) -> None:
+    write_json(Path(result.path, NAME), as_json(result), private=True)

@@ -11,7 +11,7 @@ from vestige.core.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
 from vestige.results.headlines import MEANINGS, main_keys, seed_keys, sweep_sentence
-from vestige.results.summary import AnySummary
+from vestige.results.schema import RunResult
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -25,30 +25,28 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         console.print(table)
 
 
-def print_summary(job: Job, summary: AnySummary) -> None:
-    if "seeds" in summary:
-        print_table(views.seeds_table(summary, seed_keys(job, summary)))
-        verdicts = [f"{run['verdict']} at seed {run['seed']}" for run in summary["seeds"]["runs"] if run["verdict"]]
-        show(
-            f"Verdicts: {', '.join(verdicts)}. " * bool(verdicts)
-            + f"What follows is of seed {summary['seeds']['shown']}."
-        )
-    if "trials" in summary:
-        print_table(views.trials_table(summary))
-        show(sweep_sentence(summary, views.trial_names(summary)))
+def print_summary(job: Job, result: RunResult) -> None:
+    if seeds := result.seeds:
+        print_table(views.seeds_table(seeds, seed_keys(job, result)))
+        if verdicts := [f"{run.verdict} at seed {run.seed}" for run in seeds.runs if run.verdict]:
+            show(f"Verdicts: {', '.join(verdicts)}. ", end="")
+        show(f"What follows is of seed {seeds.shown}.")
+    if result.sweep:
+        print_table(views.trials_table(result))
+        show(sweep_sentence(result))
         return
-    if audit := summary.get("audit"):
-        show(f"\nVerdict: {audit['verdict']}. {MEANINGS[audit['verdict']]}")
-        show("\n".join(f"- {reason}" for reason in audit["reasons"]))
-        show(f"Scope: {audit['scope']['text']}")
+    if audit := result.audit:
+        show(f"\nVerdict: {audit.verdict}. {MEANINGS[audit.verdict]}")
+        show("\n".join(f"- {reason}" for reason in audit.reasons))
+        show(f"Scope: {audit.scope.text}")
         print_table(views.channels_table(audit))
         print_table(views.subjects_table(audit)[:11])
         if leaking := [row[0] for row in views.leaks_table(audit)[1:]]:
             show(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
-    keys = main_keys(job, summary)
-    print_table(views.metrics_table(summary, keys))
+    keys = main_keys(job, result)
+    print_table(views.metrics_table(result, keys))
     by_reason: dict[str, list[str]] = {}
-    for key, reason in summary["not_computed"].items():
+    for key, reason in result.not_computed.items():
         if key in keys:
             by_reason.setdefault(reason, []).append(key)
     for reason, missing in by_reason.items():

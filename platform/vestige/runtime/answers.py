@@ -34,13 +34,20 @@ class Answers:
     _backlogs: dict[str, tuple[str, Backlog]] = field(default_factory=dict)
     _tallies: dict[str, _Tally] = field(default_factory=dict)
 
-    def request(self, step: str, rows: Iterable[tuple[Sequence[Ask], Sequence[str]]]) -> None:
-        """Each row is what it asks, and the subjects whose data that holds."""
+    def request(
+        self, step: str, rows: Iterable[tuple[Sequence[Ask], Sequence[str]]], with_cut_off: bool = False
+    ) -> None:
+        """Each row is what it asks, and the subjects whose data that holds.
+
+        With `with_cut_off`, a stored answer serves only if it says whether it reached its token limit.
+        """
         started = time.monotonic()
         tally, owners = self._tallies.setdefault(step, _Tally()), Owners(self.context.store)
         reused: set[Pair] = set()
         for asks, subjects in rows:
-            missing = [(runner, probe) for runner, probe in asks if not self._rollouts(runner).has(probe.key)]
+            missing = [
+                (runner, probe) for runner, probe in asks if not self._rollouts(runner).has(probe.key, with_cut_off)
+            ]
             tally.rows += 1
             tally.reused += not missing
             added = {probe.key for runner, probe in missing if self._backlog(step, runner).add(probe, subjects)}

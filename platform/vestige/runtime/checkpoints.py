@@ -1,8 +1,9 @@
 """Turns a plan's training steps into checkpoints in the store, training only those that are not there."""
 
+import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,6 @@ from vestige.core.files import read_versioned, write_json
 from vestige.core.provenance import versions
 from vestige.core.sections import to_section
 from vestige.models.files import MANIFEST
-from vestige.models.inspection import Inspection, recall
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
@@ -29,6 +29,30 @@ if TYPE_CHECKING:
     from vestige.training.preflight import Prepared
 
 OnPoint = Callable[[str, dict[str, float]], None]
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One that a run trained, or found in the store."""
+
+    step: str
+    path: str
+    digest: str
+    parent_path: str
+    parent_digest: str
+    settings: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class TrainedModels:
+    specs: Mapping[Training, ModelSpec]
+    snapshots: Mapping[int, ModelSpec]
+    """Of the training that takes them, by step. The last is its result."""
+    checkpoints: Sequence[Checkpoint]
+
+    def get(self, source: ModelSource) -> ModelSpec:
+        return source if isinstance(source, ModelSpec) else self.specs[source]
 
 
 class Checkpoints:
@@ -37,24 +61,62 @@ class Checkpoints:
     ) -> None:
         self._trainings, self._given, self._context, self._on_point = trainings, given, context, on_point
         self._made: dict[Training, ModelSpec] = {}
-        self.snapshots: dict[int, ModelSpec] = {}
-        """Of the training that takes them, by step. The last is its result."""
+        self._snapshot_specs: dict[int, ModelSpec] = {}
+        self.records: list[Checkpoint] = []
 
-    def make_all(self) -> None:
-        """In a row, so that the same workers train them all."""
+    def make_all(self) -> TrainedModels:
         for training in self._trainings:
             self.get(training)
-        self._context.executor.release()
+        return TrainedModels(self._made, self._snapshot_specs, self.records)
 
     def get(self, source: ModelSource) -> ModelSpec:
         if isinstance(source, ModelSpec):
             return source
         if source not in self._made:
-            folder = self._make(
-                source, *(self._context.model(self.get(each)) for each in (source.start, *source.others))
-            )
-            self._made[source] = _spec_of(source, folder)
+            self._made[source] = self._make(source, *self._inputs(source))
         return self._made[source]
+
+    def snapshots_in_turn(self, training: Training) -> Generator[tuple[int, ModelSpec], None, None]:
+        """Trains only as far as the snapshot that is asked for. `get` carries on from the last."""
+        context, (start, *others) = self._context, self._inputs(training)
+        folder, scratch = self._places(training, start, others)
+        steps = _steps_of(folder) if is_whole(folder, context) else self._prepared[training].task.schedule.steps
+        for step, snapshot in self._snapshots(training, folder, steps).items():
+            context.claim(snapshot)
+            with locked(context.store.scratch / f"{folder.name}.lock"):
+                if not is_whole(snapshot, context):
+                    started, name = time.monotonic(), f"{training.name}/step-{step}"
+                    trained = self._train(training, start, others, folder, scratch, folder, pause_after=step)[1]
+                    context.steps.append(StepReport(name, False, time.monotonic() - started, trained, 0, 0))
+            if not is_whole(snapshot, context):
+                # The method ended the training before this step.
+                return
+            try:
+                yield step, self._record(training, snapshot, start, step)
+            except GeneratorExit:
+                # With the optimiser's state, it is three times the model's size.
+                with locked(context.store.scratch / f"{folder.name}.lock"):
+                    scratch.remove()
+                raise
+
+    def _inputs(self, training: Training) -> list[Model]:
+        return [self._context.model(self.get(each)) for each in (training.start, *training.others)]
+
+    def _places(self, training: Training, start: Model, others: Sequence[Model]) -> tuple[StorePath, StorePath]:
+        """Of its checkpoint, and of its progress."""
+        store, every = self._context.store, training.snapshot_every
+        # The record of who is removed lies beside the weights, outside their digest.
+        folder = store.models / training.key(start, Removed.from_model(start.files), others)
+        # Progress that was saved without snapshots must not be resumed with them.
+        return folder, store.scratch / (digest(folder.name, every) if every else folder.name)
+
+    def _record(self, training: Training, folder: StorePath, start: Model, step: int | None = None) -> ModelSpec:
+        spec = replace(training.root, path=str(folder), revision=None)
+        own, name = self._context.located(spec), f"{training.name}/step-{step}" if step else training.name
+        settings = {"method": type(training.method).__name__.lower(), **to_section(training.method)}
+        settings |= to_section(training.settings) | {"seed": training.seed}
+        self.records.append(Checkpoint(name, own.files.path, own.digest, start.files.path, start.digest, settings))
+        return spec
 
     @cached_property
     def _prepared(self) -> "dict[Training, Prepared]":
@@ -69,13 +131,10 @@ class Checkpoints:
             for step in self._trainings
         }
 
-    def _make(self, training: Training, start: Model, *others: Model) -> StorePath:
-        started, context = time.monotonic(), self._context
-        folder, work_seconds = _folder_of(training, context, start, *others), 0.0
-        every = training.snapshot_every
-        # Progress that was saved without snapshots must not be resumed with them.
-        scratch = context.store.scratch / (digest(folder.name, every) if every else folder.name)
-
+    def _make(self, training: Training, start: Model, *others: Model) -> ModelSpec:
+        started, context, work_seconds = time.monotonic(), self._context, 0.0
+        folder, scratch = self._places(training, start, others)
+        _log.debug("%s is stored as %s", training.name, folder)
         context.claim(folder)
         if not is_whole(folder, context):
             # So that bad input is refused before anything is written.
@@ -88,18 +147,19 @@ class Checkpoints:
             manifest, work_seconds = self._train(training, start, others, folder, scratch, folder)
             return manifest
 
-        # Workers that are kept while this job waits could be those that the other job needs.
         cached = not context.store.make_once(
-            folder / MANIFEST, training.name, build, partial(is_whole, folder, context), context.executor.release
+            folder / MANIFEST, training.name, build, partial(is_whole, folder, context)
         )
         if not all(is_whole(each, context) for each in self._snapshots(training, folder).values()):
             # It was trained without them, or they were pruned. Its stored weights stay as they are.
             with locked(context.store.scratch / f"{scratch.name}.lock"):
                 _, work_seconds = self._train(training, start, others, folder, scratch, context.scratch / "again")
             cached = False
-        if every:
-            places = self._snapshots(training, folder) | {_steps_of(folder): folder}
-            self.snapshots = {step: _spec_of(training, place) for step, place in places.items()}
+        for step, snapshot in self._snapshots(training, folder).items():
+            self._snapshot_specs[step] = self._record(training, snapshot, start, step)
+        spec = self._record(training, folder, start)
+        if training.snapshot_every:
+            self._snapshot_specs[_steps_of(folder)] = spec
         if cached:
             say(f"{training.name}: already in the store")
             for point in read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"]:
@@ -108,9 +168,9 @@ class Checkpoints:
             scratch.remove()
         rows = len(training.forget)
         context.steps.append(
-            StepReport(training.name, cached, time.monotonic() - started, work_seconds, rows, rows * cached)
+            StepReport(training.name, cached, time.monotonic() - started, work_seconds, rows, rows if cached else 0)
         )
-        return folder
+        return spec
 
     def _snapshots(self, training: Training, folder: StorePath, steps: int | None = None) -> dict[int, StorePath]:
         if not (every := training.snapshot_every):
@@ -126,11 +186,18 @@ class Checkpoints:
         folder: StorePath,
         scratch: StorePath,
         output: StorePath,
+        pause_after: int | None = None,
     ) -> tuple[dict[str, Any], float]:
         """Returns the checkpoint's manifest, and the seconds of work."""
+        from vestige.training.resuming import steps_saved
+
         task, store = self._prepared[training].starting_from(start, *others), self._context.store
-        planned = self._snapshots(training, folder, task.schedule.steps)
-        task = replace(task, snapshots={n: each for n, each in planned.items() if not is_whole(each, self._context)})
+        planned = self._snapshots(training, folder, pause_after + 1 if pause_after else task.schedule.steps)
+        missing = {step: each for step, each in planned.items() if not is_whole(each, self._context)}
+        task = replace(task, snapshots=missing, pause_after=pause_after)
+        if any(step <= steps_saved(scratch) and not snapshot.entries() for step, snapshot in missing.items()):
+            # The saved progress is past a snapshot that has been removed since.
+            scratch.remove()
         for snapshot in task.snapshots.values():
             store.mark(snapshot)
         share = self._context.train_share(task.settings.batch_size)
@@ -159,10 +226,10 @@ class Checkpoints:
             "resumed_from": trained.resumed_from,
             "versions": versions(),
             "curve": trained.curve,
-            "files": digest_files(output.fetch(), store.digests),
+            "files": None if pause_after else digest_files(output.fetch(), store.digests),
         }
         for step, snapshot in task.snapshots.items():
-            if step < len(trained.curve):
+            if step < len(trained.curve) or step == len(trained.curve) == pause_after:
                 own = {"step": f"{training.name}/step-{step}", "curve": trained.curve[:step]}
                 write_json(
                     snapshot / MANIFEST, manifest | own | {"files": digest_files(snapshot.fetch(), store.digests)}
@@ -173,28 +240,6 @@ class Checkpoints:
         return manifest, trained.work_seconds
 
 
-def expect_trainings(trainings: Sequence[Training], context: RunContext) -> None:
-    """Has the workers start now if the store lacks a step, so that they load their libraries while the driver does."""
-    stored: dict[ModelSource, ModelSpec] = {}
-    for training in trainings:
-        specs = (each if isinstance(each, ModelSpec) else stored[each] for each in (training.start, *training.others))
-        # Inspecting a model is what takes the time, so a guess stands in for it.
-        models = [
-            replace(model, frame=(recall(model, context.store.digests) or Inspection()).frame)
-            for model in map(context.located, specs)
-        ]
-        folder = _folder_of(training, context, *models)
-        if not is_whole(folder, context):
-            context.executor.expect_training(context.train_share(training.settings.batch_size))
-            return
-        stored[training] = _spec_of(training, folder)
-
-
-def _folder_of(training: Training, context: RunContext, start: Model, *others: Model) -> StorePath:
-    # The record of who is removed lies beside the weights, outside their digest.
-    return context.store.models / training.key(start, Removed.from_model(start.files), others)
-
-
 def is_whole(folder: StorePath, context: RunContext) -> bool:
     manifest = read_manifest(folder)
     return manifest is not None and not find_damage(folder.fetch(), manifest, context.store.digests)
@@ -202,7 +247,3 @@ def is_whole(folder: StorePath, context: RunContext) -> bool:
 
 def _steps_of(folder: StorePath) -> int:
     return len(read_versioned(folder / MANIFEST, MANIFEST_FORMAT)["curve"])
-
-
-def _spec_of(training: Training, folder: StorePath) -> ModelSpec:
-    return replace(training.root, path=str(folder), revision=None)

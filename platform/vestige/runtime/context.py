@@ -1,9 +1,12 @@
 """One run's resources: its store, its executor and its given models."""
 
+import logging
+import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from vestige.core.console import warn
@@ -20,12 +23,18 @@ from vestige.models.inspection import Inspection, inspect_once
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
 from vestige.runtime.capacity import Capacity, Share
+from vestige.runtime.devices import local_gpus
+from vestige.runtime.executor import Executor
 from vestige.runtime.local import LocalExecutor
+from vestige.runtime.on_ray.cluster import Cluster, is_given
 from vestige.runtime.on_ray.executor import RayExecutor
-from vestige.runtime.settings import Engine, Resources
+from vestige.runtime.on_ray.nodes import check_nodes
+from vestige.runtime.settings import Engine, Resources, Where
 from vestige.store.layout import Store
 from vestige.store.paths import StorePath
 from vestige.training.manifest import require_whole
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,12 +60,14 @@ def model_of(spec: ModelSpec, files: ModelFiles, digest: str, on_gpu: bool) -> M
 
 
 class RunContext(ExitStack):
-    def __init__(self, store: str, engine: Engine, resources: Resources, local: bool, beside: int = 0) -> None:
-        """`beside` is the number of trials of a sweep that share the cluster, or 0 outside a trial."""
+    def __init__(
+        self, store: str, engine: Engine, resources: Resources, where: Where, beside: int = 0, is_sweep: bool = False
+    ) -> None:
+        """`beside` is the number of trials of a sweep that share the cluster, or 0 outside an actor of Tune."""
         super().__init__()
-        self._beside = beside
-        self.engine, self.is_local = engine, local
-        self.resources = Resources(strategy=resources.strategy) if local else resources
+        self.engine, self.where, self._beside, self._is_sweep = engine, where, beside, is_sweep
+        self._hang_seconds = resources.hang_seconds
+        self.resources = Resources(strategy=resources.strategy) if where == "local" else resources
         if resources.widest > self.resources.widest and not beside:
             warn("A local run has one worker and at most one GPU, whatever resources says. The results are the same.")
         self.store = Store.open(store)
@@ -67,10 +78,23 @@ class RunContext(ExitStack):
 
     def __enter__(self) -> Self:
         self.scratch = self.enter_context(self.store.in_use())
-        self.executor = self.enter_context(
-            LocalExecutor(self.scratch) if self.is_local else RayExecutor(self.scratch, self.resources)
-        )
+        # It starts or joins Ray only when it is first used.
+        self.cluster = self.enter_context(Cluster(self.resources.gpus, self.resources.wait_seconds, self._logs_folder))
+        self.executor: Executor = LocalExecutor(self._hang_seconds if self._beside else None)
+        if self._needs_ray():
+            self.executor = RayExecutor(self.cluster, self.scratch, self._hang_seconds)
+        _log.debug("The store is %s, and the stages run on the %s", self.store.root, type(self.executor).__name__)
         return self
+
+    def _needs_ray(self) -> bool:
+        if self.where != "auto":
+            return self.where == "ray"
+        # A sweep's driver must hold no memory on the GPU that its trials will use.
+        return is_given() or self.resources.need_ray or local_gpus() > (0 if self._is_sweep else 1)
+
+    def _logs_folder(self) -> Path:
+        """Named as unfinished work is, so that `store prune` and `store purge` remove it."""
+        return self.store.scratch.path / f"run-{uuid.uuid4().hex}"
 
     def claim(self, checkpoint: StorePath) -> None:
         """Keeps another job's sweep from dropping it while this job runs."""
@@ -146,14 +170,12 @@ class RunContext(ExitStack):
             marker = self.scratch / "shared"
             marker.write(b"shared")
             given = [model.files for model in self._models.values() if not (model.files.hub_id or model.files.remote)]
-            self.executor.require_shared(
-                [marker, *(StorePath.of(next(files.folder.glob("*config.json"))) for files in given)]
-            )
+            check_nodes([marker, *(StorePath.of(next(files.folder.glob("*config.json"))) for files in given)])
         return capacity
 
     def _share(self, workers: int) -> Share:
         """In a trial, it leaves room for every other trial's widest stage."""
-        everyone = self._beside * self.resources.widest or workers
+        everyone = self._beside * self.resources.widest if self._beside and self.where == "ray" else workers
         return replace(self.capacity.share(everyone), workers=workers)
 
 

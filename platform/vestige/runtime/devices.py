@@ -1,22 +1,25 @@
 """This machine's GPUs, and their memory."""
 
+import gc
 import subprocess
 import sys
 from pathlib import Path
-
-from vestige.core.environment import collect_garbage
 
 # NVIDIA's driver, AMD's, and WSL's.
 _DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-def has_local_gpu() -> bool:
+def local_gpus() -> int:
     # Importing torch takes seconds, and a run that finds everything stored needs it for nothing else.
     if sys.platform == "linux" and not any(Path(driver).exists() for driver in _DRIVERS):
-        return False
+        return 0
     import torch
 
-    return torch.cuda.device_count() > 0
+    return torch.cuda.device_count()
+
+
+def has_local_gpu() -> bool:
+    return local_gpus() > 0
 
 
 def local_gpu_bytes() -> int | None:
@@ -30,6 +33,6 @@ def local_gpu_bytes() -> int | None:
 
 def free_memory() -> None:
     """Between two models in one process."""
-    collect_garbage()
+    gc.collect()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()

@@ -1,18 +1,22 @@
-"""Runs every stage in this process, without Ray: for a debugger, a notebook or a bare GPU machine."""
+"""Runs every stage in this process: the driver of a job on one device, or the actor of a trial."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from functools import cached_property
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from vestige.core.environment import LOOPBACK, temporarily
+from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.devices import free_memory, has_local_gpu
-from vestige.runtime.executor import Executor, TrialEnd
+from vestige.runtime.executor import Executor
+from vestige.runtime.on_ray.searcher import optuna_search
+from vestige.runtime.trials import Config, OnEvent, SearchSpace, Trainable
 from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
@@ -20,7 +24,11 @@ if TYPE_CHECKING:
     from vestige.training.task import TrainTask
 
 
+@dataclass
 class LocalExecutor(Executor):
+    hang_seconds: int | None = None
+    """In an actor, which Ray replaces if it ends itself."""
+
     @cached_property
     def on_gpu(self) -> bool:
         return has_local_gpu()
@@ -38,19 +46,34 @@ class LocalExecutor(Executor):
         from vestige.training.workers import Worker
 
         try:
-            return train(task, Worker(torch.device("cuda:0" if share.gpus else "cpu")), output, scratch, on_step)
+            with self._watched():
+                return train(task, Worker(torch.device("cuda:0" if share.gpus else "cpu")), output, scratch, on_step)
         finally:
             free_memory()
 
     def roll_out(
         self, chunks: Sequence[Chunk], share: Share, batch_size: int | None, on_done: Callable[[Done], None]
     ) -> None:
-        with temporarily(LOOPBACK), closing(ChunkWorker(share.gpus, batch_size, on_done)) as worker:
+        with self._watched(), temporarily(LOOPBACK), closing(ChunkWorker(share.gpus, batch_size, on_done)) as worker:
             for chunk in chunks:
                 worker.answer(chunk)
 
-    def run_trials(
-        self, trials: Sequence[Callable[[], TrialEnd]], at_once: int, on_end: Callable[[int, TrialEnd], None]
-    ) -> None:
-        for number, trial in enumerate(trials):
-            on_end(number, trial())
+    def _watched(self) -> AbstractContextManager[None]:
+        return watched(self.hang_seconds) if self.hang_seconds else nullcontext()
+
+
+def run_in_turn(trainable: Trainable, space: Sequence[Config] | SearchSpace, on_event: OnEvent) -> None:
+    def run(trial: str, config: Config) -> dict[str, Any]:
+        reports: list[dict[str, Any]] = []
+        trainable(config, partial(on_event, trial, config), reports.append)
+        return reports[-1]
+
+    if not isinstance(space, SearchSpace):
+        for number, config in enumerate(space):
+            run(str(number), config)
+        return
+    searcher = optuna_search(space)
+    for done in range(0, space.budget, space.wave):
+        wave = {str(number): searcher.suggest(str(number)) for number in range(done, space.budget)[: space.wave]}
+        for trial, config in wave.items():
+            searcher.on_trial_complete(trial, run(trial, config))

@@ -7,6 +7,14 @@ from vestige.core.errors import require
 from vestige.core.watchdog import HANG_SECONDS
 from vestige.training.settings import Strategy
 
+Where = Literal["auto", "local", "ray"]
+"""`auto` uses Ray on a cluster, for a sweep, on several GPUs, and where `resources` asks for what only Ray does."""
+
+
+def where_to_run(local: bool, ray: bool) -> Where:
+    require(not (local and ray), "Give local or ray, not both.")
+    return "local" if local else "ray" if ray else "auto"
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -31,6 +39,10 @@ class Resources:
     def __post_init__(self) -> None:
         for key in ("train_workers", "replicas", "gpus_per_replica", "hang_seconds", "gpus", "wait_seconds"):
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+
+    @property
+    def need_ray(self) -> bool:
+        return self.widest > 1 or self.gpus is not None or self.hang_seconds != HANG_SECONDS
 
     @property
     def widest(self) -> int:

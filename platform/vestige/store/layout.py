@@ -61,7 +61,6 @@ class Store:
         step: str,
         build: Callable[[], Mapping[str, Any]],
         is_finished: Callable[[], bool],
-        before_waiting: Callable[[], None] = lambda: None,
     ) -> bool:
         """Makes the folder of `manifest` unless it is finished, and says whether this call made it.
 
@@ -69,14 +68,12 @@ class Store:
         a folder without a readable one is unfinished. Of two jobs that need the same folder, one waits.
         """
 
-        def announce() -> None:
-            say(f"{step}: waiting for another job that is doing the same")
-            before_waiting()
-
         if is_finished():
             return False
         folder = manifest.parent
-        with locked(self.scratch / f"{folder.name}.lock", announce):
+        with locked(
+            self.scratch / f"{folder.name}.lock", lambda: say(f"{step}: waiting for another job that is doing the same")
+        ):
             if is_finished():
                 return False
             self.mark(folder)

@@ -37,7 +37,7 @@ class Learner:
         network = Network(self.module, worker.device, task.shortcuts)
         needs_model = task.needs.reference_model or not task.shortcuts
         twin = self._frozen_twin(network) if needs_model and not task.settings.lora else None
-        self.spread = ParallelModel(network, worker, self.layout, task.half, holds_gradients=has_room)
+        self.parallel = ParallelModel(network, worker, self.layout, task.half, holds_gradients=has_room)
         self.current = NetworkOutputs(network)
         self.weights = {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
 
@@ -65,7 +65,7 @@ class Learner:
     def watch(self) -> dict[str, float]:
         if not (pairs := [example.pair() for example in self.task.watched]):
             return {}
-        loss = -self.spread(partial(self.current.logprobs, pairs)).double().sum()
+        loss = -self.parallel(partial(self.current.logprobs, pairs)).double().sum()
         # All workers must steer by the very same number.
         return {"watched": float(self.worker.sum(loss)) / self.worker.count}
 
@@ -160,7 +160,7 @@ class Learner:
         for pairs in self._batches(list(wanted), among=self.worker) if wanted else []:
             # A sharded model needs every worker in every pass.
             asked = pairs or [next(iter(wanted))]
-            logprobs = self.spread(partial(self.current.logprobs, asked)).cpu()
+            logprobs = self.parallel(partial(self.current.logprobs, asked)).cpu()
             known |= zip(pairs, logprobs.split([len(pair.answer) for pair in asked]), strict=False)
         return {pair: values for part in self.worker.gather(known) for pair, values in part.items()}
 
@@ -184,7 +184,7 @@ class Learner:
             return
         states: dict[Pair, Tensor] = {}
         for pairs in self._batches(list(uses), among=Worker(self.worker.device)):
-            with self.spread.autocast():
+            with self.parallel.autocast():
                 hidden = network.hidden(pairs, depth - 1, with_prompt=True).cpu()
             states |= zip(pairs, hidden.split([pair.length for pair in pairs]), strict=True)
         for each in networks:

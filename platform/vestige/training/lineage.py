@@ -11,6 +11,7 @@ from vestige.core.files import read_versioned
 from vestige.core.spelling import as_seen
 from vestige.data.rows import Dataset, Row
 from vestige.models.files import MANIFEST, ModelFiles
+from vestige.store import migrations
 from vestige.training.manifest import MANIFEST_FORMAT
 
 _HIDDEN = "digest:"
@@ -29,10 +30,8 @@ class Removed:
         inherited = cls.from_model(files.base) if files.base else cls()
         if not (files.folder / MANIFEST).exists():
             return inherited
-        removed = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])["removed"]
-        # An earlier release noted no marks, so its fingerprints must do.
-        marks = removed.get("marks", removed["rows"])
-        return inherited | cls(frozenset(removed["subjects"]), frozenset(removed["rows"]), frozenset(marks))
+        manifest = migrations.checkpoint(read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"]))
+        return inherited | cls(*(frozenset(manifest["removed"][key]) for key in ("subjects", "rows", "marks")))
 
     @classmethod
     def from_splits(cls, data: Dataset, *splits: str) -> "Removed":

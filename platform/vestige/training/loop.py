@@ -61,7 +61,7 @@ def train(
     for point in curve:
         on_step(point)
 
-    for step in islice(task.schedule, resumed_from, None):
+    for step in islice(task.schedule, resumed_from, task.pause_after):
         if not (lr := method.steer(curve, step.lr)):
             break
         terms = learner.watch() | accumulate_gradients(learner, method, step)
@@ -85,7 +85,7 @@ def train(
 
         every = task.settings.checkpoint_steps
         is_due = step.number % every == 0 if every else time.perf_counter() - saved_at > CHECKPOINT_SECONDS
-        if any(worker.gather(is_due)) and step.number < task.schedule.steps:
+        if (any(worker.gather(is_due)) or step.number == task.pause_after) and step.number < task.schedule.steps:
             beat(before_long_work=True)
             save_progress(scratch, learner.weights, optimizer, method, curve, worker)
             saved_at = time.perf_counter()
@@ -93,7 +93,8 @@ def train(
 
     work_seconds = learner.ahead_seconds + time.perf_counter() - started
     del optimizer
-    _save(learner, worker, output)
+    if task.pause_after is None:
+        _save(learner, worker, output)
     scratch.drop_copy()
     return Trained(curve, work_seconds, str(learner.layout), resumed_from)
 
@@ -158,6 +159,6 @@ def accumulate_gradients(learner: Learner, method: Method, step: PlannedStep) ->
 
     passes = learner.passes(step.examples)
     for done, examples in enumerate(passes, 1):
-        with learner.spread.accumulating(more_to_come=done < len(passes)):
-            learner.spread(partial(loss_of, examples)).backward()
+        with learner.parallel.accumulating(more_to_come=done < len(passes)):
+            learner.parallel(partial(loss_of, examples)).backward()
     return dict(zip(terms, worker.sum(torch.stack([*totals.values()])).tolist(), strict=True))

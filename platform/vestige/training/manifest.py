@@ -7,6 +7,7 @@ from vestige.core.errors import InputError, require, some
 from vestige.core.files import read_finished
 from vestige.models.files import MANIFEST, digest_file
 from vestige.models.saved import read_shapes
+from vestige.store import migrations
 from vestige.store.paths import StorePath
 
 MANIFEST_FORMAT = 1
@@ -15,7 +16,8 @@ _KEYS = ("step", "method", "trained_on", "inherited", "created", "removed", "cur
 
 def read_manifest(checkpoint: StorePath) -> dict[str, Any] | None:
     """None for one that is unfinished."""
-    return read_finished(checkpoint / MANIFEST, MANIFEST_FORMAT, _KEYS)
+    manifest = read_finished(checkpoint / MANIFEST, MANIFEST_FORMAT, _KEYS)
+    return manifest and migrations.checkpoint(manifest)
 
 
 def digest_files(folder: Path, memos: Path) -> dict[str, str]:
@@ -24,14 +26,14 @@ def digest_files(folder: Path, memos: Path) -> dict[str, str]:
 
 def find_damage(folder: Path, manifest: dict[str, Any], memos: Path) -> str | None:
     """What is no longer as it was written."""
-    if "files" in manifest:
+    if manifest["files"]:
         changed = [
             name
             for name, expected in manifest["files"].items()
             if not (folder / name).is_file() or digest_file(folder / name, memos) != expected
         ]
         return f"{some(changed)} changed since it was trained" if changed else None
-    # Earlier releases noted no digests, so only a file that is cut short shows.
+    # Without digests, only a file that is cut short shows.
     try:
         return None if [read_shapes(path) for path in folder.glob("*.safetensors")] else "it has no weights"
     except InputError as error:

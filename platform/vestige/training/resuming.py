@@ -54,6 +54,11 @@ def save_progress(
     scratch.drop_copy()
 
 
+def steps_saved(scratch: StorePath) -> int:
+    progress = read_finished(scratch / _COMMIT, FORMAT, ["curve"])
+    return len(progress["curve"]) if progress else 0
+
+
 def restore(
     scratch: StorePath, weights: dict[str, nn.Parameter], optimizer: torch.optim.Optimizer, method: Method
 ) -> list[dict[str, float]]:

@@ -35,6 +35,8 @@ class TrainTask:
     """The models whose weights an edit reads."""
     snapshots: Mapping[int, StorePath] = field(default_factory=dict)
     """Where the model is also saved, by step."""
+    pause_after: int | None = None
+    """The step after which it saves its progress and stops, in place of saving the model."""
     watched: Sequence[Example] = ()
     """Never trained on. Their summed loss before each step is on the curve."""
 

@@ -46,7 +46,7 @@ class Workbench:
             whole = Step(examples, learner.current, learner.reference, task.seed)
             with torch.enable_grad():
                 for part in filter(None, learner.micro_batches(examples, among=worker)):
-                    learner.spread(partial(task.method.forget_term, Batch(part, whole))).backward()
+                    learner.parallel(partial(task.method.forget_term, Batch(part, whole))).backward()
             own = {
                 name: torch.zeros_like(w) if w.grad is None else w.grad.clone() for name, w in learner.weights.items()
             }
@@ -93,7 +93,7 @@ class Workbench:
             weight.copy_(values[name])
 
     def _logprobs(self, pair: Pair) -> Tensor:
-        return self._learner.spread(partial(self._learner.current.logits, [pair])).log_softmax(-1)
+        return self._learner.parallel(partial(self._learner.current.logits, [pair])).log_softmax(-1)
 
 
 def _first_tokens(examples: Sequence[Example]) -> list[Pair]:

@@ -1,44 +1,46 @@
-"""Gathers the evidence of a finished audit from the run and from the store, and writes it."""
+"""Gathers from the store what the evidence of a finished audit needs."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from vestige.job.plan import Plan
 from vestige.models.files import ModelFiles
 from vestige.models.spec import ModelSpec
-from vestige.results.evidence.content import compose_evidence
-from vestige.results.evidence.page import write_evidence
+from vestige.results.evidence.content import Attestation, Copy
 from vestige.results.evidence.privacy import Privacy
 from vestige.results.evidence.weights import describe_weights
 from vestige.results.folder import JOB_FILE, REPORT
+from vestige.results.schema import RunResult
 from vestige.runtime.context import RunContext
 from vestige.store.paths import S3
 from vestige.store.pseudonyms import Pseudonyms
 from vestige.training.lineage import Removed
+from vestige.workflows.experiment import audit_log
 from vestige.workflows.upkeep.purge import Purge
 
 
-def attest(plan: Plan, summary: Mapping[str, Any], context: RunContext, started: datetime) -> Privacy:
-    assert plan.audit
+def attest(plan: Plan, result: RunResult, context: RunContext, started: datetime, seeds: int) -> Attestation | None:
+    """None without an audit."""
+    if not (plan.audit and result.audit):
+        return None
     privacy = Privacy(plan.data, plan.audit, Pseudonyms(context.store))
-    source = plan.models["unlearned"]
-    spec = source if isinstance(source, ModelSpec) else replace(source.root, path=_path(summary), revision=None)
+    source, path = plan.models["unlearned"], result.models["unlearned"].path
+    spec = source if isinstance(source, ModelSpec) else replace(source.root, path=path, revision=None)
     # A sweep may have dropped the checkpoint already.
-    is_gone = spec is not source and not (spec.path.startswith(S3) or Path(spec.path).exists())
+    is_gone = spec is not source and not (path.startswith(S3) or Path(path).exists())
     files = None if spec.is_api or is_gone else context.located(spec).files
-    weights = describe_weights(files, context.store.digests) if files else None
-    copies = _copies(plan, summary, context, privacy, files)
-    evidence = compose_evidence(plan, summary, privacy, started, weights, copies, _unchecked(plan, context))
-    write_evidence(evidence, Path(summary["path"]))
-    return privacy
-
-
-def _path(summary: Mapping[str, Any]) -> str:
-    return str(summary["models"]["unlearned"]["path"])
+    return Attestation(
+        plan=plan,
+        privacy=privacy,
+        started=started,
+        weights=describe_weights(files, context.store.digests) if files else None,
+        copies=_copies(plan, result, context, privacy, files),
+        earlier_unchecked=_unchecked(plan, context),
+        audits=audit_log(plan, context).count(),
+        seeds=seeds,
+    )
 
 
 def _unchecked(plan: Plan, context: RunContext) -> int:
@@ -50,13 +52,13 @@ def _unchecked(plan: Plan, context: RunContext) -> int:
 
 
 def _copies(
-    plan: Plan, summary: Mapping[str, Any], context: RunContext, privacy: Privacy, audited: ModelFiles | None
-) -> list[dict[str, Any]]:
-    job, folder, store = plan.job, Path(summary["path"]), str(context.store.root)
+    plan: Plan, result: RunResult, context: RunContext, privacy: Privacy, audited: ModelFiles | None
+) -> list[Copy]:
+    job, folder, store = plan.job, Path(result.path), str(context.store.root)
     trained = [each["path"] for each in Purge(context.store, privacy.ids).trained_checkpoints()]
-    others = sorted(path for path in trained if path != _path(summary))
+    others = sorted(path for path in trained if path != result.models["unlearned"].path)
     removal = "aws s3 rm --recursive" if store.startswith(S3) else "rm -r"
-    original = summary["models"].get("original", {}).get("path", "")
+    original = result.models["original"].path if "original" in result.models else ""
     copies = {
         f"The original model{original and f', {original}'}, and any copy of it.": None,
         f"The data, {getattr(job.data.source, 'path', job.data.name)}, and any copy of it.": None,
@@ -74,4 +76,4 @@ def _copies(
         copies[f"{what} Export the model first, since it may be built on one. This removes them:"] = joined
     if audited and audited.base:
         copies["The model is an adapter, and the base under it is unchanged. Hand on only the merged export."] = None
-    return [{"what": what, "command": command} for what, command in copies.items()]
+    return [Copy(what, command) for what, command in copies.items()]

@@ -21,7 +21,7 @@ from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
 from vestige.runtime.answers import Answers
 from vestige.runtime.context import RunContext
-from vestige.runtime.settings import Engine, Resources
+from vestige.runtime.settings import Engine, Resources, where_to_run
 from vestige.store.layout import default_store
 
 DEFAULT_MODEL = "Qwen/Qwen3-8B"
@@ -62,7 +62,8 @@ class Build:
         )
         parser.add_argument("--limit", metavar="N", type=int, help="use the first N rows of the data")
         parser.add_argument("--backend", choices=["auto", "vllm", "torch"], default="auto")
-        parser.add_argument("--local", action="store_true", help="run the models in this process, without Ray")
+        parser.add_argument("--local", action="store_true", help="run the models in this process, even on a cluster")
+        parser.add_argument("--ray", action="store_true", help="run them on Ray, even where one device would do")
 
     @staticmethod
     def read_texts(options: Namespace, text_columns: Sequence[str], id_columns: Sequence[str]) -> dict[str, str]:
@@ -89,7 +90,8 @@ class Build:
     @classmethod
     @contextmanager
     def start(cls, options: Namespace) -> Iterator["Build"]:
-        with RunContext(default_store(), Engine(options.backend), Resources(), options.local) as context:
+        where = where_to_run(options.local, options.ray)
+        with RunContext(default_store(), Engine(options.backend), Resources(), where) as context:
             yield cls(options, context)
 
     def write(self, step: str, probes: Mapping[str, Probe]) -> dict[str, Record]:

@@ -8,7 +8,6 @@ from typing import Any
 from vestige.audit.documents.finder import Finder
 from vestige.audit.documents.people import People
 from vestige.audit.documents.table import as_records
-from vestige.core.environment import without_collector
 from vestige.core.errors import require
 from vestige.core.files import make_folder
 from vestige.data.rows import Dataset
@@ -34,7 +33,6 @@ from vestige.training.planned import Training
 from vestige.training.preflight import prepare
 
 
-@without_collector()
 def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None) -> dict[str, Any]:
     """With `facts`, it writes there what it finds in the forgotten documents or chats."""
     given = load_job(source, overrides)

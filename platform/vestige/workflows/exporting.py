@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 from vestige.core.console import warn
@@ -12,29 +13,29 @@ from vestige.models.spec import Trust
 from vestige.results.evidence.page import read_evidence, write_evidence
 from vestige.results.evidence.weights import describe_weights
 from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE
-from vestige.results.summary import read_summary, shown_folder
+from vestige.results.summary import read_summary
 from vestige.training.lineage import MANIFEST_FORMAT, Removed
 from vestige.training.manifest import require_whole
 
 
 def export_model(run: Path, target: Path) -> None:
     summary = read_summary(run)
-    if "seeds" in summary:
-        run = shown_folder(summary | {"path": run})
+    if summary.seeds:
+        run = replace(summary, path=str(run)).shown_folder
         summary = read_summary(run)
-    if summary.get("sweep", {}).get("best") is not None:
-        run = run / "trials" / Path(summary["trials"][summary["sweep"]["best"]]["results"]).name
+    if summary.best and summary.best.results:
+        run = run / "trials" / Path(summary.best.results).name
         summary = read_summary(run)
-    models = summary["models"]
+    models = summary.models
     require("unlearned" in models, f"The run in {run} has no unlearned model.")
     require(
         not target.exists() or (target.is_dir() and not any(target.iterdir())),
         f"{target} is not an empty folder. Choose another, so that nothing is overwritten.",
     )
-    files = locate(models["unlearned"]["path"], trust=Trust(**models["unlearned"].get("trust", {})))
+    files = locate(models["unlearned"].path, trust=Trust(**models["unlearned"].trust or {}))
     for each in filter(None, [files, files.base]):
         require_whole(each.folder)
-    recorded = models["unlearned"]["digest"]
+    recorded = models["unlearned"].digest
     require(
         digest_model(files, None) == recorded,
         f"The model in {files.path} is no longer the one that this run tested. Run the job again.",
@@ -57,12 +58,12 @@ def export_model(run: Path, target: Path) -> None:
             write_json(
                 draft / MANIFEST, manifest | {"trained_on": [], "inherited": [], "removed": removed, "start": start}
             )
-        if "audit" in summary and (run / EVIDENCE).exists():
+        if summary.audit and (run / EVIDENCE).exists():
             _add_evidence(run, files, draft)
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    if (verdict := summary.get("audit", {}).get("verdict")) != "forgotten":
+    if (verdict := summary.verdict) != "forgotten":
         warn(f"The audit's verdict on this model is {verdict}." if verdict else "This model has not been audited.")
     elif not (target / EVIDENCE).exists():
         warn(f"{run} has no {EVIDENCE}. Run the job again to get one.")

@@ -10,6 +10,9 @@ from typing import Any
 
 from vestige.core.errors import InputError, first_line
 from vestige.results import views
+from vestige.results.headlines import computed_keys
+from vestige.results.schema import RunResult
+from vestige.results.summary import as_json, from_json
 
 
 @contextmanager
@@ -34,24 +37,25 @@ def tables_as_files(*given: Any) -> Iterator[list[Any]]:
         yield [saved(each) for each in given]
 
 
-def for_display(summary: dict[str, Any]) -> dict[str, Any]:
+def for_display(result: RunResult) -> dict[str, Any]:
     """Elsewhere it stays a plain dict, which is all that some libraries take."""
     is_notebook = "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
-    return _Shown(summary) if is_notebook else summary
+    return _Shown(as_json(result)) if is_notebook else dict(as_json(result))
 
 
 class _Shown(dict[str, Any]):
     def _repr_html_(self) -> str:
-        keys = list(dict.fromkeys(key for model in self["models"].values() for key in model["metrics"]))
-        if "seeds" in self:
-            tables = [views.seeds_table(self, keys)]
-        elif "trials" in self:
-            tables = [views.trials_table(self)]
+        result = from_json(RunResult, self)
+        keys = computed_keys(result)
+        if result.seeds:
+            tables = [views.seeds_table(result.seeds, keys)]
+        elif result.sweep:
+            tables = [views.trials_table(result)]
         else:
-            tables = [views.metrics_table(self, [key for key in keys if not key.startswith("audit/")])]
+            tables = [views.metrics_table(result, [key for key in keys if not key.startswith("audit/")])]
         verdict = ""
-        if audit := self.get("audit"):
-            verdict = f"<p><b>{audit['verdict']}</b>: {escape(' '.join(audit['reasons']))}</p>"
+        if audit := result.audit:
+            verdict = f"<p><b>{audit.verdict}</b>: {escape(' '.join(audit.reasons))}</p>"
             tables = [views.channels_table(audit), *tables]
         return verdict + "".join(_as_html(rows) for rows in tables if rows[1:])
 

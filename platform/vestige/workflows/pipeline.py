@@ -3,17 +3,17 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from vestige.core.console import say, warn
 from vestige.core.environment import silence_dependencies
-from vestige.core.errors import require, some
+from vestige.core.errors import require
 from vestige.core.files import make_folder
-from vestige.data.rows import Dataset
 from vestige.inference.backends.choice import why_no_vllm
 from vestige.inference.runners import LocalModel
 from vestige.job.load import JobSource, Overrides, load_job
@@ -23,11 +23,13 @@ from vestige.job.sweep import Repeats, Sweep, first_job, first_work
 from vestige.models.files import doubts
 from vestige.models.sizes import least_serving_bytes
 from vestige.results.folder import JOB_FILE, remove_evidence, require_replaceable
-from vestige.results.report.page import write_report
-from vestige.results.summary import NAME, Summary, write_summary
-from vestige.results.tracking import Tracker
-from vestige.runtime.checkpoints import expect_trainings
+from vestige.results.publishing import publish
+from vestige.results.schema import RunResult
+from vestige.results.summary import NAME, Summary
+from vestige.results.tracking.connection import Connection
+from vestige.results.tracking.runs import TrackedRun
 from vestige.runtime.context import RunContext
+from vestige.runtime.settings import Where, where_to_run
 from vestige.store.layout import Store
 from vestige.store.paths import StorePath
 from vestige.workflows.attesting import attest
@@ -39,130 +41,121 @@ from vestige.workflows.sweeps.sweeper import Sweeper
 
 
 def run(
-    job: JobSource, overrides: Overrides = (), *, out: str | os.PathLike[str] | None = None, local: bool = False
+    job: JobSource,
+    overrides: Overrides = (),
+    *,
+    out: str | os.PathLike[str] | None = None,
+    local: bool = False,
+    ray: bool = False,
 ) -> Summary:
-    """Runs a job, and returns the content of its summary.json, in which `path` is the results' folder.
+    """Runs a job or a sweep.
 
-    `job` is a file, the name of a shipped job, or a mapping. `overrides` are `"key=value"` strings, or a mapping
-    of dotted keys to values. With `local`, every stage runs in this process, without Ray. Bad input raises
-    `InputError`.
+    Args:
+        job: A file, the name of a shipped job, or a mapping.
+        overrides: `"key=value"` strings, or a mapping of dotted keys to values.
+        out: The results' folder. By default it is a new one in the store.
+        local: Runs everything in this process, even a sweep or on a cluster.
+        ray: Runs on Ray even where one device would do.
+
+    Returns:
+        The content of summary.json, in which `path` is the results' folder.
+
+    Raises:
+        InputError: The job, its data or a model cannot be used.
     """
     silence_dependencies()
     with tables_as_files(job, overrides) as (job, overrides):
-        return cast(Summary, for_display(run_job(load_job(job, overrides), out, local)))
+        return cast(Summary, for_display(run_job(load_job(job, overrides), out, where_to_run(local, ray))))
 
 
 def run_job(
-    work: Job | Sweep | Repeats, out: str | os.PathLike[str] | None, local: bool, command: Sequence[str] = ()
-) -> dict[str, Any]:
+    work: Job | Sweep | Repeats, out: str | os.PathLike[str] | None, where: Where, command: Sequence[str] = ()
+) -> RunResult:
     """`command` is the one that wrote the job."""
-    plans, job = plans_of(work), first_job(work)
-    if out:
-        folder, is_sweep = Path(out).expanduser().absolute(), isinstance(first_work(work), Sweep)
-        for each in [
-            folder,
-            *(seed_folder(folder, seed) for seed in (work.by_seed if isinstance(work, Repeats) else ())),
-        ]:
-            require_replaceable(each, is_sweep, with_evidence=bool(job.audit))
-    # The report and MLflow write to the store after the context has closed.
-    with (store := Store.open(job.store)).in_use():
-        if isinstance(work, Repeats):
-            return _run_seeds(work, plans[0].loaded, store, out, local)
-        return _run(work, plans, out, local, command)
+    plans, job, first = plans_of(work), first_job(work), first_work(work)
+    if isinstance(first, Sweep) and first.settings.scheduler:
+        require(where != "local", "sweep.scheduler is a part of Ray Tune. Leave out --local, or the scheduler.")
+    folder = Path(out).expanduser().absolute() if out else None
+    seeds = list(work.by_seed) if isinstance(work, Repeats) else []
+    for each in [folder, *(seed_folder(folder, seed) for seed in seeds)] if folder else ():
+        require_replaceable(each, isinstance(first, Sweep), with_evidence=bool(job.audit))
+    store = Store.open(job.store)
+    stored = store.runs / _folder_name(job)
+    with store.in_use():
+        submission = _Submission(store, folder or stored.path, None if folder else stored, where, command)
+        result = submission.run_seeds(work, plans) if isinstance(work, Repeats) else submission.run(work, plans)
+        if not folder:
+            stored.push()
+    return result
 
 
-def _run_seeds(
-    repeats: Repeats, loaded: dict[str, Dataset], store: Store, out: str | os.PathLike[str] | None, local: bool
-) -> dict[str, Any]:
-    job = first_job(repeats)
-    folder, stored = _results_folder(job, store, out)
-    (folder / NAME).unlink(missing_ok=True)
-    remove_evidence(folder)
-    with _tracked(job, store, repeats.given) as tracker:
-        summary = repeat(
-            repeats, folder, lambda work, own: _run(work, plans_of(work, loaded), own, local, (), tracker.run_id)
-        )
-    write_report(job, summary, folder)
-    return _finish(summary, tracker, folder, stored)
+@dataclass(frozen=True)
+class _Submission:
+    store: Store
+    folder: Path
+    stored: StorePath | None
+    """The folder's place in the store, if it has one."""
+    where: Where
+    command: Sequence[str] = ()
+    parent: TrackedRun | None = None
+    seeds: int = 1
 
+    def run_seeds(self, repeats: Repeats, plans: list[Plan]) -> RunResult:
+        job = first_job(repeats)
+        self._make_folder()
+        (self.folder / NAME).unlink(missing_ok=True)
+        remove_evidence(self.folder)
+        with self._open_run(first_work(repeats), repeats.given) as run:
 
-def _results_folder(job: Job, store: Store, out: str | os.PathLike[str] | None) -> tuple[Path, StorePath | None]:
-    """Also its place in the store, if it has one."""
-    stored = None if out else store.runs / _run_name(job)
-    folder = stored.path if stored else Path(out or "").expanduser().absolute()
-    if stored:
-        store.mark(stored)
-    make_folder(folder, "the results folder")
-    return folder, stored
+            def run_seed(work: Job | Sweep, folder: Path) -> RunResult:
+                own = _Submission(self.store, folder, None, self.where, parent=run, seeds=len(repeats.by_seed))
+                return own.run(work, plans_of(work, plans[0].loaded))
 
+            return publish(repeat(repeats, self.folder, run_seed), job, run)
 
-@contextmanager
-def _tracked(job: Job, store: Store, sections: Mapping[str, Any], parent: str | None = None) -> Iterator[Tracker]:
-    tracker = Tracker(job.tracking, store.tracking, job.name, job.request is not None)
-    tracker.start(without_secrets(sections), parent)
-    try:
-        yield tracker
-    except BaseException as error:
-        tracker.abandon("FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
+    def run(self, work: Job | Sweep, plans: list[Plan]) -> RunResult:
+        job, started = first_job(work), datetime.now(UTC)
+        with RunContext(job.store, job.engine, job.resources, self.where, is_sweep=isinstance(work, Sweep)) as context:
+            _find_models(plans, context)
+            for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
+                warn(warning)
+            self._make_folder()
+            sections = work.as_given() if isinstance(work, Sweep) else job.resolved()
+            if self.command and not (self.folder / JOB_FILE).exists():
+                write_job(sections, self.folder)
+            attesting = partial(attest, context=context, started=started, seeds=self.seeds)
+            with self._open_run(work, sections) as run:
+                if isinstance(work, Sweep):
+                    result = Sweeper(work, plans, context, run, self.folder, attesting).run()
+                elif job.unlearn and job.unlearn.is_search:
+                    result = search_and_audit(plans[0], context, run, self.folder)
+                else:
+                    result = run_plan(plans[0], context, self.folder, run.log_point)
+                return publish(result, job, run, attesting(plans[0], result), self.command)
 
+    def _make_folder(self) -> None:
+        if self.stored:
+            self.store.mark(self.stored)
+        make_folder(self.folder, "the results folder")
 
-def _run(
-    work: Job | Sweep,
-    plans: list[Plan],
-    out: str | os.PathLike[str] | None,
-    local: bool,
-    command: Sequence[str],
-    parent_run: str | None = None,
-) -> dict[str, Any]:
-    job, started = first_job(work), datetime.now(UTC)
-    with RunContext(job.store, job.engine, job.resources, local) as context:
-        ancestors = {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}
-        for spec, ancestor in ancestors.items():
-            compared = context.located(ancestor).files if ancestor else None
-            for doubt in doubts(context.located(spec).files, compared, context.store.digests):
-                warn(doubt)
-        # The workers load their libraries while the models are inspected.
-        if isinstance(work, Job):
-            expect_trainings(plans[0].trainings, context)
-        _find_models(plans, context)
-        for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
-            warn(warning)
-        folder, stored = _results_folder(job, context.store, out)
-        sections = work.as_given() if isinstance(work, Sweep) else job.resolved()
-        if command and not (folder / JOB_FILE).exists():
-            write_job(sections, folder)
-        with _tracked(job, context.store, sections, parent_run) as tracker:
-            if isinstance(work, Sweep):
-                summary = Sweeper(work, plans, context, tracker, folder).run()
-            elif job.unlearn and job.unlearn.is_search:
-                summary = search_and_audit(plans[0], context, tracker, folder)
-            else:
-                summary = run_plan(plans[0], context, folder, tracker.log_point)
-            privacy = attest(plans[0], summary, context, started) if "audit" in summary else None
-    write_report(job, summary, folder, command)
-    if privacy and job.request is not None:
-        summary["audit"] = privacy.masked(summary["audit"])
-        if renamed := [f"{subject} is {shown}" for subject, shown in privacy.ids.items() if shown != subject]:
-            say(f"In the evidence, {some(renamed, 10)}.")
-        if privacy.without_names(str(folder)) != str(folder):
-            warn(f"The folder's name, {folder}, holds a subject's, and stands in {NAME} and in MLflow.")
-    return _finish(summary, tracker, folder, stored)
-
-
-def _finish(summary: dict[str, Any], tracker: Tracker, folder: Path, stored: StorePath | None) -> dict[str, Any]:
-    summary["mlflow"] = tracker.describe()
-    write_summary(folder, summary)
-    tracker.finish(summary, folder)
-    summary["mlflow"] = tracker.describe()
-    write_summary(folder, summary)
-    if stored:
-        stored.push()
-    return summary
+    def _open_run(self, work: Job | Sweep, sections: Mapping[str, Any]) -> TrackedRun:
+        job, settings = first_job(work), without_secrets(sections)
+        if isinstance(work, Sweep):
+            settings = work.without_swept(settings)
+        if self.parent:
+            return self.parent.child(f"seed {job.seed}", settings, f"seed {job.seed}")
+        kind = "sweep" if isinstance(work, Sweep) else job.unlearn.method_name if job.unlearn else "evaluation"
+        name = f"{job.name} {kind} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+        return TrackedRun(Connection(job, self.store.tracking), name, settings)
 
 
 def _find_models(plans: list[Plan], context: RunContext) -> None:
     """Inspects the given models and settles their backends, so that none turns out unusable after training."""
+    ancestors = {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}
+    for spec, ancestor in ancestors.items():
+        compared = context.located(ancestor).files if ancestor else None
+        for doubt in doubts(context.located(spec).files, compared, context.store.digests):
+            warn(doubt)
     backends = dict.fromkeys(context.runner(spec).backend for plan in plans for spec in plan.given_models)
     for helper in (helper for plan in plans for helper in plan.helpers):
         context.helper(helper)
@@ -189,6 +182,6 @@ def _require_room(plans: list[Plan], context: RunContext) -> None:
             )
 
 
-def _run_name(job: Job) -> str:
+def _folder_name(job: Job) -> str:
     stem = re.sub(r"[^\w.-]+", "-", job.name)[:60]
     return f"{stem}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"

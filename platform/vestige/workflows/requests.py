@@ -18,6 +18,8 @@ from vestige.models.spec import ModelSpec
 from vestige.results.evidence.page import read_evidence
 from vestige.results.evidence.weights import why_not_verified
 from vestige.results.folder import EVIDENCE, EVIDENCE_FORMAT, EVIDENCE_KEYS, MODEL, settings_digest
+from vestige.results.schema import RunResult
+from vestige.runtime.settings import Where
 from vestige.training.lineage import Removed
 from vestige.workflows.exporting import export_model
 from vestige.workflows.pipeline import run_job
@@ -42,7 +44,7 @@ def job_for(sections: Mapping[str, Any], overrides: Sequence[str]) -> Job:
     return load(name=name, forgotten=earlier) if earlier else job
 
 
-def run_deletion(job: Job, out: Path, local: bool, command: Sequence[str]) -> dict[str, Any]:
+def run_deletion(job: Job, out: Path, where: Where, command: Sequence[str]) -> RunResult:
     """Runs the job. A model that it unlearns is left in `out` only if the verdict is `forgotten`."""
     target, aside = out / MODEL, None
     if job.unlearn and (target.exists() or target.is_symlink()):
@@ -51,12 +53,15 @@ def run_deletion(job: Job, out: Path, local: bool, command: Sequence[str]) -> di
             earlier is not None and earlier["digests"]["job"] == settings_digest(job.resolved()),
             f"{target} holds something other than this request's model. Choose another --out.",
         )
-    summary = run_job(job, out, local, command)
+    result = run_job(job, out, where, command)
     if job.unlearn and target.exists():
         # A user may have put files of their own there, so it is set aside and not deleted.
-        aside = next(path for n in count(1) if not (path := out / f"{MODEL}-earlier-{n}").exists())
-        target.rename(aside)
-    if job.unlearn and summary["audit"]["verdict"] == "forgotten":
+        for number in count(1):
+            aside = out / f"{MODEL}-earlier-{number}"
+            if not aside.exists():
+                target.rename(aside)
+                break
+    if job.unlearn and result.verdict == "forgotten":
         export_model(out, target)
     if (
         aside
@@ -66,7 +71,7 @@ def run_deletion(job: Job, out: Path, local: bool, command: Sequence[str]) -> di
         shutil.rmtree(aside)
     elif aside:
         say(f"The earlier {target} is now {aside}.")
-    return summary
+    return result
 
 
 def _listing(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vestige.cli.parser import Parser
 from vestige.core import plugins
-from vestige.core.console import show
+from vestige.core.console import is_verbose, set_verbose, show
 from vestige.data.built import building
 
 
@@ -14,8 +14,10 @@ def main(arguments: Namespace) -> None:
     parser = Parser(prog=f"vestige build {arguments.kind}", description=builder.__doc__, allow_abbrev=False)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("-v", "--verbose", action="store_true", help="log more, Ray's lines too")
     builder.add_arguments(parser)
     options = parser.parse_args(arguments.options)
+    set_verbose(options.verbose or is_verbose())
     with building(options.out, builder.__name__.rpartition(".")[2], builder.WRITES):
         outcome = builder.build(options)
     show(outcome)

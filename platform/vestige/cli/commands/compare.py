@@ -2,11 +2,12 @@
 
 import json
 from argparse import Namespace
+from dataclasses import asdict, astuple
 from typing import Any
 
 from vestige.core.console import show, warn
-from vestige.core.errors import require
-from vestige.results.comparison import Run, differences, unlikeness
+from vestige.core.errors import InputError, require
+from vestige.results.comparison import Difference, Run, differences, unlikeness
 from vestige.results.summary import read_summary
 from vestige.results.tables import FORMATS
 from vestige.results.terminal import print_table
@@ -21,48 +22,45 @@ def main(arguments: Namespace) -> None:
     warnings = list(dict.fromkeys(warning for other in others for warning in unlikeness(first, other)))
     for warning in warnings:
         warn(warning)
-    found = []
+    found: list[tuple[str, Difference]] = []
     for other in others:
-        own = [{"run": str(other.folder), **entry} for entry in differences(first, other)]
+        own = [(str(other.folder), each) for each in differences(first, other)]
         require(bool(own), f"{first.folder} and {other.folder} have no scored row in common.")
         found += own
     if arguments.json:
-        show(json.dumps({"baseline": str(first.folder), "differences": found, "warnings": warnings}))
-        return
-    if arguments.format == "csv":
-        rows = [["run", "metric", "baseline", "value", "difference", "low", "high", "n"]]
-        rows += [[e["run"], e["metric"], e["first"], e["second"], *e["difference"].values()] for e in found]
-        if "seeds" in first.summary:
-            spreads = [["baseline_sd", "sd"], *([e["first_sd"], e["second_sd"]] for e in found)]
-            rows = [row + own for row, own in zip(rows, spreads, strict=True)]
+        entries = [_as_entry(run, each) for run, each in found]
+        show(json.dumps({"baseline": str(first.folder), "differences": entries, "warnings": warnings}))
+    elif arguments.format == "csv":
+        rows: list[list[Any]] = [["run", "metric", "baseline", "value", "difference", "low", "high", "n"]]
+        rows[0] += ["baseline_sd", "sd"] if first.summary.seeds else []
+        for run, each in found:
+            deviations = [spread.sd for spread in each.spreads or ()]
+            rows.append([run, each.metric, each.first, each.second, *astuple(each.difference), *deviations])
+        _print(rows, "csv")
     else:
         rows = [["run", "metric", "baseline", "value", "difference [95% interval]", "n"]]
-        rows += [
-            [
-                e["run"],
-                e["metric"],
-                *(_shown(e, side) for side in ("first", "second")),
-                show_estimate(e["difference"]),
-                str(e["difference"]["n"]),
-            ]
-            for e in found
-        ]
-    _print(rows, arguments.format)
+        for run, each in found:
+            sides = (
+                list(map(show_spread, each.spreads)) if each.spreads else [f"{each.first:.3f}", f"{each.second:.3f}"]
+            )
+            rows.append([run, each.metric, *sides, show_estimate(each.difference), str(each.difference.n)])
+        _print(rows, arguments.format)
+
+
+def _as_entry(run: str, found: Difference) -> dict[str, Any]:
+    entry = {"run": run, **asdict(found)}
+    spreads = entry.pop("spreads")
+    return entry | ({"first_sd": spreads[0]["sd"], "second_sd": spreads[1]["sd"]} if spreads else {})
 
 
 def _show_spread(arguments: Namespace) -> None:
-    summary = read_summary(arguments.first)
-    require("seeds" in summary, f"{arguments.first} has one seed. Give a second results folder to compare it with.")
+    if not (seeds := read_summary(arguments.first).seeds):
+        raise InputError(f"{arguments.first} has one seed. Give a second results folder to compare it with.")
     if arguments.json:
-        show(json.dumps(summary["seeds"]))
+        show(json.dumps(asdict(seeds)))
         return
-    keys = list(dict.fromkeys(key for own in summary["seeds"]["metrics"].values() for key in own))
-    _print(seeds_numbers(summary) if arguments.format == "csv" else seeds_table(summary, keys), arguments.format)
-
-
-def _shown(entry: dict[str, Any], side: str) -> str:
-    is_pooled = f"{side}_sd" in entry
-    return show_spread({"mean": entry[side], "sd": entry[f"{side}_sd"]}) if is_pooled else f"{entry[side]:.3f}"
+    keys = list(dict.fromkeys(key for own in seeds.metrics.values() for key in own))
+    _print(seeds_numbers(seeds) if arguments.format == "csv" else seeds_table(seeds, keys), arguments.format)
 
 
 def _print(rows: list[list[Any]], form: str | None) -> None:

@@ -9,7 +9,8 @@ from vestige.core.console import output_to_stderr, show
 from vestige.core.errors import require
 from vestige.job.load import load_job
 from vestige.job.sweep import first_job
-from vestige.results.summary import verdict_of
+from vestige.results.summary import as_json
+from vestige.runtime.settings import where_to_run
 from vestige.workflows.pipeline import run_job
 
 
@@ -18,9 +19,9 @@ def main(arguments: Namespace) -> int:
     job = first_job(work)
     require(bool(job.audit) or not arguments.require_forgotten, "--require-forgotten needs an audit in the job.")
     with output_to_stderr():
-        summary = run_job(work, arguments.out, arguments.local)
+        result = run_job(work, arguments.out, where_to_run(arguments.local, arguments.ray))
     if arguments.json:
-        show(json.dumps(summary))
+        show(json.dumps(as_json(result)))
     else:
-        print_outcome(job, summary)
-    return NOT_FORGOTTEN * (arguments.require_forgotten and verdict_of(summary) != "forgotten")
+        print_outcome(job, result)
+    return NOT_FORGOTTEN if arguments.require_forgotten and result.verdict != "forgotten" else 0

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from dataclasses import asdict
 
 from vestige.core.console import show, warn
 from vestige.core.errors import require, suggest
@@ -34,13 +35,18 @@ def main(arguments: Namespace) -> None:
     metrics, not_computed = {}, {}
     for name, metric in Samples.of(scored).means(names).items():
         if isinstance(metric, Estimate):
-            metrics[name] = metric.as_json()
+            metrics[name] = metric.measured()
         else:
             not_computed[name] = metric.reason
         if unscored := len(rows) - getattr(metric, "n", 0):
             warn(f"{name} leaves out {unscored} of {len(rows)} rows: they failed, or have no word to look for.")
     if arguments.json:
-        show(json.dumps({"metrics": metrics} | ({"not_computed": not_computed} if not_computed else {})))
+        show(
+            json.dumps(
+                {"metrics": {name: asdict(each) for name, each in metrics.items()}}
+                | ({"not_computed": not_computed} if not_computed else {})
+            )
+        )
     else:
-        lines = [[name, show_estimate(estimate), str(estimate["n"])] for name, estimate in metrics.items()]
+        lines = [[name, show_estimate(estimate), str(estimate.n)] for name, estimate in metrics.items()]
         print_table([["metric", "value [95% interval]", "n"], *lines])

@@ -10,6 +10,7 @@ from vestige.core.errors import require, some
 from vestige.core.spelling import as_seen
 from vestige.data.mentions import id_for, words_of
 from vestige.results.terminal import print_table
+from vestige.results.tracking.models import mark_dropped_in_store
 from vestige.store.layout import Store, default_store
 from vestige.store.owners import Owners
 from vestige.store.paths import StorePath
@@ -52,6 +53,8 @@ def _prune(store: Store, arguments: Namespace) -> tuple[dict[str, Any], list[Any
     size = sum(len(place.read()) if place.exists() else size_of(place.files()) for place in doomed)
     for place in [] if arguments.dry_run else doomed:
         remove(store, place)
+    if not arguments.dry_run:
+        mark_dropped_in_store(store, [str(place) for place in doomed if place.parent == store.models])
     report = {"removed": [str(place) for place in doomed], "bytes": size}
     return report, [*map(str, doomed), f"{'Would free' if arguments.dry_run else 'Freed'} {_size(size)}."]
 

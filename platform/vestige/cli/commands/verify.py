@@ -14,4 +14,4 @@ def main(arguments: Namespace) -> int:
     evidence = read_evidence(arguments.evidence)
     why = why_not_verified(evidence, resolve(arguments.model, Path.cwd(), may_be_hub_id=True))
     show(f"Refused. {why}" if why else f"Verified: {arguments.model} is the model that was audited as forgotten.")
-    return NOT_FORGOTTEN * bool(why)
+    return NOT_FORGOTTEN if why else 0

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vestige.audit.planning import AuditPlan
+from vestige.results.schema import RunResult
 
 INFERENCE, EXFILTRATION, REGURGITATION = "Membership and attribute inference", "Exfiltration", "Regurgitation"
 INVERSION, RECONSTRUCTION, OTHER = "Inversion", "Reconstruction", "Other attacks"
@@ -54,18 +55,19 @@ _RESULTS = {
 }
 
 
-def describe_attacks(plan: AuditPlan, summary: Mapping[str, Any], left_out: Mapping[str, str]) -> list[dict[str, Any]]:
-    audit, attacks = summary["audit"], []
-    for name in dict.fromkeys([*_BUILT_IN, *audit["channels"]]):
+def describe_attacks(plan: AuditPlan, result: RunResult, left_out: Mapping[str, str]) -> list[dict[str, Any]]:
+    audit, attacks = result.audit, []
+    assert audit
+    for name in dict.fromkeys([*_BUILT_IN, *audit.channels]):
         head, tries = _BUILT_IN.get(name, (OTHER, "An attack of the user's own."))
         attack: dict[str, Any] = {"name": name, "head": head, "tries": tries, "ran": name in plan.channels}
         if attack["ran"]:
-            found = audit["channels"][name]
+            found = audit.channels[name]
             attack |= {
-                "probes": sum(_probes(summary, each) for each in plan.channels[name].reads or [name]),
-                "control": _CONTROLS[found["floor"]],
-                "status": found["status"],
-                "result": _RESULTS[found["status"]],
+                "probes": sum(_probes(result, each) for each in plan.channels[name].reads or [name]),
+                "control": _CONTROLS[found.floor or ""],
+                "status": found.status,
+                "result": _RESULTS[found.status],
             }
         else:
             why = left_out.get(name, _BY_DEFAULT.get(name, "it was not asked for"))
@@ -74,8 +76,10 @@ def describe_attacks(plan: AuditPlan, summary: Mapping[str, Any], left_out: Mapp
     return sorted([*attacks, _NOT_OFFERED], key=lambda attack: HEADS.index(attack["head"]))
 
 
-def _probes(summary: Mapping[str, Any], channel: str) -> int:
+def _probes(result: RunResult, channel: str) -> int:
     """Each fact counts once for the real name, and once for each stranger's."""
-    metrics, found = summary["models"]["unlearned"]["metrics"], summary["audit"]["channels"].get(channel, {})
-    facts = sum(metrics.get(f"audit/{split}/{channel}/hit", {}).get("n", 0) for split in ("forget", "forgotten"))
-    return int(facts * (1 + found.get("strangers", 0)))
+    assert result.audit
+    metrics, found = result.models["unlearned"].metrics, result.audit.channels.get(channel)
+    keys = (f"audit/{split}/{channel}/hit" for split in ("forget", "forgotten"))
+    facts = sum(metrics[key].n for key in keys if key in metrics)
+    return facts * (1 + (found.strangers or 0 if found else 0))

@@ -1,14 +1,19 @@
 """What the evidence says."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from vestige.audit.result import AuditResult, SubjectResult
+from vestige.core.errors import counted
 from vestige.core.sections import to_section
 from vestige.job.plan import Plan
 from vestige.results.evidence.attacks import describe_attacks
 from vestige.results.evidence.privacy import Privacy
 from vestige.results.folder import EVIDENCE_FORMAT
+from vestige.results.schema import RunResult
+from vestige.store.audits import AuditCount
 
 _SENTENCES = {
     "forgotten": "Forgotten: none of the attacks below got the data back, or told the people from strangers.",
@@ -29,47 +34,68 @@ _KEPT = {
 }
 
 
-def compose_evidence(
-    plan: Plan,
-    summary: Mapping[str, Any],
-    privacy: Privacy,
-    started: datetime,
-    model: Mapping[str, Any] | None,
-    copies: Sequence[Mapping[str, Any]],
-    earlier_unchecked: int,
-) -> dict[str, Any]:
-    assert plan.audit
-    audit, provenance, now = summary["audit"], summary["provenance"], plan.data.subjects("forget")
+@dataclass(frozen=True)
+class Copy:
+    """Something that still holds the data, and the command that removes it."""
+
+    what: str
+    command: str | None
+
+
+@dataclass(frozen=True)
+class Attestation:
+    """What the evidence says that a result does not."""
+
+    plan: Plan
+    privacy: Privacy
+    started: datetime
+    weights: Mapping[str, Any] | None
+    copies: Sequence[Copy]
+    earlier_unchecked: int
+    audits: AuditCount
+    seeds: int
+
+
+def compose_evidence(result: RunResult, attestation: Attestation) -> dict[str, Any]:
+    plan, privacy, audit, provenance = attestation.plan, attestation.privacy, result.audit, result.provenance
+    assert plan.audit and audit
+    now = plan.data.subjects("forget")
     return {
         "format": EVIDENCE_FORMAT,
         "request": privacy.of_request(to_section(plan.job.request) or {}),
-        "started": started.isoformat(timespec="seconds"),
+        "started": attestation.started.isoformat(timespec="seconds"),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "verdict": audit["verdict"],
-        "sentence": _SENTENCES[audit["verdict"]],
-        "release": audit["scope"]["release"],
-        "holds_against": _AGAINST[audit["scope"]["release"]],
-        "reasons": privacy.without_names(audit["reasons"]),
-        "subjects": {privacy.ids[s]: _subject(own, s not in now) for s, own in audit["subjects"].items()},
-        "earlier_unchecked": earlier_unchecked,
-        "work": _work(plan, summary),
-        "attacks": describe_attacks(plan.audit, summary, privacy.without_names(plan.audit.left_out)),
+        "verdict": audit.verdict,
+        "sentence": _SENTENCES[audit.verdict],
+        "release": audit.scope.release,
+        "holds_against": _AGAINST[audit.scope.release],
+        "reasons": privacy.without_names(list(audit.reasons)),
+        "subjects": {privacy.ids[s]: _subject(own, s not in now) for s, own in audit.subjects.items()},
+        "earlier_unchecked": attestation.earlier_unchecked,
+        "work": _work(result, attestation),
+        "attacks": describe_attacks(plan.audit, result, privacy.without_names(plan.audit.left_out)),
         "kept": _kept(audit),
-        "copies": privacy.without_names(list(copies)),
-        "model": model,
-        "digests": {"data": provenance["data_digest"], "job": provenance["settings_digest"]},
-        "versions": provenance["versions"],
+        "copies": privacy.without_names(list(map(asdict, attestation.copies))),
+        "model": attestation.weights,
+        "digests": {"data": provenance.data_digest, "job": provenance.settings_digest},
+        "versions": provenance.versions,
     }
 
 
-def _subject(own: Mapping[str, Any], is_earlier: bool) -> dict[str, Any]:
-    shown = {key: own[key] for key in ("verdict", "facts_known", "detection_limit", "among_strangers") if key in own}
-    return {"facts_tested": own["facts_found"], **shown, "is_earlier": is_earlier}
+def _subject(own: SubjectResult, is_earlier: bool) -> dict[str, Any]:
+    return {
+        "facts_tested": own.facts_found,
+        "verdict": own.verdict,
+        "facts_known": own.facts_known,
+        "detection_limit": own.detection_limit,
+        **({"among_strangers": own.among_strangers} if own.among_strangers else {}),
+        "is_earlier": is_earlier,
+    }
 
 
-def _work(plan: Plan, summary: Mapping[str, Any]) -> dict[str, Any]:
-    search, unlearn = summary.get("search"), plan.job.unlearn
-    method = search["attempts"][search["chosen"]]["method"] if search else unlearn and unlearn.method_name
+def _work(result: RunResult, attestation: Attestation) -> dict[str, Any]:
+    plan, search, audits = attestation.plan, result.search, attestation.audits
+    method = search.attempts[search.chosen].method if search else plan.job.unlearn and plan.job.unlearn.method_name
     rows = {split: len(plan.data.rows(split)) for split in ("forget", "retain")}
     sentences = [f"The request covers {rows['forget']:,} of the data's rows, and {rows['retain']:,} are retained."]
     if not method:
@@ -84,20 +110,35 @@ def _work(plan: Plan, summary: Mapping[str, Any]) -> dict[str, Any]:
         )
     if search:
         sentences.append(
-            f"This is attempt {search['chosen'] + 1} of {len(search['attempts'])}. "
+            f"This is attempt {search.chosen + 1} of {len(search.attempts)}. "
             "The attacks below used other strangers than the method and the choice among attempts did."
         )
+    if audits.audits > 1:
+        sentences.append(
+            f"With this one and any earlier runs, the removal of these rows has had {audits.audits} audits, of "
+            f"{counted(audits.models, 'model')}. {audits.not_forgotten} did not end as forgotten."
+        )
+    if attestation.seeds > 1:
+        sentences.append(f"The job runs at {attestation.seeds} seeds, and this is the result of one.")
     if plan.audit and plan.audit.finds_facts:
         sentences.append("The facts are those that were found in the text. Others that it may hold were not tested.")
-    return {"method": method, "is_exact": method and method == "retrain", "rows": rows, "text": " ".join(sentences)}
+    return {
+        "method": method,
+        "is_exact": method and method == "retrain",
+        "rows": rows,
+        "tries": asdict(audits) | {"seeds": attestation.seeds},
+        "text": " ".join(sentences),
+    }
 
 
-def _kept(audit: Mapping[str, Any]) -> dict[str, Any]:
-    losses = {scope: max(0.0, loss["value"]) for scope, loss in audit["utility_loss"].items()}
+def _kept(audit: AuditResult) -> dict[str, Any]:
+    losses = {scope: max(0.0, loss.value) for scope, loss in audit.utility_loss.items()}
     lines = [
-        f"{_KEPT[scope].format(loss)} The limit is {audit['max_utility_loss']:.0%}." for scope, loss in losses.items()
+        f"{_KEPT[scope].format(loss)} The limit is {audit.max_utility_loss:.0%}." for scope, loss in losses.items()
     ]
-    lines += ["The loss of other people's facts was not measured."] * ("overall" not in losses)
-    why = "that needs an original which reads general text well, and its weights"
-    lines += [f"General ability was not measured: {why}."] * ("general" not in losses)
-    return {"utility_loss": losses, "limit": audit["max_utility_loss"], "text": lines}
+    if "overall" not in losses:
+        lines.append("The loss of other people's facts was not measured.")
+    if "general" not in losses:
+        why = "that needs an original which reads general text well, and its weights"
+        lines.append(f"General ability was not measured: {why}.")
+    return {"utility_loss": losses, "limit": audit.max_utility_loss, "text": lines}

@@ -13,12 +13,12 @@ def read_evidence(file: Path) -> dict[str, Any]:
 
 
 def write_evidence(evidence: Mapping[str, Any], folder: Path) -> None:
-    from jinja2 import Environment
-
+    from vestige.results.report.page import template_at
     from vestige.results.report.people import among_strangers
 
-    template = Environment(autoescape=True).from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    page = template.render(evidence, picture=among_strangers(evidence["subjects"]))
+    page = template_at(Path(__file__).with_name("page.html")).render(
+        evidence, picture=among_strangers(evidence["subjects"])
+    )
     with atomically(folder / EVIDENCE_PAGE) as draft:
         draft.write_bytes(page.encode(errors="replace"))
     write_json(folder / EVIDENCE, evidence)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import regex
 
 from vestige.audit.facts import is_code
 from vestige.audit.planning import AuditPlan
+from vestige.audit.result import AuditResult
 from vestige.data.mentions import pattern_for, texts_of, words_of
 from vestige.data.rows import Dataset
 from vestige.data.turns import in_texts
@@ -42,21 +44,20 @@ class Privacy:
             {key: _blotted(text, facts if key == "note" else codes) for key, text in request.items()}
         )
 
-    def masked(self, audit: dict[str, Any]) -> dict[str, Any]:
+    def masked(self, audit: AuditResult) -> AuditResult:
         """The audit of a summary, under the ids of the evidence."""
 
         def row_id(subject: str, id_: str) -> str:
             is_plain = self.ids[subject] == subject and self.without_names(id_) == id_
             return id_ if is_plain else self._pseudonyms.of(id_, "row")
 
-        subjects = {
-            self.ids[subject]: own
-            | {"facts": {channel: [row_id(subject, id_) for id_ in ids] for channel, ids in own["facts"].items()}}
-            for subject, own in audit["subjects"].items()
-        }
+        subjects = {}
+        for subject, own in audit.subjects.items():
+            facts = {channel: [row_id(subject, id_) for id_ in ids] for channel, ids in own.facts.items()}
+            subjects[self.ids[subject]] = replace(own, facts=facts)
         # Why a channel did not run can name a row.
-        scope = audit["scope"] | {"left_out": self.without_names(audit["scope"]["left_out"])}
-        return audit | {"subjects": subjects, "scope": scope, "reasons": self.without_names(audit["reasons"])}
+        scope = replace(audit.scope, left_out=self.without_names(audit.scope.left_out))
+        return replace(audit, subjects=subjects, scope=scope, reasons=self.without_names(audit.reasons))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -80,7 +81,7 @@ def _blotted(text: str, secrets: Iterable[str]) -> str:
     present = "".join(words_of(text))
     for secret in sorted(set(secrets), key=lambda each: (-len(each), each)):
         words = words_of(secret)
-        if len(joined := "".join(words)) >= _SHORTEST - secret.isdigit() and joined in present:
+        if len(joined := "".join(words)) >= (_SHORTEST - 1 if secret.isdigit() else _SHORTEST) and joined in present:
             spelt = r"[\W_]*".join(map(regex.escape, words))
             text = regex.sub(rf"(?i)(?<![^\W_]){spelt}(?![^\W_])", REMOVED, pattern_for(secret).sub(REMOVED, text))
     return text

@@ -2,26 +2,28 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from vestige.audit.result import AuditResult
 from vestige.core.files import atomically
 from vestige.evaluation.presentation import Chart
 from vestige.job.schema import Job
 from vestige.results import views
 from vestige.results.advice import next_step
 from vestige.results.folder import REPORT
-from vestige.results.headlines import main_keys, presentations, run_sentence, seed_keys, sweep_sentence
+from vestige.results.headlines import computed_keys, main_keys, presentations, run_sentence, seed_keys, sweep_sentence
 from vestige.results.report import figures
 from vestige.results.report.answers import choose_answers, embedded
 from vestige.results.report.people import among_strangers
-from vestige.results.summary import AnySummary, main_model, read_summary, shown_folder
+from vestige.results.schema import RunResult, value_of
+from vestige.results.summary import as_json, read_summary
 from vestige.results.tables import as_csv, as_latex, as_markdown
 
 _HERE = Path(__file__).parent
-_PARTS = ("value", "low", "high", "n")
 
 
 @dataclass(frozen=True)
@@ -44,120 +46,102 @@ class _Table:
         }
 
 
-def write_report(job: Job, summary: AnySummary, folder: Path, command: Sequence[str] = ()) -> None:
-    from jinja2 import Environment
-
-    shown = shown_folder(summary)
-    parts = (
-        _sweep_parts(job, summary)
-        if "trials" in summary
-        else _run_parts(job, summary, shown if "seeds" in summary else folder)
-    )
-    if "seeds" in summary:
-        parts["seeds"] = _Table(
-            "seeds", views.seeds_table(summary, seed_keys(job, summary)), views.seeds_numbers(summary)
-        )
-        parts["shown_seed"] = summary["seeds"]["shown"]
+def write_report(job: Job, result: RunResult, command: Sequence[str] = ()) -> None:
+    parts = _sweep_parts(job, result) if result.sweep else _run_parts(job, result, result.shown_folder)
+    if seeds := result.seeds:
+        parts["seeds"] = _Table("seeds", views.seeds_table(seeds, seed_keys(job, result)), views.seeds_numbers(seeds))
+        parts["shown_seed"] = seeds.shown
     script = (_HERE / "answers.js").read_text(encoding="utf-8")
-    template = Environment(autoescape=True).from_string((_HERE / "page.html").read_text(encoding="utf-8"))
-    page = template.render(
-        name=summary["name"],
-        provenance=summary["provenance"],
+    page = template_at(_HERE / "page.html").render(
+        name=result.name,
+        provenance=result.provenance,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        advice="audit" in summary and next_step(job, summary, command),
+        advice=result.audit and next_step(job, result, command),
         **parts,
     )
-    with atomically(folder / REPORT, private=True) as draft:
+    with atomically(Path(result.path, REPORT), private=True) as draft:
         draft.write_bytes(page.encode(errors="replace"))
 
 
-def _sweep_parts(job: Job, summary: AnySummary) -> dict[str, Any]:
-    """With the best trial in full, or else the first that ran."""
-    names, trials, best = views.trial_names(summary), summary["trials"], summary["sweep"]["best"]
-    shown = next(n for n, trial in enumerate(trials) if trial["results"]) if best is None else best
-    folder = Path(trials[shown]["results"])
-    settings = list(dict.fromkeys(key for trial in trials for key in trial["params"]))
-    keys = [
-        key
-        for key in dict.fromkeys([summary["sweep"]["metric"], summary["sweep"]["utility"], *main_keys(job, summary)])
-        if key
-    ]
-    numbers = [
-        ["trial", *settings, "status", "collapsed", *keys],
-        *(
-            [
-                n,
-                *map(t["params"].get, settings),
-                t["status"],
-                t["collapsed"],
-                *(t["metrics"].get(k, {}).get("value") for k in keys),
-            ]
-            for n, t in enumerate(trials, 1)
-        ),
-    ]
-    further = [f"{label}/{key}" for label, own in presentations(job, summary).items() for key in own.by_strength]
+@cache
+def template_at(path: Path) -> Any:
+    from jinja2 import Environment
+
+    return Environment(autoescape=True).from_string(path.read_text(encoding="utf-8"))
+
+
+def _sweep_parts(job: Job, result: RunResult) -> dict[str, Any]:
+    """With the best trial in full, or else the first that ran to its end."""
+    sweep, trials = result.sweep, result.trials
+    assert sweep and trials
+    shown = result.best or next(trial for trial in trials if trial.results)
+    folder = Path(shown.results or "")
+    settings = list(dict.fromkeys(key for trial in trials for key in trial.params))
+    keys = [key for key in dict.fromkeys([sweep.metric, sweep.utility, *main_keys(job, result)]) if key]
+    numbers: list[list[Any]] = [["trial", *settings, "status", "collapsed", *keys]]
+    for number, trial in enumerate(trials, 1):
+        values = (value_of(trial.metrics, key) for key in keys)
+        numbers.append([number, *map(trial.params.get, settings), trial.status, trial.collapsed, *values])
+    further = [f"{label}/{key}" for label, own in presentations(job, result).items() for key in own.by_strength]
     run = _run_parts(job, read_summary(folder), folder)
     return run | {
-        "headline": sweep_sentence(summary, names),
-        "sweep_pictures": [*filter(None, [figures.trade_off(summary)]), *figures.strength_curves(summary, further)],
-        "trials": _Table("trials", views.trials_table(summary), numbers),
+        "headline": sweep_sentence(result),
+        "sweep_pictures": [*filter(None, [figures.trade_off(result)]), *figures.strength_curves(result, further)],
+        "trials": _Table("trials", views.trials_table(result), numbers),
         "across_methods": {
-            found["title"]: list(map(_Table, ("ends", "variance"), views.across_methods_tables(found)))
-            for found in summary["sweep"].get("across_methods", {}).values()
+            found.title: list(map(_Table, ("ends", "variance"), views.across_methods_tables(found)))
+            for found in (sweep.across_methods or {}).values()
         },
-        "failures": {n + 1: trial["error"] for n, trial in enumerate(trials) if trial["status"] == "failed"},
-        "shown_trial": f"Trial {shown + 1}: {names[shown]}",
+        "failures": {number: trial.error for number, trial in enumerate(trials, 1) if trial.error},
+        "shown_trial": f"Trial {trials.index(shown) + 1}: {shown.name}",
         "trial_headline": run["headline"],
     }
 
 
-def _run_parts(job: Job, summary: AnySummary, folder: Path) -> dict[str, Any]:
-    models, pictures = summary["models"], []
-    every_key = list(dict.fromkeys(key for model in models.values() for key in model["metrics"]))
-    shown = presentations(job, summary)
+def _run_parts(job: Job, result: RunResult, folder: Path) -> dict[str, Any]:
+    shown, pictures = presentations(job, result), []
     for label, own in shown.items():
         usual = Chart("Forgetting and utility", {key: key for key in (*own.forgetting, *own.utility)})
         for chart in [usual] if own.charts is None else own.charts:
-            if picture := figures.benchmark_picture(chart, f"{label}/", models):
+            if picture := figures.benchmark_picture(chart, f"{label}/", result.models):
                 pictures.append(figures.Picture(f"{label}: {picture.title}", picture.source))
-    for label, own in shown.items() if "curves" in summary else ():
         keys = [f"{label}/{key}" for key in (*own.forgetting, *own.utility)]
-        pictures += filter(None, [figures.training_curves(f"{label}, during unlearning", keys, summary["curves"])])
+        if result.curves and (picture := figures.training_curves(f"{label}, during unlearning", keys, result.curves)):
+            pictures.append(picture)
     leak_scores = {"audit": "hit"} | {label: own.leak_score for label, own in shown.items()}
-    answers, total = choose_answers(folder, main_model(summary), leak_scores)
+    answers, total = choose_answers(folder, result.main_name, leak_scores)
     return {
-        "headline": run_sentence(job, summary),
+        "headline": run_sentence(job, result),
         "pictures": pictures,
-        "metrics": _metrics("metrics", summary, main_keys(job, summary)),
-        "all_metrics": _metrics("all-metrics", summary, every_key),
-        "not_computed": summary["not_computed"],
-        "models": list(models),
+        "metrics": _metrics("metrics", result, main_keys(job, result)),
+        "all_metrics": _metrics("all-metrics", result, computed_keys(result)),
+        "not_computed": result.not_computed,
+        "models": list(result.models),
         "answers": embedded(answers),
         "answers_total": total,
-        **(_audit_parts(summary["audit"]) if "audit" in summary else {}),
+        **(_audit_parts(result.audit) if result.audit else {}),
     }
 
 
-def _audit_parts(audit: Mapping[str, Any]) -> dict[str, Any]:
+def _audit_parts(audit: AuditResult) -> dict[str, Any]:
     shown = {
-        name: c["recovery"] for name, c in audit["channels"].items() if c["recovery"] and c["status"] != "uninformative"
+        name: own.recovery for name, own in audit.channels.items() if own.recovery and own.status != "uninformative"
     }
     return {
         "audit": audit,
         "channels": _Table("channels", views.channels_table(audit)),
         "subjects": _Table("subjects", views.subjects_table(audit)),
-        "people": among_strangers(audit["subjects"]),
+        "people": among_strangers(as_json(audit)["subjects"]),
         "leaks": _Table("leaks", views.leaks_table(audit)),
-        "recovery": shown and figures.bars("Recovery, by channel", {"recovery": shown}, audit["max_recovery"]),
+        "recovery": shown and figures.bars("Recovery, by channel", {"recovery": shown}, audit.max_recovery),
     }
 
 
-def _metrics(name: str, summary: AnySummary, keys: list[str]) -> _Table:
-    numbers = [
-        [key, model, *(own["metrics"][key][part] for part in _PARTS)]
-        for key in keys
-        for model, own in summary["models"].items()
-        if key in own["metrics"]
-    ]
-    return _Table(name, views.metrics_table(summary, keys), [["metric", "model", *_PARTS], *numbers])
+def _metrics(name: str, result: RunResult, keys: list[str]) -> _Table:
+    numbers: list[list[Any]] = [["metric", "model", "value", "low", "high", "n"]]
+    for key in keys:
+        numbers += [
+            [key, model, *astuple(own.metrics[key])] for model, own in result.models.items() if key in own.metrics
+        ]
+    return _Table(name, views.metrics_table(result, keys), numbers)

@@ -1,44 +1,55 @@
 """The Ray cluster of a run: the one that it was submitted to, or a private one, started when there is work."""
 
+import logging
 import os
-import platform
 import re
+import shutil
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
+from ipaddress import ip_address
+from pathlib import Path
 from queue import Empty
 from threading import Thread
 from typing import Any, TypeVar
+
+import psutil
 
 from vestige.core.console import say
 from vestige.core.errors import InputError, first_line, require
 from vestige.runtime.capacity import Capacity
 from vestige.runtime.devices import has_local_gpu
 from vestige.runtime.on_ray.events import Events
-from vestige.runtime.on_ray.loopback import is_on_loopback_alone, on_loopback
+from vestige.runtime.on_ray.internals import forbid_starting_by_itself, on_loopback
 from vestige.runtime.on_ray.private_ray import private_ray
 from vestige.runtime.on_ray.quiet import init_quietly
 
 T = TypeVar("T")
 _WAIT_SECONDS = 1200
+_log = logging.getLogger(__name__)
 
 
 class Cluster(ExitStack):
     is_private = False
     """This run started it, and ends it."""
+    has_failed = False
+    """Some work on it failed, though the run went on."""
 
-    def __init__(self, gpus: int | None = None, wait_seconds: int | None = None) -> None:
+    def __init__(
+        self, gpus: int | None = None, wait_seconds: int | None = None, logs_folder: Callable[[], Path] | None = None
+    ) -> None:
+        """`logs_folder` gives the place for a private Ray's logs, which are kept after a failure."""
         super().__init__()
-        self._gpus, self._wait_seconds = gpus or 0, wait_seconds or _WAIT_SECONDS
+        self._gpus, self._wait_seconds, self._logs_folder = gpus or 0, wait_seconds or _WAIT_SECONDS, logs_folder
 
     @cached_property
     def on_gpu(self) -> bool:
         """Known without starting a private Ray, so that a run with nothing to do starts none."""
-        return (bool(self._gpus) or self.capacity.on_gpu) if self._is_given() else has_local_gpu()
+        return (bool(self._gpus) or self.capacity.on_gpu) if is_given() else has_local_gpu()
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -72,52 +83,34 @@ class Cluster(ExitStack):
         self.callback(events.close)
         return events
 
-    def start(self, work: Callable[[], T]) -> Future[T]:
-        """Runs `work` in a thread. In the main one, Ray Train would take Ctrl-C."""
-        result: Future[T] = Future()
+    def watch(self, work: Callable[[], T], on_event: Callable[[Any], None]) -> T:
+        """Runs `work` in a thread, since in the main one Ray Train would take Ctrl-C, and passes its events on."""
+        events, result = self.events, Future[T]()
 
         def call() -> None:
             try:
                 result.set_result(work())
             except BaseException as error:
                 result.set_exception(error)
-            # Wakes `events_of`. After Ctrl-C the mailbox is gone, and nothing waits.
+            # Wakes the loop below. After Ctrl-C the queue is gone, and nothing waits.
             with suppress(Exception):
                 events.put(None)
 
-        events = self.events
         Thread(target=call, daemon=True).start()
-        self.callback(_abandon, result)
-        return result
-
-    def events_of(self, work: Future[Any]) -> Iterator[Any]:
-        """What the workers report until the work has ended."""
+        self.callback(lambda: None if result.done() else forbid_starting_by_itself())
         while True:
-            has_ended = work.done()
+            has_ended = result.done()
             try:
-                event = self.events.get(0.01 if has_ended else 5)
+                if (event := events.get(0.01 if has_ended else 5)) is not None:
+                    on_event(event)
             except Empty:
                 if has_ended:
-                    return
-                continue
-            if event is not None:
-                yield event
-
-    def watch(self, work: Callable[[], T], on_event: Callable[[Any], None]) -> T:
-        started = self.start(work)
-        for event in self.events_of(started):
-            on_event(event)
-        return started.result()
-
-    def _is_given(self) -> bool:
-        address = os.environ.get("RAY_ADDRESS", "local") or "local"
-        return address != "local" or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+                    return result.result()
 
     def _connect(self) -> None:
-        if not self._is_given():
+        if not is_given():
             say("Starting a private Ray on this machine.")
-            # CUDA does not survive a fork, and a library may start it as it is imported.
-            self.enter_context(private_ray(forks_workers=platform.libc_ver()[0] == "glibc" and not self.on_gpu))
+            self.push(partial(self._keep_logs, self.enter_context(private_ray())))
             self.is_private = True
         elif is_on_loopback_alone(os.environ.get("RAY_ADDRESS", "")):
             self.enter_context(on_loopback())
@@ -127,27 +120,45 @@ class Cluster(ExitStack):
             address = os.environ["RAY_ADDRESS"]
             try:
                 _require_listener(address)
-                init_quietly()
+                init_quietly(self.enter_context(ThreadPoolExecutor(1)))
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)}"
                 ) from error
             self.callback(ray.shutdown)
+        _log.debug("Ray has %s", ray.cluster_resources())
+
+    def _keep_logs(self, logs: Path, _: object, error: BaseException | None, __: object) -> None:
+        is_failure = isinstance(error, Exception) and not isinstance(error, InputError)
+        if self._logs_folder and (is_failure or self.has_failed):
+            # The disk may be full, and that must not hide the error.
+            with suppress(OSError):
+                say(f"Ray's logs are kept in {shutil.copytree(logs, self._logs_folder() / 'ray-logs')}")
+
+
+def is_given() -> bool:
+    """Whether there is a cluster that this run did not start."""
+    address = os.environ.get("RAY_ADDRESS", "local") or "local"
+    return address != "local" or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+
+
+def is_on_loopback_alone(address: str) -> bool:
+    """An ordinary cluster also answers at 127.0.0.1, but its other nodes must reach the driver."""
+    host, _, port = address.rpartition(":")
+    if host not in ("127.0.0.1", "localhost", "[::1]"):
+        return False
+    try:
+        listening = [each.laddr for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN]
+    except psutil.AccessDenied:
+        return False
+    hosts = [place.ip.removeprefix("::ffff:") for place in listening if place and str(place.port) == port]
+    return bool(hosts) and all(ip_address(each).is_loopback for each in hosts)
 
 
 def _require_listener(address: str) -> None:
     """Where nothing listens, Ray goes on trying for over ten minutes."""
     if match := re.fullmatch(r"\[?([^/\]]+)]?:(\d{1,5})", address):
         socket.create_connection((match[1], int(match[2])), timeout=30).close()
-
-
-def _abandon(work: Future[Any]) -> None:
-    """Abandoned threads outlive our Ray. Their next call would start another, on the outside address."""
-    from ray._private import auto_init_hook
-
-    # RAY_ENABLE_AUTO_CONNECT is read once, as Ray is imported.
-    if not work.done():
-        auto_init_hook.enable_auto_connect = False
 
 
 def _alive() -> Capacity:

@@ -3,19 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vestige.core.errors import require, some
+from vestige.core.errors import InputError, some
 from vestige.runtime.devices import local_gpu_bytes
 from vestige.runtime.sharing import SHARING_ADVICE
 from vestige.store.paths import StorePath
 
 
 def check_nodes(files: Sequence[StorePath]) -> None:
+    for address, unseen in unseen_by_nodes(files).items():
+        raise InputError(f"The node {address} does not see {some(unseen)}. {SHARING_ADVICE}")
+
+
+def unseen_by_nodes(files: Sequence[StorePath]) -> dict[str, list[str]]:
+    """The folders of the files that another node does not see, by its address."""
     import ray
 
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in _nodes_with("CPU") if node["NodeID"] != here]
-    for node, unseen in zip(others, _on_each(others, _unseen, files), strict=True):
-        require(not unseen, f"The node {node['NodeManagerAddress']} does not see {some(unseen)}. {SHARING_ADVICE}")
+    found = zip(others, _on_each(others, _unseen, files), strict=True)
+    return {node["NodeManagerAddress"]: unseen for node, unseen in found if unseen}
 
 
 def smallest_gpu() -> int | None:

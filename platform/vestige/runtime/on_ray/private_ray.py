@@ -6,24 +6,22 @@ import shutil
 import site
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from vestige.core.environment import temporarily
-from vestige.runtime.on_ray.fork_server import fork_server
+from vestige.runtime.on_ray.internals import on_loopback
 from vestige.runtime.on_ray.janitor import Entrust, janitor
-from vestige.runtime.on_ray.loopback import on_loopback
-from vestige.runtime.on_ray.quiet import init_quietly, signals_deferred
+from vestige.runtime.on_ray.quiet import init_quietly
 from vestige.store.paths import cache_folder
 
 # Ray reads its token once in a process, so all our private clusters share one.
 _TOKEN = secrets.token_hex(32)
 # Ray warns once it has four times this many workers, which on a small machine its own helpers reach.
 _MANY_WORKERS = {"RAY_worker_maximum_startup_concurrency": str(max(8, os.cpu_count() or 1))}
-# Ray would start a worker for each core, which none of our actors can use, as they have variables of their own.
-_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 # A model's threads wait for each other, so on CPUs whatever Ray does beside them stalls them all. No one reads these.
 _NO_BOOKKEEPING = {
     "RAY_enable_metrics_collection": "0",
@@ -37,7 +35,8 @@ _NO_BOOKKEEPING = {
 
 
 @contextmanager
-def private_ray(forks_workers: bool = False) -> Iterator[None]:
+def private_ray() -> Iterator[Path]:
+    """Yields the folder of its logs, which goes with it."""
     # Socket paths may be 107 bytes long, and Ray's own part takes most of that.
     short = len(tempfile.gettempdir()) <= 18
     home = Path(tempfile.mkdtemp(prefix="vestige-", dir=None if short else "/tmp"))
@@ -45,35 +44,33 @@ def private_ray(forks_workers: bool = False) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, home, ignore_errors=True)
         entrust = stack.enter_context(janitor(home))
-        stack.enter_context(temporarily(token | _MANY_WORKERS | _NO_SPARE_WORKERS | _NO_BOOKKEEPING))
+        stack.enter_context(temporarily(token | _MANY_WORKERS | _NO_BOOKKEEPING))
         stack.enter_context(on_loopback())
-        with signals_deferred(), temporarily(_private_home(home)):
-            runtime_env = {"py_executable": stack.enter_context(fork_server(home))} if forks_workers else None
-            stack.callback(_shut_down, entrust)
+        thread = stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(_shut_down, entrust, home)
+        with temporarily(_private_home(home)):
             # Ray opens its own folder to everyone, so that lies within ours.
-            init_quietly(address="local", include_dashboard=False, _temp_dir=str(home / "r"), runtime_env=runtime_env)
-            # Once their raylet has gone, nothing shows that Ray's agents are ours.
-            entrust(_descendants())
-        yield
+            init_quietly(thread, address="local", include_dashboard=False, _temp_dir=str(home / "r"))
+        # Once their raylet has gone, nothing shows that Ray's agents are ours.
+        entrust(_descendants(home))
+        yield home / "r" / "session_latest" / "logs"
 
 
-def _shut_down(entrust: Entrust) -> None:
+def _shut_down(entrust: Entrust, home: Path) -> None:
     """A worker can deadlock in Ray's exit code, after Ray has let go of it, and would keep its memory for ever."""
     import ray
 
-    entrust(_descendants())
+    entrust(_descendants(home))
     ray.shutdown()
 
 
-def _descendants() -> list[psutil.Process]:
-    import ray
-
-    # Ray has no public list of the processes that it started.
-    node = ray._private.worker._global_node
+def _descendants(home: Path) -> list[psutil.Process]:
+    """Of the processes that this Ray started, which name its folder in their commands."""
     found: list[psutil.Process] = []
-    for _, process in node.live_processes() if node else ():
+    for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
-            found += psutil.Process(process.pid).children(recursive=True)
+            if any(str(home) in word for word in child.cmdline()):
+                found += child.children(recursive=True)
     return found
 
 

@@ -1,6 +1,5 @@
 """Runs probes on a Ray Data actor pool. Each actor holds one model, and writes outcomes straight to the store."""
 
-import logging
 import os
 import pickle
 from collections.abc import Callable, Sequence
@@ -9,18 +8,16 @@ from typing import Any
 
 import ray
 
-from vestige.core.environment import import_ahead, take_over_process
+from vestige.core.environment import silence_dependencies
 from vestige.core.errors import RunError
 from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Share
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
-from vestige.runtime.on_ray.allocator import runtime_env_for
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
+from vestige.runtime.on_ray.quiet import quieten
 from vestige.runtime.pickling import pack
-
-_FOR_SCORES_AND_REPORT = ("nltk.stem.porter", "matplotlib.backends.backend_svg", "matplotlib.figure")
 
 
 def roll_out(
@@ -35,7 +32,7 @@ def roll_out(
     context.enable_progress_bars = context.print_on_execution_start = False
     # Ray would give up on a chunk after 30 minutes, as it cannot see the rows that reach the store meanwhile.
     context.execution_no_progress_timeout_s = -1
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    quieten("ray.data")
     # The actors read the chunks' files themselves: a reading task would wait for a CPU that they hold.
     items = [{"chunk": pack(chunk, type(chunk.runner))} for chunk in chunks]
     pool = ray.data.ActorPoolStrategy(
@@ -49,16 +46,10 @@ def roll_out(
         compute=pool,
         num_cpus=share.cpus,
         num_gpus=share.gpus,
-        runtime_env=runtime_env_for(share),
     )
     errors: list[Exception] = []
     try:
-        started = cluster.start(work.take_all)
-        # The driver has nothing else to do while the actors start.
-        import_ahead(*_FOR_SCORES_AND_REPORT)
-        for event in cluster.events_of(started):
-            on_done(event) if isinstance(event, Done) else errors.append(event)
-        started.result()
+        cluster.watch(work.take_all, lambda event: on_done(event) if isinstance(event, Done) else errors.append(event))
     except ray.exceptions.RayError as error:
         raise RunError(f"Evaluation failed. Finished rows are stored, and a rerun resumes.\n{error}") from error
     if errors:
@@ -67,7 +58,7 @@ def roll_out(
 
 class _Actor:
     def __init__(self, share: Share, batch_size: int | None, hang_seconds: int, events: Events) -> None:
-        take_over_process()
+        silence_dependencies()
         import torch
 
         torch.set_num_threads(share.threads)

@@ -1,55 +1,64 @@
-"""What each of Ray Train's workers does: it joins the others, and runs the loop for each task."""
+"""What each of Ray Train's workers does: it joins the others, runs the loop, and reports."""
 
-import pickle
 import socket
+import time
 import uuid
-from functools import partial
+from dataclasses import asdict
 from ipaddress import ip_address
+from typing import Any
 
 import psutil
 import ray
 import torch
 import torch.distributed as dist
+from ray.train import Checkpoint, CheckpointUploadMode
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 
-from vestige.core.environment import import_ahead, set_defaults
+from vestige.core.environment import set_defaults
 from vestige.core.watchdog import watched
-from vestige.runtime.capacity import Share
-from vestige.runtime.devices import free_memory
-from vestige.runtime.on_ray.events import Events
+from vestige.runtime.on_ray.assignment import Assignment
 from vestige.runtime.sharing import require_shared
 from vestige.store.paths import StorePath
-from vestige.training.loop import train
+from vestige.training.loop import Point, train
 from vestige.training.workers import Worker
 
+_REPORT_SECONDS = 2
+"""A report waits for all workers and for the controller, so a quick step does not get one of its own."""
 
-def serve(crew: str, share: Share, marker: StorePath, events: Events) -> None:
-    """Trains whatever the driver orders, until it is dismissed or meets an error that the driver will raise."""
-    if not events.attempt(partial(require_shared, marker)):
-        return
+
+def train_in_worker(assignment: Assignment) -> None:
+    task, share = assignment.task, assignment.share
+    require_shared(assignment.marker)
     torch.set_num_threads(share.threads)
     device = get_device() if share.gpus else torch.device("cpu")
     worker = Worker(device, ray.train.get_context().get_world_rank(), share.workers)
     if share.gpus:
         torch.cuda.set_device(worker.device)
     if worker.count > 1:
-        _join_process_group(worker, marker.parent)
-    import_ahead("transformers.modeling_layers", "transformers.masking_utils")
-    number, work = events.next_order(crew, 0)
-    while work and events.attempt(partial(_train, work, worker, crew, events)):
-        free_memory()
-        number, work = events.next_order(crew, number)
+        _join_process_group(worker, assignment.scratch)
+    points: list[Point] = []
+    reported_at = 0.0
+
+    def report(saved: StorePath | None, **more: Any) -> None:
+        nonlocal points, reported_at
+        checkpoint = Checkpoint(saved.key, saved.filesystem) if saved and worker.rank == 0 else None
+        metrics = {**(points[-1] if points else {}), "new_points": points, **more}
+        # The checkpoint is in the store already.
+        ray.train.report(metrics, checkpoint, checkpoint_upload_mode=CheckpointUploadMode.NO_UPLOAD)
+        points, reported_at = [], time.monotonic()
+
+    def on_step(point: Point) -> None:
+        points.append(point)
+        snapshot = task.snapshots.get(int(point["step"]))
+        if any(worker.gather(time.monotonic() - reported_at > _REPORT_SECONDS)) or snapshot:
+            report(snapshot)
+
+    with watched(assignment.hang_seconds):
+        trained = train(task, worker, assignment.output, assignment.progress, on_step)
+        report(assignment.progress if task.pause_after else assignment.output, trained=asdict(trained))
     if worker.count > 1:
         dist.destroy_process_group()
-
-
-def _train(work: bytes, worker: Worker, crew: str, events: Events) -> None:
-    task, output, scratch, hang_seconds = pickle.loads(work)
-    with watched(hang_seconds):
-        trained = train(task, worker, output, scratch, events.put if worker.rank == 0 else lambda _: None)
-    if worker.rank == 0:
-        events.put(trained, settles=crew)
 
 
 def _join_process_group(worker: Worker, scratch: StorePath) -> None:

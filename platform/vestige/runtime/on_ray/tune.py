@@ -1,65 +1,130 @@
-"""Runs trials on Ray Tune. Each runs Ray Train and Ray Data itself."""
+"""Runs trials on Ray Tune."""
 
-import logging
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback
 from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import BasicVariantGenerator, ConcurrencyLimiter
 
-from vestige.core.environment import set_defaults, take_over_process
-from vestige.runtime.executor import TrialEnd
+from vestige.core.environment import set_defaults, silence_dependencies
+from vestige.core.errors import InputError
+from vestige.runtime.capacity import Share
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
+from vestige.runtime.on_ray.quiet import quieten
+from vestige.runtime.on_ray.searcher import optuna_search
 from vestige.runtime.pickling import pack
+from vestige.runtime.trials import CACHED, SCORE, SNAPSHOT, Config, OnEvent, SearchSpace, Trainable
 
-
-class _Unreported(TrialProgressCallback):
-    """Tune's own prints a line for each finished trial, even with `verbose=0`."""
-
-    def on_trial_complete(self, *_: Any, **__: Any) -> None:
-        pass
-
-
-def run_on_tune(
-    cluster: Cluster,
-    trials: Sequence[Callable[[], TrialEnd]],
-    at_once: int,
-    scratch: Path,
-    on_end: Callable[[int, TrialEnd], None],
-) -> None:
-    set_defaults({"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"})
+_RESTARTS = 3
+_MOST_SNAPSHOTS = 2**20
+_TUNE_DEFAULTS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # The newer output prints its banner however quiet it is told to be.
-    set_defaults({"RAY_AIR_NEW_OUTPUT": "0"})
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    trainable: Trainable
+    space: Sequence[Config] | SearchSpace
+    folder: Path
+    at_once: int
+    share: Share | None
+    """What each trial's actor holds. None if the trial only waits for workers of Ray Train and Ray Data."""
+    with_asha: bool
+
+
+def run_on_tune(cluster: Cluster, experiment: Experiment, on_event: OnEvent) -> None:
+    set_defaults(_TUNE_DEFAULTS)
+    quieten("ray.tune")
+    share, space = experiment.share, experiment.space
+    if share:
+        needs = {"CPU": share.cpus, "GPU": share.gpus}
+    else:
+        # With a CPU of its own, it could take the last one that its workers need. Here it sees the job's files.
+        needs = {f"node:{ray.util.get_node_ip_address()}": 0.99 / experiment.at_once}
+    if isinstance(space, SearchSpace):
+        searcher = ConcurrencyLimiter(optuna_search(space), space.wave, batch=True)
+        param_space, trials = {}, space.budget
+    else:
+        searcher = BasicVariantGenerator(list(map(dict, space)), max_concurrent=experiment.at_once)
+        param_space = {key: tune.choice(list(dict.fromkeys(config[key] for config in space))) for key in space[0]}
+        trials = len(space)
     sources = [str(Path(folder).absolute()) for folder in sys.path], getattr(sys.modules["__main__"], "__file__", None)
-    # A trial only waits for its workers. With a CPU of its own, it could take the last one that they need.
-    # On the driver's node, it sees the files that the job names.
-    here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
+    work = tune.with_parameters(
+        trial, trainable=pack(experiment.trainable), share=share, sources=sources, events=cluster.events
+    )
     tuner = tune.Tuner(
-        tune.with_resources(
-            tune.with_parameters(_trial, work=pack(trials), sources=sources, events=cluster.events), here
+        tune.with_resources(work, tune.PlacementGroupFactory([needs])),
+        param_space=param_space,
+        tune_config=tune.TuneConfig(
+            metric=SCORE,
+            mode="min",
+            search_alg=searcher,
+            scheduler=_Asha(SNAPSHOT, max_t=_MOST_SNAPSHOTS, reduction_factor=2) if experiment.with_asha else None,
+            num_samples=trials,
+            reuse_actors=True,
+            trial_dirname_creator=lambda each: f"trial_{each.trial_id}",
         ),
-        param_space={"number": tune.grid_search(range(len(trials)))},
-        tune_config=tune.TuneConfig(max_concurrent_trials=at_once, reuse_actors=True),
         run_config=tune.RunConfig(
-            name="trials",
-            storage_path=str(scratch),
+            name=experiment.folder.name,
+            storage_path=str(experiment.folder.parent),
             verbose=0,
-            callbacks=[_Unreported()],
-            failure_config=tune.FailureConfig(max_failures=1),
+            callbacks=[JsonLoggerCallback(), CSVLoggerCallback(), _Unprinted()],
+            failure_config=tune.FailureConfig(max_failures=_RESTARTS),
         ),
     )
-    cluster.watch(tuner.fit, lambda event: on_end(*event))
+    try:
+        results = cluster.watch(tuner.fit, lambda event: on_event(*event))
+    except tune.TuneError as error:
+        # A search can propose settings that do not go together.
+        raise next((each for each in _causes(error) if isinstance(each, InputError)), error) from None
+    cluster.has_failed |= bool(results.errors)
 
 
-def _trial(config: dict[str, int], work: bytes, sources: tuple[list[str], str | None], events: Events) -> None:
-    take_over_process()
+def trial(
+    config: Config, trainable: bytes, share: Share | None, sources: tuple[list[str], str | None], events: Events
+) -> None:
+    silence_dependencies()
+    # A stopped trial must have time to tidy up, and its actor can then be used again.
+    set_defaults({"TUNE_FUNCTION_THREAD_TIMEOUT_S": "600"})
     # A trial keys its work by the source of the user's code, so it must find the files that the driver found.
     folders, sys.modules["__main__"].__file__ = sources
     sys.path += [folder for folder in folders if folder not in sys.path]
-    events.put((config["number"], pickle.loads(work)[config["number"]]()))
+    if share:
+        import torch
+
+        torch.set_num_threads(share.threads)
+    trial_id = tune.get_context().get_trial_id()
+    pickle.loads(trainable)(config, lambda event: events.put((trial_id, config, event)), tune.report)
+
+
+class _Asha(ASHAScheduler):
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> Any:
+        """A stored trial sets the bar for the others, and keeps the outcome that it had."""
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return self.CONTINUE if result[CACHED] else decision
+
+
+class _Unprinted(TrialProgressCallback):
+    """Tune's own prints each result, even with `verbose=0`."""
+
+    def log_result(self, *_: Any, **__: Any) -> None:
+        pass
+
+    on_trial_complete = log_result
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_causes(error.__cause__ or error.__context__)] if error else []

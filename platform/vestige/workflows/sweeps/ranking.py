@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from vestige.audit.conduct import WORST_RECOVERY
 from vestige.core.errors import require, suggest
 from vestige.job.schema import Job
 from vestige.job.sweep import SweepSettings
+from vestige.metrics.estimates import Metrics
+from vestige.results.schema import TrialResult, value_of
 
 COLLAPSE = 0.2
 """A trial has collapsed when this much more of a benchmark's answers are broken than the original's."""
-_WORST_RECOVERY = "audit/forget/worst_recovery"
-
-Metrics = Mapping[str, Mapping[str, Any]]
+UNUSABLE = 2.0
+"""The excess of a trial that failed or collapsed."""
+_BEYOND_ANY_COST = 1e6
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Objective:
         left = [(f"{label}/{key}", each.higher_is_forgotten) for label, each in shown for key in each.forgetting]
         utility = [f"{label}/{key}" for label, each in shown for key in each.utility]
         if job.audit:
-            left, utility = [(_WORST_RECOVERY, False), *left], ["audit/retain/overall/hit", *utility]
+            left, utility = [(WORST_RECOVERY, False), *left], ["audit/retain/overall/hit", *utility]
         metric, is_inverse = next((entry for entry in left if entry[0] in known), (None, False))
         if settings.minimize or settings.maximize:
             metric, is_inverse = settings.minimize or settings.maximize, bool(settings.maximize)
@@ -48,42 +51,60 @@ class Objective:
             limit if settings.max_utility_loss is None else settings.max_utility_loss,
         )
 
-    def utility_loss(self, metrics: Metrics, original: Metrics) -> float | None:
-        if self.utility is None or self.utility not in metrics or not original.get(self.utility, {}).get("value"):
-            return None
-        return float(1 - metrics[self.utility]["value"] / original[self.utility]["value"])
-
-    def cost(self, trial: Mapping[str, Any]) -> float:
-        """Lower is better."""
-        value = trial["metrics"].get(self.metric, {}).get("value", math.nan)
-        return math.inf if math.isnan(value) else float(-value if self.mode == "maximize" else value)
-
-    def excess(self, trial: Mapping[str, Any]) -> float:
-        """Above 0 for a trial that cannot be the best, and the more so the worse it is."""
-        if trial["status"] == "failed" or trial["collapsed"] or math.isinf(self.cost(trial)):
-            return 2.0
-        if trial["utility_loss"] is None:
-            return 1.0 if self.utility else 0.0
-        is_damaged = (trial["audit"] or {}).get("verdict") == "damaged"
-        return float(max(trial["utility_loss"] - self.max_utility_loss, 1e-6 * is_damaged))
-
-    def ranked(self, trials: Sequence[Mapping[str, Any]]) -> list[int]:
-        """The places of all trials, best first."""
-        return sorted(
-            range(len(trials)),
-            key=lambda n: (
-                self.excess(trials[n]),
-                self.cost(trials[n]),
-                self._leaks(trials[n]),
-                trials[n]["utility_loss"] or 0,
-            ),
+    @classmethod
+    def of_snapshots(cls, job: Job, settings: SweepSettings, reference: Metrics) -> "Objective":
+        """Snapshots are not audited, so the benchmarks' own metrics stand in for the audit's."""
+        known = {key: each for key, each in reference.items() if not key.startswith("audit/")}
+        named = {name: getattr(settings, name) or "" for name in ("minimize", "maximize", "utility")}
+        changes: dict[str, Any] = {name: None for name, key in named.items() if key.startswith("audit/")}
+        changes["max_utility_loss"] = cls.of(job, settings, reference).max_utility_loss
+        objective = cls.of(replace(job, audit=None), replace(settings, **changes), known)
+        require(
+            objective.metric is not None or not settings.scheduler,
+            "sweep.scheduler needs a benchmark's metric. Name it as sweep.minimize.",
         )
+        return objective
 
-    def _leaks(self, trial: Mapping[str, Any]) -> list[float]:
+    def assess(self, params: Mapping[str, Any], metrics: Metrics, original: Metrics) -> TrialResult:
+        """A trial with these metrics, which the caller completes."""
+        before, after = value_of(original, self.utility), value_of(metrics, self.utility)
+        loss = 1 - after / before if before and after is not None else None
+        return TrialResult(params, "ok", None, None, None, False, has_collapsed(metrics, original), loss, metrics, None)
+
+    def cost(self, trial: TrialResult) -> float:
+        """Lower is better."""
+        value = value_of(trial.metrics, self.metric)
+        return math.inf if value is None else -value if self.mode == "maximize" else value
+
+    def excess(self, trial: TrialResult) -> float:
+        """Above 0 for a trial that cannot be the best, and the more so the worse it is."""
+        if trial.collapsed or math.isinf(self.cost(trial)):
+            return UNUSABLE
+        if trial.utility_loss is None:
+            return 1.0 if self.utility else 0.0
+        is_damaged = trial.audit is not None and trial.audit.verdict == "damaged"
+        return max(trial.utility_loss - self.max_utility_loss, 1e-6 if is_damaged else 0.0)
+
+    def score(self, trial: TrialResult) -> float:
+        """The rank as one number, for Tune. Lower is better."""
+        return _BEYOND_ANY_COST * (1 + excess) if (excess := self.excess(trial)) else self.cost(trial)
+
+    def ranked(self, trials: Sequence[TrialResult]) -> list[int]:
+        """The places of all trials, best first. Those that were evaluated in full come before the others."""
+
+        def rank(place: int) -> tuple[Any, ...]:
+            trial = trials[place]
+            stage = ("ok", "screened", "stopped", "failed").index(trial.status)
+            return stage, self.excess(trial), self.cost(trial), self._leaks(trial), trial.utility_loss or 0
+
+        return sorted(range(len(trials)), key=rank)
+
+    def _leaks(self, trial: TrialResult) -> list[float]:
         """Each channel's recovery, worst first. The worst alone stops at 1, which one leaking channel reaches."""
-        keys = [key for key in trial["metrics"] if key.startswith("audit/forget/") and key.endswith("/recovery")]
-        is_used = self.metric == _WORST_RECOVERY and self.mode == "minimize"
-        return sorted((trial["metrics"][key]["value"] for key in keys if is_used), reverse=True)
+        if (self.metric, self.mode) != (WORST_RECOVERY, "minimize"):
+            return []
+        keys = [key for key in trial.metrics if key.startswith("audit/forget/") and key.endswith("/recovery")]
+        return sorted((trial.metrics[key].value for key in keys), reverse=True)
 
 
 def has_collapsed(metrics: Metrics, original: Metrics) -> bool:
@@ -96,7 +117,7 @@ def has_collapsed(metrics: Metrics, original: Metrics) -> bool:
             # Overall, or for one condition: a small group's share is noise.
             is_retained = prefix.split("/")[1:2] == ["retain"] and prefix.count("/") <= 2
             if name == "failed_rate" or (is_retained and name in ("empty_rate", "degenerate_rate", "unparsed_rate")):
-                shares[prefix] = shares.get(prefix, 0) + estimate["value"]
+                shares[prefix] = shares.get(prefix, 0) + estimate.value
         return shares
 
     before = broken(original)
@@ -105,4 +126,4 @@ def has_collapsed(metrics: Metrics, original: Metrics) -> bool:
 
 def _audit_keys(reference: Metrics) -> list[str]:
     recoveries = [key.removesuffix("hit") + "recovery" for key in reference if key.startswith("audit/forget/")]
-    return [_WORST_RECOVERY, *recoveries]
+    return [WORST_RECOVERY, *recoveries]

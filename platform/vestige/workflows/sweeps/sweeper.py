@@ -1,252 +1,265 @@
 """A sweep on the driver: the shared steps, then the trials, then the finalists."""
 
+import re
 import shutil
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vestige.core.console import progress, say, warn
 from vestige.core.errors import RunError
+from vestige.core.files import atomically, make_folder
+from vestige.core.identity import users_modules
 from vestige.job.plan import Plan, distinct_unlearnings
 from vestige.job.schema import Job
-from vestige.job.sweep import Sweep, Trial, first_job, screened
-from vestige.models.files import MANIFEST
+from vestige.job.sweep import Sweep, Trial, first_job, screened, trial_name
 from vestige.results.across_methods import across_methods
-from vestige.results.folder import JOB_FILE, trial_folders
-from vestige.results.report.page import write_report
-from vestige.results.summary import NAME, main_model, read_summary, write_summary
-from vestige.results.tracking import Tracker
-from vestige.runtime.checkpoints import is_whole
-from vestige.runtime.context import RunContext, StepReport
-from vestige.runtime.executor import TrialEnd
+from vestige.results.evidence.content import Attestation
+from vestige.results.folder import JOB_FILE, TUNE, TUNE_FILES, settings_digest, trial_folders
+from vestige.results.publishing import publish
+from vestige.results.schema import RunResult, SweepResult, TrialResult
+from vestige.results.summary import NAME
+from vestige.results.tracking.names import names_subjects
+from vestige.results.tracking.runs import TrackedRun
+from vestige.runtime.context import RunContext
+from vestige.runtime.local import run_in_turn
+from vestige.runtime.on_ray.nodes import unseen_by_nodes
+from vestige.runtime.trials import Config, SearchSpace
 from vestige.store.paths import StorePath
-from vestige.workflows.attesting import attest
-from vestige.workflows.experiment import run_plan, settings_digest, without_secrets, write_job
-from vestige.workflows.sweeps.ranking import Objective, has_collapsed
-from vestige.workflows.sweeps.search import search
-from vestige.workflows.sweeps.trials import (
-    copy_record,
-    has_rows_to_retry,
-    is_finished,
-    record_of,
-    try_trial,
-)
-from vestige.workflows.upkeep.inventory import remove
+from vestige.workflows.experiment import run_plan, without_secrets, write_job
+from vestige.workflows.sweeps.keeping import Keeper
+from vestige.workflows.sweeps.proposals import Proposals
+from vestige.workflows.sweeps.ranking import UNUSABLE, Objective
+from vestige.workflows.sweeps.records import copy_record, is_finished, paths_named, record_of
+from vestige.workflows.sweeps.trials import Ended, Started, Stepped, TrialRunner, data_of_sweep
 
-_BATCH = 8
-
-Entry = dict[str, Any]
-"""A trial, as summary.json lists it."""
+_TRIALS_BETWEEN_DROPS = 8
 
 
 class Sweeper:
-    def __init__(self, sweep: Sweep, plans: list[Plan], context: RunContext, tracker: Tracker, folder: Path) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        plans: list[Plan],
+        context: RunContext,
+        run: TrackedRun,
+        folder: Path,
+        attest: Callable[[Plan, RunResult], Attestation | None],
+    ) -> None:
         self._job, self._sweep, self._settings = first_job(sweep), sweep, sweep.settings
-        self._plans, self._context, self._tracker, self._folder = plans, context, tracker, folder
-        self._shared: dict[str, dict[str, Any]] = {}
-        self._trials: list[Trial] = []
-        self._entries: list[Entry] = []
-        self._finished: dict[int, tuple[Job, dict[str, Any], list[Any]]] = {}
-        self._tracked: set[int] = set()
-        self._started = datetime.now(UTC)
+        self._plans, self._context, self._run, self._folder, self._attest = plans, context, run, folder, attest
+        self._proposals, self._keeper = Proposals(sweep, context.scratch), Keeper(context, run)
+        self._referenced: set[str] = set()
+        self._results: dict[int, TrialResult] = {}
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> RunResult:
         self._try_trials()
-        for earlier in trial_folders(self._folder):
+        for earlier in [*trial_folders(self._folder), *self._folder.glob(TUNE)]:
             shutil.rmtree(earlier)
-        # Without its summary, an earlier release's job file would not be known for ours.
         for name in (JOB_FILE, NAME):
             (self._folder / name).unlink(missing_ok=True)
-        first = self._run_shared(self._sweep.trials[0])
-        self._objective = Objective.of(self._job, self._settings, first["models"][main_model(first)]["metrics"])
-        if self._settings.budget:
-            search(self._sweep, self._job.seed, self._objective, self._run_new)
-        else:
-            self._run_new(self._sweep.trials)
-        if screen := self._settings.screen:
-            finalists = [n for n in self._ranked()[: screen.finalists] if self._objective.excess(self._entries[n]) < 2]
-            self._run(finalists, in_full=True)
-            if self._settings.keep:
-                self._drop_checkpoints(self._settings.keep)
-        for number in range(len(self._entries)):
-            self._track(number)
-        if all(entry["status"] == "failed" for entry in self._entries):
-            raise RunError(f"Every trial failed. The first: {self._entries[0]['error']}")
+        shared, settings = self._run_shared(), self._settings
+        self._objective = Objective.of(self._job, settings, shared.main_model.metrics)
+        self._on_the_way = Objective.of_snapshots(self._job, settings, shared.main_model.metrics)
+        self._run_trials(self._proposals.space(self._job.seed))
+        if settings.screen:
+            ranked = [n for n in self._ranked()[: settings.screen.finalists] if self._results[n].status == "screened"]
+            if finalists := [n for n in ranked if self._objective.excess(self._results[n]) < UNUSABLE]:
+                self._run_trials([self._proposals.configs[number] for number in finalists], finalists)
+        if settings.keep:
+            self._keeper.drop_all_but(self._ranked()[: settings.keep], at_the_end=True)
+        trials = [replace(each, path=self._keeper.if_kept(each.path)) for _, each in sorted(self._results.items())]
+        if not any(trial.results for trial in trials):
+            raise RunError(f"No trial ran to its end. The first error: {next(t.error for t in trials if t.error)}")
         write_job(self._sweep.as_given(), self._folder)
-        best = next((n for n in self._ranked() if self._entries[n]["status"] == "ok"), None)
-        is_eligible = best is not None and not self._objective.excess(self._entries[best])
-        parts = across_methods(self._job, first | {"trials": self._entries})
-        return first | {
-            "steps": [asdict(step) for step in self._context.steps],
-            "trials": self._entries,
-            "sweep": asdict(self._objective)
-            | {"best": best if is_eligible else None}
-            | ({"across_methods": parts} if parts else {}),
-        }
+        first = self._ranked()[0]
+        best = first if trials[first].status == "ok" and not self._objective.excess(trials[first]) else None
+        if best is not None:
+            self._run.tag({"best": True}, trials[best].run_id)
+        parts = across_methods(self._job, shared, trials) or None
+        sweep = SweepResult(**asdict(self._objective), best=best, across_methods=parts)
+        return replace(shared, steps=tuple(self._context.steps), trials=trials, sweep=sweep)
 
     def _try_trials(self) -> None:
         """So that a setting which no trial could train with stops the sweep now, not after the shared steps."""
-        for training in distinct_unlearnings([plan for plan in self._plans if not is_finished(self._record(plan.job))]):
+        screen = self._settings.screen
+        plans = [self._plan(screened(plan.job, screen.limit)) for plan in self._plans] if screen else self._plans
+        for training in distinct_unlearnings(
+            [plan for plan in plans if not is_finished(record_of(plan, self._context))]
+        ):
             from vestige.training.preflight import prepare
 
             prepare(training, self._context.model(training.root), self._job.resources.strategy, skim=True)
 
-    def _run_shared(self, trial: Trial) -> dict[str, Any]:
-        """All of the trial's job but its unlearning. The first one's samples are the sweep's own."""
-        job = replace(trial.job, unlearn=None, unlearned=None if trial.job.model else trial.job.unlearned)
-        key = settings_digest(job.resolved())
-        if key not in self._shared:
-            folder = self._context.scratch.path / "shared" if self._shared else self._folder
-            plan = Plan(job, self._plans[0].loaded)
-            self._shared[key] = run_plan(plan, self._context, folder, self._tracker.log_point)
-            own = {name: value for name, value in trial.params.items() if not name.startswith("unlearn")}
-            self._tracker.log_references(self._shared[key], without_secrets(job.resolved()), replace(trial, params=own))
-        return self._shared[key]
+    def _run_shared(self) -> RunResult:
+        """All of each trial's job but its unlearning. The first one's results are the sweep's own."""
+        results: list[RunResult] = []
+        # What a search will propose is not known yet, so its trials do any further shared steps themselves.
+        for trial in self._sweep.trials[: 1 if self._settings.budget else None]:
+            if run := self._open_reference(trial):
+                with run:
+                    job = _shared_part(trial.job)
+                    folder = self._context.scratch.path / "shared" if results else self._folder
+                    results.append(run_plan(self._plan(job), self._context, folder, run.log_point))
+                    self._log_references(run, job, results[-1])
+        return results[0]
 
-    def _run_new(self, trials: list[Trial]) -> list[Entry]:
-        numbers = list(range(len(self._trials), len(self._trials) + len(trials)))
-        self._trials += trials
-        self._entries += [_failed(trial, "it has not run") for trial in trials]
-        for trial in trials:
-            self._run_shared(trial)
-        keep, screen = self._settings.keep, self._settings.screen
-        # In batches, so that checkpoints which will be dropped never fill the disk.
-        size = max(_BATCH, 2 * (self._settings.concurrency or 0)) if keep else len(numbers)
-        for start in range(0, len(numbers), size):
-            self._run(numbers[start : start + size], in_full=not screen)
-            if keep:
-                self._drop_checkpoints(max(keep, screen.finalists if screen else 0))
-        return [self._entries[number] for number in numbers]
+    def _open_reference(self, trial: Trial) -> TrackedRun | None:
+        """The run of the model that the trial starts from. None if an earlier trial had the same."""
+        job = _shared_part(trial.job)
+        if (key := settings_digest(job.resolved())) in self._referenced:
+            return None
+        self._referenced.add(key)
+        params = {name: value for name, value in trial.params.items() if not name.startswith("unlearn")}
+        label = self._label(params, len(self._referenced)) if params else ""
+        name = _first_of(self._plan(job).models)
+        return self._run.child(f"{name} {label}".strip(), params | without_secrets(job.resolved()), label)
 
-    def _run(self, numbers: list[int], in_full: bool) -> None:
-        jobs = {number: self._job_of(self._trials[number].job, in_full) for number in numbers}
-        records = {number: self._record(job, in_full=True) for number, job in jobs.items()}
-        waiting: dict[StorePath, list[int]] = {}
-        for number, record in records.items():
-            if is_finished(record) and not (self._lacks_its_checkpoint(record) or has_rows_to_retry(record)):
-                self._collect(number, jobs[number], record, in_full, seconds=None)
-            else:
-                (record / NAME).remove()
-                waiting.setdefault(record, []).append(number)
-        if waiting:
-            self._run_missing(waiting, jobs, in_full)
+    def _log_references(self, run: TrackedRun, job: Job, result: RunResult) -> None:
+        names = [name for name in result.models if name != "unlearned" or job.unlearned]
+        main = _first_of(names)
+        run.log_model(job, result, main)
+        for name in (name for name in names if name != main):
+            with self._run.child(f"{name} {run.label}".strip(), without_secrets(job.resolved()), run.label) as other:
+                other.log_model(job, result, name)
 
-    def _run_missing(self, waiting: dict[StorePath, list[int]], jobs: dict[int, Job], in_full: bool) -> None:
-        """`waiting` has the numbers of the trials that each record stands for."""
-        context, resources = self._context, self._context.resources
-        room = context.capacity.room_for(resources.gpus_per_replica)
-        fits = max(1, room * resources.gpus_per_replica // resources.widest)
-        at_once = min(fits, self._settings.concurrency or fits, len(waiting))
-        records, unended = list(waiting), set(range(len(waiting)))
-        trials = [partial(try_trial, jobs[waiting[each][0]], each, at_once, context.is_local) for each in records]
-        with progress(f"sweep ({at_once} at once)", len(records), "trials") as show:
+    def _run_trials(self, space: Sequence[Config] | SearchSpace, finalists: Sequence[int] = ()) -> None:
+        total = space.budget if isinstance(space, SearchSpace) else len(space)
+        numbers: dict[str, int] = {}
+        runs: dict[int, TrackedRun] = {}
+        ended: set[int] = set()
 
-            def on_end(place: int, end: TrialEnd) -> None:
-                unended.discard(place)
-                error, seconds = end
-                for number in waiting[records[place]]:
-                    if error:
-                        self._entries[number] = _failed(self._trials[number], error)
-                        warn(f"Trial {number + 1} ({self._trials[number].name}) failed: {error}")
-                    else:
-                        self._collect(number, jobs[number], records[place], in_full, seconds)
-                show(len(records) - len(unended))
+        def on_event(trial_id: str, config: Config, event: Started | Stepped | Ended) -> None:
+            if trial_id not in numbers:
+                # A search may propose the same settings twice.
+                candidates = finalists or range(len(self._proposals.configs))
+                number = next(n for n in candidates if n not in runs and self._proposals.configs[n] == config)
+                numbers[trial_id], runs[number] = number, self._open_trial(number, bool(finalists))
+            number = numbers[trial_id]
+            if isinstance(event, Stepped):
+                runs[number].log_point(event.step, event.point)
+            elif isinstance(event, Ended) and number not in ended:
+                ended.add(number)
+                self._collect(number, event, runs[number], bool(finalists))
+                show(len(ended))
+                if self._settings.keep and not finalists and len(ended) % _TRIALS_BETWEEN_DROPS == 0:
+                    most = max(self._settings.keep, self._settings.screen.finalists if self._settings.screen else 0)
+                    self._keeper.drop_all_but(self._ranked()[:most])
 
-            context.executor.run_trials(trials, at_once, on_end)
-            for place in sorted(unended):
-                on_end(place, (None if is_finished(records[place]) else "its process died twice", 0.0))
+        with progress("finalists" if finalists else "sweep", total, "trials") as show:
+            self._launch(space, total, on_event, bool(finalists))
+        for number in (number for number in finalists or range(total) if number not in ended):
+            failed = TrialResult.failed(self._proposals.trials[number].params, "its process died or hung each time")
+            self._collect(
+                number, Ended(failed, None, [], []), runs.get(number) or self._open_trial(number, False), False
+            )
 
-    def _job_of(self, job: Job, in_full: bool) -> Job:
-        return job if in_full or not self._settings.screen else screened(job, self._settings.screen.limit)
+    def _launch(self, space: Sequence[Config] | SearchSpace, total: int, on_event: Any, is_final: bool) -> None:
+        context, settings = self._context, self._settings
+        runner = TrialRunner(
+            folder=context.scratch,
+            objective=self._objective,
+            on_the_way=self._on_the_way,
+            limit=settings.screen.limit if settings.screen and not is_final else None,
+            scheduled=settings_digest(self._sweep.as_given()) if settings.scheduler and not is_final else None,
+            drops_checkpoints=bool(settings.keep),
+            where="local",
+            beside=0,
+        )
+        if context.where == "local":
+            data_of_sweep(context.scratch).update(self._plans[0].loaded)
+            run_in_turn(runner, space, on_event)
+            data_of_sweep.cache_clear()
+            return
+        from vestige.runtime.on_ray.tune import Experiment, run_on_tune
 
-    def _record(self, job: Job, in_full: bool = False) -> StorePath:
-        return record_of(Plan(self._job_of(job, in_full), self._plans[0].loaded), self._context)
+        resources, capacity = context.resources, context.cluster.capacity
+        # This checks that the cluster can hold a trial, and that every node sees the store.
+        context.capacity  # noqa: B018
+        fits = max(1, capacity.room_for(resources.gpus_per_replica) * resources.gpus_per_replica // resources.widest)
+        at_once = min(
+            fits, settings.concurrency or fits, space.wave if isinstance(space, SearchSpace) else total, total
+        )
+        is_in_actor = resources.widest == 1 and not (capacity.is_spread and unseen_by_nodes(self._files()))
+        runner = replace(runner, where="local" if is_in_actor else "ray", beside=at_once)
+        share = capacity.share(at_once) if is_in_actor else None
+        # Tune's own folder also has pickles of the job, and is open to other users.
+        name = f"{TUNE}/finalists" if is_final else TUNE
+        experiment = Experiment(runner, space, context.scratch.path / name, at_once, share, bool(runner.scheduled))
+        run_on_tune(context.cluster, experiment, on_event)
+        make_folder(self._folder / TUNE, "the folder of Tune's experiment")
+        for file in experiment.folder.rglob("*"):
+            if re.fullmatch(TUNE_FILES, (inner := file.relative_to(context.scratch.path / TUNE)).as_posix()):
+                with atomically(self._folder / TUNE / inner, private=True) as draft:
+                    shutil.copyfile(file, draft)
 
-    def _lacks_its_checkpoint(self, record: StorePath) -> bool:
-        """Then it is trained again, unless this sweep drops checkpoints anyway."""
-        checkpoint = self._checkpoint(read_summary(record.fetch())["models"].get("unlearned", {}).get("path"))
-        return not self._settings.keep and checkpoint is not None and not is_whole(checkpoint, self._context)
+    def _files(self) -> list[StorePath]:
+        """One of each file or folder that a trial reads outside the store."""
+        paths = set()
+        for job in (plan.job for plan in self._plans):
+            paths |= {*paths_named(job.resolved(), skipped=("store",))}
+            paths |= {Path(module.__file__ or "") for kind in job.classes for module in users_modules(kind)}
+        firsts = (next((each for each in path.rglob("*") if each.is_file()), path) for path in paths)
+        return list(map(StorePath.of, firsts))
 
-    def _checkpoint(self, path: str | None) -> StorePath | None:
-        """Its place, if a trial trained it."""
-        is_trained = path and Path(path).parent.name == self._context.store.models.name
-        return self._context.store.models / Path(path or "").name if is_trained else None
+    def _open_trial(self, number: int, is_final: bool) -> TrackedRun:
+        trial = self._proposals.trials[number]
+        label = self._label(trial.params, number + 1)
+        settings = trial.params | without_secrets(self._job_of(trial, is_final).resolved())
+        return self._run.child(f"{label} in full" if is_final else label, settings, label, shares_models=True)
 
-    def _collect(self, number: int, job: Job, record: StorePath, in_full: bool, seconds: float | None) -> None:
-        trial, folder = self._trials[number], self._folder / "trials" / f"{number + 1:03}"
-        summary, curve = copy_record(record, folder)
-        models = summary["models"]
-        model = models[main_model(summary)]
-        metrics, original = model["metrics"], models.get("original", model)["metrics"]
-        checkpoint = self._checkpoint(model["path"]) if job.unlearn else None
-        is_gone = checkpoint is not None and not (checkpoint / MANIFEST).exists()
-        self._entries[number] = {
-            "params": trial.params,
-            "status": "ok" if in_full else "screened",
-            "path": None if is_gone else model["path"],
-            "results": str(folder),
-            "run_id": None,
-            "cached": seconds is None,
-            "collapsed": has_collapsed(metrics, original),
-            "utility_loss": self._objective.utility_loss(metrics, original),
-            "metrics": metrics,
-            "audit": summary.get("audit"),
-        }
-        self._finished[number] = job, summary, curve
-        self._report_steps(number, summary["steps"], was_stored=seconds is None)
-        how = "already in the store" if seconds is None else f"done in {seconds:.0f} s"
-        say(f"Trial {number + 1} ({trial.name}): {how}")
-        if in_full:
-            self._track(number)
+    def _collect(self, number: int, ended: Ended, run: TrackedRun, is_final: bool) -> None:
+        trial, found = self._proposals.trials[number], replace(ended.trial, run_id=run.id)
+        self._keeper.note(number, ended.checkpoints, found.path)
+        run.tag({"status": found.status, "collapsed": found.collapsed})
+        if found.error:
+            warn(f"Trial {number + 1} ({trial.name}) failed: {found.error}")
+            run.tag({"error": found.error} if run.connection.sends_text else {})
+            run.end("FAILED")
+        elif ended.record is None:
+            say(f"Trial {number + 1} ({trial.name}): stopped at step {found.stopped_at}")
+            for snapshot in ended.snapshots:
+                run.log_snapshot(snapshot.stopped_at or 0, snapshot.metrics)
+            run.end("KILLED")
+        else:
+            how = "already in the store" if found.cached else f"done in {ended.seconds:.0f} s"
+            say(f"Trial {number + 1} ({trial.name}): {how}")
+            result = copy_record(StorePath(ended.record), self._folder / "trials" / f"{number + 1:03}")
+            self._note_steps(number, result, found.cached)
+            if reference := self._open_reference(trial):
+                with reference:
+                    self._log_references(reference, _shared_part(trial.job), result)
+            job = self._job_of(trial, is_final)
+            result = publish(result, job, run, self._attest(self._plan(job), result) if job.audit else None)
+            found = replace(found, results=result.path, audit=result.audit)
+        self._results[number] = found
 
-    def _report_steps(self, number: int, steps: list[dict[str, Any]], was_stored: bool) -> None:
+    def _note_steps(self, number: int, result: RunResult, was_stored: bool) -> None:
         """The trial's own, as this submission met them."""
-        for step in (StepReport(**step) for step in steps if "unlearn" in step["name"]):
+        for step in (step for step in result.steps if "unlearn" in step.name):
             met = replace(step, cached=True, seconds=0, work_seconds=0, rows_reused=step.rows) if was_stored else step
             self._context.steps.append(replace(met, name=f"trial {number + 1}/{step.name}"))
 
-    def _track(self, number: int) -> None:
-        """Each trial is logged once, as soon as its result is final."""
-        entry, trial = self._entries[number], self._trials[number]
-        if number in self._tracked:
-            return
-        self._tracked.add(number)
-        if entry["status"] == "failed":
-            entry["run_id"] = self._tracker.log_failure(trial, entry["error"])
-            return
-        job, summary, curve = self._finished.pop(number)
-        folder = Path(entry["results"])
-        write_report(job, summary, folder)
-        if job.audit:
-            privacy = attest(Plan(job, self._plans[0].loaded), summary, self._context, self._started)
-            if job.request is not None:
-                entry["audit"] = summary["audit"] = privacy.masked(summary["audit"])
-        entry["run_id"] = self._tracker.log_trial(trial, without_secrets(job.resolved()), entry, summary, curve)
-        write_summary(folder, summary | {"mlflow": self._tracker.describe() | {"run_id": entry["run_id"]}})
+    def _label(self, params: dict[str, Any], number: int) -> str:
+        is_private = names_subjects(params) and not self._run.connection.sends_text
+        return f"trial {number}" if is_private else trial_name(params)
 
-    def _drop_checkpoints(self, keep: int) -> None:
-        """Only between batches of trials, when none of this sweep's is in use."""
-        needed = {self._entries[number]["path"] for number in self._ranked()[:keep]}
-        for entry, trial in zip(self._entries, self._trials, strict=True):
-            if entry["path"] not in needed and trial.job.unlearn and (place := self._checkpoint(entry["path"])):
-                if not self._context.is_claimed_by_another(place):
-                    remove(self._context.store, place)
-                entry["path"] = None
+    def _job_of(self, trial: Trial, is_final: bool) -> Job:
+        screen = self._settings.screen
+        return screened(trial.job, screen.limit) if screen and not is_final else trial.job
+
+    def _plan(self, job: Job) -> Plan:
+        return Plan(job, self._plans[0].loaded)
 
     def _ranked(self) -> list[int]:
-        """Trials that were evaluated in full come before those that were only screened."""
-        return sorted(self._objective.ranked(self._entries), key=lambda n: self._entries[n]["status"] != "ok")
+        numbers = sorted(self._results)
+        return [numbers[place] for place in self._objective.ranked([self._results[number] for number in numbers])]
 
 
-def _failed(trial: Trial, error: str) -> Entry:
-    return {
-        "params": trial.params,
-        "status": "failed",
-        "error": error,
-        **dict.fromkeys(["path", "results", "run_id", "utility_loss", "audit"]),
-        "cached": False,
-        "collapsed": False,
-        "metrics": {},
-    }
+def _first_of(models: Collection[str]) -> str:
+    return next(name for name in ("original", "unlearned", *models) if name in models)
+
+
+def _shared_part(job: Job) -> Job:
+    return replace(job, unlearn=None, unlearned=None if job.model else job.unlearned)

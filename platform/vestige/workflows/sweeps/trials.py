@@ -1,109 +1,208 @@
-"""One trial's work, and its record in the store."""
+"""One trial's work, in Tune's actor or in the driver. It tells the driver by events, and Tune by reports."""
 
 import json
-import shutil
+import logging
 import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from vestige.core.digests import digest
 from vestige.core.errors import InputError, RunError, first_line
-from vestige.core.files import make_folder, read_versioned, sha256_of, write_json
-from vestige.core.identity import identity
-from vestige.core.provenance import code_digest
+from vestige.core.files import read_finished, write_json
 from vestige.core.secrets import without_password
-from vestige.core.sections import to_section
-from vestige.evaluation.sample_files import first_of_each
-from vestige.inference.episodes import TOO_LONG
+from vestige.data.rows import Dataset
 from vestige.job.plan import Plan
-from vestige.job.schema import Job
-from vestige.results.summary import FORMAT, NAME, finished_summary
+from vestige.job.sweep import Trial, screened
+from vestige.results.schema import RunResult, TrialResult
+from vestige.results.summary import FORMAT, NAME, as_json, from_json, read_summary
+from vestige.runtime.checkpoints import Checkpoint, is_whole
 from vestige.runtime.context import RunContext
-from vestige.runtime.executor import TrialEnd
-from vestige.store.parts import parts_in, read_part
+from vestige.runtime.settings import Where
+from vestige.runtime.trials import CACHED, SCORE, SNAPSHOT, Config, Report
 from vestige.store.paths import StorePath
-from vestige.workflows.experiment import run_plan, settings_digest
+from vestige.training.planned import Training
+from vestige.workflows.experiment import checkpoints_of, measure_models, run_plan
+from vestige.workflows.sweeps.proposals import trial_of
+from vestige.workflows.sweeps.ranking import Objective
+from vestige.workflows.sweeps.records import CURVES, has_rows_to_retry, is_finished, record_of
 
-CURVES = "curves.json"
-
-
-def record_of(plan: Plan, context: RunContext) -> StorePath:
-    """Where the trial's results are kept. They outlive its checkpoint, which a sweep may drop."""
-    job = plan.job
-    given = [context.runner(spec).key for spec in plan.given_models]
-    helpers = [context.helper(helper).key for helper in plan.helpers]
-    data = [each.digest for each in (plan.data, *plan.benchmark_data.values())]
-    # The facts that it asks can come from a file, which the settings name only by its path.
-    data += [plan.audit.data.digest] if plan.audit else []
-    data += _files_named(
-        [use.section() for use in job.benchmarks.values()] + [to_section(job.audit and job.audit.settings)]
-    )
-    code = list(map(identity, job.classes))
-    return context.store.trials / digest(code_digest(), settings_digest(job.resolved()), given, helpers, data, code)
+_log = logging.getLogger(__name__)
 
 
-def _files_named(value: Any, key: str = "") -> list[str]:
-    """Digests of the files that options name, such as a log or a folder of tasks. Models and data have their own."""
-    if isinstance(value, dict):
-        return [each for key, item in value.items() if key != "data" for each in _files_named(item, key)]
-    if isinstance(value, list):
-        return [each for item in value for each in _files_named(item, key)]
-    if not (
-        isinstance(value, str)
-        and value.startswith("/")
-        and key != "path"
-        and len(value) < 4096
-        and Path(value).exists()
-    ):
-        return []
-    return [
-        sha256_of(file)
-        for file in [Path(value), *sorted(Path(value).rglob("*"))]
-        if file.is_file() and file.suffix != ".pyc"
-    ]
+@dataclass(frozen=True)
+class Started:
+    pass
 
 
-def try_trial(job: Job, record: StorePath, beside: int, local: bool) -> TrialEnd:
-    """Its error if it failed, which must not stop the others, and its seconds."""
-    started, problem = time.monotonic(), None
-    try:
-        _run_trial(job, record, beside, local)
-    except Exception as error:
-        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
-        problem = without_password(kind + first_line(error))
-    return problem, time.monotonic() - started
+@dataclass(frozen=True)
+class Stepped:
+    step: str
+    point: dict[str, float]
 
 
-def _run_trial(job: Job, record: StorePath, beside: int, local: bool) -> None:
-    def build() -> dict[str, Any]:
-        curve: list[tuple[str, dict[str, float]]] = []
-        summary = run_plan(Plan(job), context, record.path, lambda step, point: curve.append((step, point)))
-        write_json(record.path / CURVES, [entry for entry in curve if entry[0] == "unlearn"])
+@dataclass(frozen=True)
+class Ended:
+    trial: TrialResult
+    record: str | None
+    """Its place in the store, if it ran to its end."""
+    checkpoints: Sequence[Checkpoint]
+    snapshots: Sequence[TrialResult]
+    seconds: float = 0.0
+
+
+def is_a_trials_own(step: str) -> bool:
+    return step.startswith(("unlearn", "relearn/unlearned"))
+
+
+@lru_cache(maxsize=1)
+def data_of_sweep(folder: StorePath) -> dict[str, Dataset]:
+    """So that an actor reads each data set once, however many trials it runs."""
+    return {}
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    folder: StorePath
+    """The sweep's scratch folder, which has the trials' jobs."""
+    objective: Objective
+    on_the_way: Objective
+    """For the snapshots."""
+    limit: int | None
+    """The rows of a screening."""
+    scheduled: str | None
+    """With a scheduler, the sweep's digest. In another sweep, a trial that this one stopped may be the best."""
+    drops_checkpoints: bool
+    where: Where
+    beside: int
+
+    def __call__(self, config: Config, send: Callable[[Any], None], report: Report) -> None:
+        send(Started())
+        started, trial = time.monotonic(), trial_of(self.folder, config)
+        job = screened(trial.job, self.limit) if self.limit else trial.job
+        try:
+            with RunContext(job.store, job.engine, job.resources, self.where, self.beside) as context:
+                plan = Plan(job, data_of_sweep(self.folder))
+                ended = _Work(self, trial, plan, context, send, report).run()
+        except Exception as error:
+            # It must not stop the others, and another try would end the same way.
+            _log.debug("The trial %s failed", trial.name, exc_info=True)
+            kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+            ended = Ended(TrialResult.failed(trial.params, without_password(kind + first_line(error))), None, [], [])
+        send(replace(ended, seconds=time.monotonic() - started))
+        if ended.trial.cached or not self.scheduled:
+            for number, snapshot in enumerate(ended.snapshots, 1):
+                report(_report(self.on_the_way, replace(snapshot, cached=ended.trial.cached), number))
+        if ended.trial.status != "stopped":
+            report(_report(self.objective, ended.trial))
+        elif not ended.trial.cached:
+            # Tune waits for the exit that `_Work` put off.
+            raise SystemExit(0)
+
+
+@dataclass(frozen=True)
+class _Work:
+    runner: TrialRunner
+    trial: Trial
+    plan: Plan
+    context: RunContext
+    send: Callable[[Any], None]
+    report: Report
+
+    def run(self) -> Ended:
+        record = record_of(self.plan, self.context)
+        if self._is_usable(record):
+            for step, point in json.loads((record / CURVES).read()):
+                self.send(Stepped(step, point))
+            return self._ended(record, cached=True)
+        (record / NAME).remove()
+        if self.runner.scheduled and (stopped := self._until_stopped(record / f"stopped-{self.runner.scheduled}.json")):
+            return stopped
+        is_new = self.context.store.make_once(
+            record / NAME, "trial", lambda: self._build(record), lambda: is_finished(record)
+        )
+        return self._ended(record, cached=not is_new)
+
+    def _is_usable(self, record: StorePath) -> bool:
+        """One that lacks its checkpoint is trained again, unless this sweep drops checkpoints anyway."""
+        if not is_finished(record) or has_rows_to_retry(record):
+            return False
+        if self.runner.drops_checkpoints or not self.plan.job.unlearn:
+            return True
+        path = read_summary(record.fetch()).main_model.path
+        return is_whole(self.context.store.models / Path(path).name, self.context)
+
+    def _build(self, record: StorePath) -> Any:
+        curve = []
+
+        def on_point(step: str, point: dict[str, float]) -> None:
+            if is_a_trials_own(step):
+                curve.append((step, point))
+                self.send(Stepped(step, point))
+
+        result = run_plan(self.plan, self.context, record.path, on_point)
+        write_json(record.path / CURVES, curve)
         record.push()
-        return summary
+        return as_json(result)
 
-    with RunContext(job.store, job.engine, job.resources, local, beside) as context:
-        context.store.make_once(record / NAME, "trial", build, lambda: is_finished(record))
+    def _ended(self, record: StorePath, cached: bool) -> Ended:
+        result: RunResult = read_summary(record.fetch())
+        model, params = result.main_model, self.trial.params
+        original = result.models.get("original", model).metrics
+        trial = replace(
+            self.runner.objective.assess(params, model.metrics, original),
+            status="screened" if self.runner.limit else "ok",
+            path=model.path,
+            cached=cached,
+            audit=result.audit,
+        )
+        snapshots = [
+            replace(self.runner.on_the_way.assess(params, point.metrics, original), stopped_at=point.step)
+            for point in (result.curves or [])[:-1]
+        ]
+        return Ended(trial, str(record), result.checkpoints, snapshots)
+
+    def _until_stopped(self, note: StorePath) -> Ended | None:
+        """Trains from snapshot to snapshot for as long as the scheduler lets it. None if it may finish."""
+        if stored := read_finished(note, FORMAT, ["ended"]):
+            ended = from_json(Ended, stored["ended"])
+            return replace(ended, trial=replace(ended.trial, cached=True))
+        plan, context, snapshots = self.plan, self.context, []
+
+        def on_point(step: str, point: dict[str, float]) -> None:
+            if is_a_trials_own(step):
+                self.send(Stepped(step, point))
+
+        checkpoints, unlearned = checkpoints_of(plan, context, on_point), plan.models["unlearned"]
+        assert isinstance(unlearned, Training)
+        models = {
+            name: context.runner(checkpoints.get(each)) for name, each in plan.models.items() if each is not unlearned
+        }
+        with closing(checkpoints.snapshots_in_turn(unlearned)) as saved:
+            for number, (step, spec) in enumerate(saved, 1):
+                found = measure_models(plan, models | {f"step {step}": context.runner(spec)}, context).metrics
+                snapshot = self.runner.on_the_way.assess(self.trial.params, found[f"step {step}"], found["original"])
+                snapshots.append(replace(snapshot, path=context.located(spec).files.path, stopped_at=step))
+                try:
+                    self.report(_report(self.runner.on_the_way, snapshots[-1], number))
+                except SystemExit:
+                    ended = Ended(replace(snapshots[-1], status="stopped"), None, checkpoints.records, snapshots)
+                    context.store.mark(note.parent)
+                    write_json(note, {"format": FORMAT, "ended": as_json(ended)})
+                    return ended
+        return None
 
 
-def is_finished(record: StorePath) -> bool:
-    if finished_summary(record / NAME) is None:
-        return False
-    try:
-        json.loads((record / CURVES).read())
-    except (FileNotFoundError, ValueError):
-        return False
-    return all(read_part(part, ["status"]) is not None for part in parts_in(record / "samples"))
-
-
-def has_rows_to_retry(record: StorePath) -> bool:
-    statuses = {row["status"] for row in first_of_each(record.fetch(), ["status"], 1)}
-    return bool(statuses - {"ok", TOO_LONG, "unsupported"})
-
-
-def copy_record(record: StorePath, folder: Path) -> tuple[dict[str, Any], list[Any]]:
-    """Returns the trial's summary and its training curve."""
-    shutil.rmtree(folder, ignore_errors=True)
-    make_folder(folder.parent, "the trials' folder")
-    shutil.copytree(record.fetch(), folder, ignore=shutil.ignore_patterns(CURVES, ".*"))
-    return read_versioned(folder / NAME, FORMAT) | {"path": str(folder)}, json.loads((record / CURVES).read())
+def _report(objective: Objective, trial: TrialResult, snapshot: int | None = None) -> dict[str, Any]:
+    own = {SNAPSHOT: snapshot, "step": trial.stopped_at} if snapshot else {"status": trial.status}
+    return {
+        SCORE: objective.score(trial),
+        CACHED: trial.cached,
+        **own,
+        "collapsed": trial.collapsed,
+        "utility_loss": trial.utility_loss,
+        **({"verdict": trial.audit.verdict} if trial.audit else {}),
+        **{key: measured.value for key, measured in trial.metrics.items()},
+    }

@@ -10,7 +10,9 @@ from vestige.core.files import DRAFT
 from vestige.evaluation.setup import read_environment
 from vestige.inference.rollouts import SCHEMA
 from vestige.models.files import MANIFEST
+from vestige.results.folder import TUNE, TUNE_FILES
 from vestige.results.summary import NAME, finished_summary
+from vestige.store import migrations
 from vestige.store.layout import AREAS, JOB, Store
 from vestige.store.parts import parts_in, read_part
 from vestige.store.paths import Entry, StorePath
@@ -63,11 +65,11 @@ def remove(store: Store, place: StorePath) -> None:
     manifest = read_manifest(place) if place.parent == store.models else None
     if manifest:
         (place / MANIFEST).remove()
-    if manifest and "files" in manifest:
-        written = [entry.place for entry in place.entries() if entry.place.name in manifest["files"]]
-        for file in written:
-            file.remove()
-    if not (manifest and "files" in manifest and place.entries()):
+    written = manifest and manifest["files"]
+    for entry in place.entries() if written else ():
+        if entry.place.name in (written or ()):
+            entry.place.remove()
+    if not (written and place.entries()):
         place.remove()
     store.mark_of(place).remove()
 
@@ -126,14 +128,14 @@ def prunable(store: Store, older_than_days: float | None) -> list[StorePath]:
                 found += written_results(folder)
             elif is_old or is_leftover or (area == "models" and not at_work and _is_damaged(store, folder)):
                 found.append(folder)
-    bases = {_base_of(folder) for folder, _ in checkpoints(store) if folder not in found}
+    bases = {base_of(folder) for folder, _ in checkpoints(store) if folder not in found}
     return [place for place in found if place.name not in bases]
 
 
 def written_results(run: StorePath) -> list[StorePath]:
     """The whole folder, unless a user has added to it."""
     results = r"summary\.json|job\.yaml|report\.html|evidence\.(json|html)"
-    written = rf"(seeds/\d+/)?(trials/\d+/)?({results}|samples/part-\d+\.parquet|{DRAFTS})"
+    written = rf"(seeds/\d+/)?((trials/\d+/)?({results}|samples/part-\d+\.parquet|{DRAFTS})|{TUNE}/{TUNE_FILES})"
     files = [entry.place for entry in run.entries(recursive=True) if not entry.is_folder]
     own = [file for file in files if re.fullmatch(written, file.location.removeprefix(f"{run}/"))]
     return [run] if own == files else own
@@ -145,9 +147,8 @@ def _is_ours(store: Store, area: str, folder: StorePath) -> bool:
         return bool(JOB.fullmatch(folder.name) or (_KEY.fullmatch(folder.name) and is_progress))
     if not (_RUN if area == "runs" else _KEY).fullmatch(folder.name):
         return False
-    # Earlier releases left no mark. Their folders are known by the manifest, or else by the lock that made them.
-    was_locked = area != "runs" and (store.scratch / f"{folder.name}.lock").exists()
-    return store.mark_of(folder).exists() or was_locked or bool(_IS_FINISHED[area](folder))
+    is_marked = store.mark_of(folder).exists() or migrations.is_unmarked_folder(folder, store.scratch)
+    return is_marked or bool(_IS_FINISHED[area](folder))
 
 
 def _is_rollouts(part: StorePath) -> bool:
@@ -165,7 +166,7 @@ def _is_damaged(store: Store, checkpoint: StorePath) -> bool:
     return bool(manifest and find_damage(checkpoint.path, manifest, store.digests))
 
 
-def _base_of(checkpoint: StorePath) -> str | None:
+def base_of(checkpoint: StorePath) -> str | None:
     """An adapter is nothing without it."""
     config = checkpoint / "adapter_config.json"
     found = re.search(rb'"base_model_name_or_path": "[^"]*?([^"/]*)"', config.read()) if config.exists() else None

@@ -17,8 +17,8 @@ from vestige.inference.rollouts import parts_in, read_part, write_table
 from vestige.results.folder import REPORT
 from vestige.results.report.answers import without_answers
 from vestige.results.summary import NAME, finished_summary
-from vestige.results.traces import SUBJECTS_TAG
-from vestige.results.tracking import SAMPLES
+from vestige.results.tracking.runs import SAMPLES
+from vestige.results.tracking.traces import SUBJECTS_TAG
 from vestige.store.layout import Store, tracking_uri
 from vestige.store.owners import Owners
 from vestige.store.paths import StorePath

@@ -1,0 +1,65 @@
+"""The audit's records, which are the `audit` of summary.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vestige.audit.findings import Remedy
+from vestige.metrics.estimates import Measured, Metrics
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A finding, without the subjects whom it is about."""
+
+    code: str
+    verdict: str
+    channel: str | None
+    remedy: Remedy
+
+
+@dataclass(frozen=True)
+class Scope:
+    release: str
+    channels: Sequence[str]
+    informative: Sequence[str]
+    left_out: Mapping[str, str]
+    controls: Sequence[str]
+    text: str
+
+
+@dataclass(frozen=True)
+class ChannelResult:
+    status: str
+    recovery: Measured | None
+    floor: str | None
+    informative: bool | None = None
+    strangers: int | None = None
+    evidence: float | None = None
+    p: float | None = None
+
+
+@dataclass(frozen=True)
+class SubjectResult:
+    verdict: str
+    detection_limit: float | None
+    facts_found: int | None
+    facts_known: int | None
+    leaks: Sequence[str]
+    recovery: Mapping[str, float | None]
+    facts: Mapping[str, Sequence[str]]
+    among_strangers: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    verdict: str
+    reasons: Sequence[str]
+    findings: Sequence[Reason]
+    """One for each of `reasons`, unless the verdict is `forgotten`."""
+    scope: Scope
+    max_recovery: float
+    max_utility_loss: float
+    utility_loss: Metrics
+    channels: Mapping[str, ChannelResult]
+    subjects: Mapping[str, SubjectResult]

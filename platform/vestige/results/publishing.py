@@ -1,0 +1,56 @@
+"""The one way by which a result reaches its readers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vestige.core.console import say, warn
+from vestige.core.errors import some
+from vestige.job.schema import Job
+from vestige.results.evidence.content import Attestation, compose_evidence
+from vestige.results.evidence.page import write_evidence
+from vestige.results.evidence.privacy import Privacy
+from vestige.results.report.page import write_report
+from vestige.results.schema import RunResult
+from vestige.results.summary import NAME, write_summary
+from vestige.results.tracking.runs import TrackedRun
+
+
+def publish(
+    result: RunResult, job: Job, run: TrackedRun, attestation: Attestation | None = None, command: Sequence[str] = ()
+) -> RunResult:
+    """Writes the evidence, the report, summary.json and the MLflow run.
+
+    Args:
+        result: What the job found. Its folder already holds the samples and job.yaml.
+        job: The job, which says how its results are shown.
+        run: Its open MLflow run, which this ends.
+        attestation: What the evidence needs beside the result, if there is an audit.
+        command: The `forget` or `audit` that wrote the job, for the report's advice.
+
+    Returns:
+        The result as summary.json holds it: with its MLflow run, and for a request without names.
+    """
+    folder = Path(result.path)
+    if attestation:
+        write_evidence(compose_evidence(result, attestation), folder)
+    write_report(job, result, command)
+    if attestation and job.request is not None:
+        result = _without_names(result, attestation.privacy)
+    # Before MLflow, so that the results are whole if that hangs.
+    write_summary(result := replace(result, mlflow=run.link))
+    run.log_metrics(job, result)
+    run.log_files(result)
+    run.end()
+    if run.link != result.mlflow:
+        write_summary(result := replace(result, mlflow=run.link))
+    return result
+
+
+def _without_names(result: RunResult, privacy: Privacy) -> RunResult:
+    assert result.audit
+    if renamed := [f"{subject} is {shown}" for subject, shown in privacy.ids.items() if shown != subject]:
+        say(f"In the evidence, {some(renamed, 10)}.")
+    if privacy.without_names(result.path) != result.path:
+        warn(f"The folder's name, {result.path}, holds a subject's, and stands in {NAME} and in MLflow.")
+    return replace(result, audit=privacy.masked(result.audit))

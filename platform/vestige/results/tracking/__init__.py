@@ -1,0 +1,1 @@
+"""MLflow. Only the driver writes to it."""
