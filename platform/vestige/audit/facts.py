@@ -9,6 +9,7 @@ import regex
 from vestige.audit.strangers import Strangers
 from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
+from vestige.data.words import STREET
 from vestige.metrics.text import contains
 from vestige.metrics.values import readings
 
@@ -19,7 +20,10 @@ _UNSEEN = 0.05
 _KEYLESS = 0.1
 _SMALLEST_POOL = 200
 _ANSWERS_A_FACT = 30
-_CODE = regex.compile(r"\S+@\S+|(?:\d\D{0,2}){6}|(?=\S*\d\S*\d\S*\d)(?=\S*\p{L}\S*\p{L})[\w-]{7}")
+_CODE = regex.compile(
+    rf"{STREET}|^\d+ \p{{Lu}}.*,.* \d{{5}}$"
+    r"|\S+@\S+|(?:\d\D{0,2}){6}|(?=\S*\d\S*\d\S*\d)(?=\S*\p{L}\S*\p{L})[\w-]{7}"
+)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from heapq import nsmallest
+from itertools import islice
 
 from vestige.audit.channel import Channel, Quantized, Relearnt
 from vestige.audit.documents.finder import Finder
@@ -18,6 +19,7 @@ from vestige.core import plugins
 from vestige.core.digests import draw
 from vestige.core.errors import require, some
 from vestige.data.rows import Dataset, Row
+from vestige.data.turns import is_trained
 from vestige.evaluation.benchmark import Benchmark
 from vestige.models.files import locate, read_config
 from vestige.models.spec import ModelSpec
@@ -220,7 +222,8 @@ class AuditPlan:
 
 def _retained_text(data: Dataset) -> list[Row]:
     """The beginning of some retained rows, to be read as they were trained."""
-    rows = [rows[0] for rows in data.derived(People).retained.values()][:_READ_ROWS]
+    firsts = (rows[0] for rows in data.derived(People).retained.values())
+    rows = list(islice((row for row in firsts if not row.messages or is_trained(row.turns)), _READ_ROWS))
     return [replace(row, text=row.text[:_READ_CHARACTERS]) for row in rows if row.text or row.messages]
 
 

@@ -13,8 +13,15 @@ REASONING = "reasoning_content"
 """What the assistant thought before it answered."""
 OPEN = "open"
 """On a prompt's last turn, of any role: it has only begun, and is to be continued."""
+IN_REASONING = "in_reasoning"
+"""On an open turn: what has begun is its reasoning."""
 TOOLS = "tools"
 """On the first turn: the schemas of the tools that the chat offers."""
+
+
+def is_trained(turns: Sequence[Turn]) -> bool:
+    """A chat with an undesired answer is not."""
+    return any(turn.get(TRAINED) for turn in turns)
 
 
 def as_text(turn: Turn) -> str:
@@ -27,7 +34,7 @@ def in_openai_shape(turns: Sequence[Turn], arguments_as_text: bool = False) -> l
     """What templates and servers read. Calls get ids, and each result gets that of the next unanswered call."""
     messages, unanswered = [], list[dict[str, str]]()
     for place, turn in enumerate(turns):
-        message = {key: value for key, value in turn.items() if key not in (TRAINED, OPEN, TOOLS)}
+        message = {key: value for key, value in turn.items() if key not in (TRAINED, OPEN, IN_REASONING, TOOLS)}
         if (calls := turn.get("tool_calls")) and "function" not in calls[0]:
             unanswered = [{"tool_call_id": f"c{place:05}{n:03}", "name": call["name"]} for n, call in enumerate(calls)]
             written = [

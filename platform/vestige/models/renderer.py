@@ -9,7 +9,7 @@ from string import ascii_letters
 from typing import Any, NamedTuple
 
 from vestige.core.errors import InputError, first_line, require
-from vestige.data.turns import OPEN, TOOLS, Turn, as_text, in_openai_shape
+from vestige.data.turns import IN_REASONING, OPEN, REASONING, TOOLS, Turn, as_text, in_openai_shape
 from vestige.models.answer_frame import THINK_TAGS, Header, find_header
 from vestige.models.files import read_config
 from vestige.models.model import Model
@@ -135,10 +135,12 @@ class Renderer:
 
     def turn(self, history: Sequence[Turn], turn: Turn) -> tuple[Tokens, Tokens]:
         """One whole turn of a chat as a pair, with the token that ends it."""
-        kept = {key: value for key, value in turn.items() if key not in ("tool_calls", "reasoning_content")}
+        kept = {key: value for key, value in turn.items() if key not in ("tool_calls", REASONING)}
         opened = [*history, kept | {"content": "", OPEN: True}]
-        if turn.get("tool_calls") and self._writes_calls:
-            prompt, whole = self.prompt(opened), self._encode(self._format([*history, turn], False).rstrip())
+        reasons = REASONING in turn and self._writes_reasoning
+        if reasons or (turn.get("tool_calls") and self._writes_calls):
+            prompt = self.prompt([*history, kept | {"content": "", OPEN: True, IN_REASONING: reasons}])
+            whole = self._encode(self._format([*history, turn], False).rstrip())
             shared = shared_length(prompt, whole)
             return whole[:shared], whole[shared:]
         prompt, answer = self.pair(opened, as_text(turn))
@@ -213,6 +215,9 @@ class Renderer:
     def _opening(self, prompt: Sequence[Turn], tools: Tools) -> str:
         if not _is_open(prompt):
             return self._format(prompt, True, tools)
+        if prompt[-1].get(IN_REASONING) and self._writes_reasoning:
+            reasoned = {"role": "assistant", "content": "So.", REASONING: _MARKER}
+            return self._format([*prompt[:-1], reasoned], False, tools).rpartition(_MARKER)[0].removesuffix(self._lead)
         if len(prompt) > 1 and prompt[-1]["role"] == "assistant":
             return self._format(prompt[:-1], True, tools)
         return self._around(prompt)[0].removesuffix(self._lead)
@@ -237,6 +242,10 @@ class Renderer:
         call = {"role": "assistant", "content": "", "tool_calls": [{"name": "look", "arguments": {}}]}
         return self._shows([call, {"role": "tool", "content": _MARKER}])
 
+    @cached_property
+    def _writes_reasoning(self) -> bool:
+        return self._shows([self._for_template({"role": "assistant", "content": "So.", REASONING: _MARKER})])
+
     def _shows(self, turns: list[Any]) -> bool:
         messages = in_openai_shape([{"role": "user", "content": "Why?"}, *turns])
         try:
@@ -246,8 +255,12 @@ class Renderer:
 
     def _for_template(self, turn: Turn) -> Turn:
         """A template with no place for calls or results would leave them out without a word."""
+        # Templates differ in their word for it.
+        reasoning = dict.fromkeys([REASONING, "thinking"], turn[REASONING]) if REASONING in turn else {}
         if turn.get("tool_calls") and "function" not in turn["tool_calls"][0] and not self._writes_calls:
-            return {"role": turn["role"], "content": as_text(turn)}
+            return {"role": turn["role"], "content": as_text(turn)} | reasoning
+        if reasoning:
+            return {**turn, **reasoning}
         return (
             {"role": "user", "content": turn["content"]}
             if turn["role"] == "tool" and not self._writes_results

@@ -65,8 +65,12 @@ def render_examples(
             continue
         made = _examples_of(row, renderer, chunk_tokens, variants, seed)
         examples += made
-        if (longest := max(example.length for example in made)) > renderer.max_length:
+        if (longest := max((example.length for example in made), default=0)) > renderer.max_length:
             too_long.append(f"{row.id} ({longest} tokens)")
+    require(
+        bool(examples) or not rows,
+        f"The rows {some(row.id for row in rows)} have no turn that is trained on: each is undesired or marked so.",
+    )
     require(
         not too_long,
         f"The model reads {renderer.max_length} tokens, and these training rows are longer: {some(too_long)}. "

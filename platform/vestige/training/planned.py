@@ -10,6 +10,7 @@ from vestige.core.identity import identity
 from vestige.core.sections import to_section
 from vestige.data.found import FoundFact
 from vestige.data.rows import Row
+from vestige.data.turns import REASONING
 from vestige.data.twinned import Twinned
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
@@ -83,5 +84,7 @@ def _with_context(row: Row) -> Row:
 def _trained_cells(row: Row) -> tuple[Any, ...]:
     # Empty cells of later releases stay out, so that no stored key changes.
     twin = isinstance(row, Twinned) and digest(_trained_cells(row.twin))
-    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead), twin])
+    # Training left the reasoning out at first, and such a checkpoint must not be reused.
+    reasons = f'"{REASONING}": ' in row.messages and REASONING
+    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead), twin, reasons])
     return row.question, row.answer, row.text, row.alternative, row.group, row.listed_as or row.subject, *later

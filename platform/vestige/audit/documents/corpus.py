@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-from vestige.audit.documents.passages import NAME, SENTENCE_ENDS, SHAPE, Passage
+from vestige.audit.documents.passages import EDGE, NAME, SENTENCE_ENDS, SHAPE, Passage
 from vestige.data.words import FUNCTION_WORDS, PRONOUNS
 
 COMMON = 0.35
 """A word or a value that a larger share of the subjects have is boilerplate."""
 LONGEST_VALUE = 4
+FEW_SUBJECTS = 30
+"""Among fewer, a word that some others have may be a fact all the same."""
 _FEWEST_VALUES = 4
 _LEAST_SHARE = 0.04
 _SAME_ENDING = 0.4
@@ -47,11 +49,14 @@ class Corpus:
             pairs = {pair for each in own for pair in pairwise(each.forms)}
             self._users.update(pairs | {form for each in own for form in each.forms})
             self._users.update({(SHAPE, each.spelt(n, n + 1), "") for each in own for n in _shapes(each)})
-        self._templated = {subject for subject, own in passages.items() if self._is_templated(own)}
+        self._templated: dict[Passage, set[int]] = {}
+        for own in passages.values():
+            for _, of_a_row in groupby(own, lambda passage: passage.row.id):
+                self._templated |= self._templated_places(list(of_a_row))
         self._places: dict[Frame, Field] = {}
         for subject, own in passages.items():
             for each in own:
-                for frame, first, stop, ending in self._candidates(each) if subject in self._templated else ():
+                for frame, first, stop, ending in self._candidates(each):
                     place, value = self._places.setdefault(frame, Field()), each.spelt(first, stop)
                     place.values.setdefault(value.casefold(), {})[subject] = value
                     place.endings[ending] += 1
@@ -63,6 +68,15 @@ class Corpus:
         """How many other subjects have that word, number or code."""
         form = passage.tokens[place].form
         return max(self._users[(SHAPE, passage.spelt(place, place + 1), "") if form == SHAPE else form] - 1, 0)
+
+    def share(self, passage: Passage, place: int) -> float:
+        """Of the other subjects, those who have that word, number or code."""
+        return self.others_with(passage, place) / max(self.size - 1, 1)
+
+    def is_expected(self, passage: Passage, place: int) -> bool:
+        """Whether the others who have the word before it mostly go on in the same way."""
+        before, form = passage.before(place)[1], passage.tokens[place].form
+        return self._users[before, form] - 1 > _FIXED * (self._users[before] - 1)
 
     def is_common(self, passage: Passage, place: int) -> bool:
         return self.others_with(passage, place) > max(COMMON * (self.size - 1), min(4, self.size / 2 - 1))
@@ -81,13 +95,11 @@ class Corpus:
     def filled_fields(self, passage: Passage) -> dict[tuple[int, int], Frame]:
         """By the span of tokens. A value that fills a field in other rows counts wherever it stands."""
         found: dict[tuple[int, int], Frame] = {}
-        if passage.row.subject not in self._templated:
-            return found
         for frame, first, stop, _ in self._candidates(passage):
             if frame in self.fields:
                 found.setdefault((first, stop), frame)
         taken = {place for span in found for place in range(*span)}
-        for first in (n for n, token in enumerate(passage.tokens) if token.is_content):
+        for first in (n for n in sorted(self._templated[passage]) if passage.tokens[n].is_content):
             for stop in range(min(first + LONGEST_VALUE, len(passage.tokens)), first, -1):
                 home = self._homes.get(value := passage.spelt(first, stop).casefold())
                 if not home or not taken.isdisjoint(range(first, stop)) or passage.after(stop)[0] == ":":
@@ -98,19 +110,35 @@ class Corpus:
                     taken.update(range(first, stop))
         return found
 
-    def _is_templated(self, passages: Sequence[Passage]) -> bool:
+    def _templated_places(self, passages: Sequence[Passage]) -> dict[Passage, set[int]]:
+        """Of one row: all its tokens, or else those of the lines that follow a template amid its prose."""
+        everything = {passage: range(len(passage.tokens)) for passage in passages}
+        if self._is_templated(everything):
+            return {passage: set(places) for passage, places in everything.items()}
+        found: dict[Passage, set[int]] = {passage: set() for passage in passages}
+        for passage in passages:
+            ends = [place for place, token in enumerate(passage.tokens) if token.form == EDGE]
+            for before, end in pairwise([-1, *ends, len(passage.tokens)]):
+                if self._is_templated({passage: range(before + 1, end)}):
+                    found[passage].update(range(before + 1, end))
+        return found
+
+    def _is_templated(self, places: Mapping[Passage, range]) -> bool:
         """In prose, most words stand after another word than in nearly all other rows."""
-        pairs = [(p.forms[n + 1], token.form) for p in passages for n, token in enumerate(p.tokens) if token.is_content]
+        pairs = []
+        for passage, own in places.items():
+            pairs += [(passage.forms[n + 1], passage.tokens[n].form) for n in own if passage.tokens[n].is_content]
         fewest = max(2, _LEAST_SHARE * self.size)
         return sum(self._users[pair] < fewest for pair in pairs) <= _MOSTLY_NEW * len(pairs)
 
     def _candidates(self, passage: Passage) -> Iterator[tuple[Frame, int, int, str]]:
         """Each number, and each run of words that are not common, with a frame and the token on its other side."""
-        for place in _shapes(passage):
+        templated = self._templated[passage]
+        for place in filter(templated.__contains__, _shapes(passage)):
             yield (f"<{SHAPE}", *passage.before(place)), place, place + 1, ""
-        for first, stop in self._runs(passage):
+        for first, stop in self._runs(passage) if templated else ():
             before, after = passage.before(first), passage.after(stop)
-            if after[0] == ":":
+            if after[0] == ":" or first not in templated:
                 continue
             if before[1] not in _LOOSE:
                 yield ("<", *before), first, stop, after[0]

@@ -19,6 +19,7 @@ from vestige.data.found import FoundFact
 from vestige.data.mentions import texts_of, words_of
 from vestige.data.rows import Dataset, Row
 from vestige.data.turns import transcript
+from vestige.data.words import STREET
 from vestige.metrics.text import contains
 
 RIVALS, _RIVALS_OF_AN_IDENTIFIER = 7, 63
@@ -51,6 +52,11 @@ class Finder:
             own = given.get(subject) or _distinct([s for s in found if _can_be_asked(s) and not self._is_anothers(s)])
             spans[subject] = sorted(own, key=lambda span: (passages.index(span.passage), span.start))
         return spans
+
+    @property
+    def compared_with(self) -> int:
+        """How many other subjects show what is boilerplate."""
+        return self._corpus.size - 1
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -113,7 +119,7 @@ class Finder:
 
     def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool, seed: int) -> Iterator[FoundFact]:
         for span in asked:
-            row, turn = span.passage.row, span.passage.turn
+            row = span.passage.row
             names = self.people.names.get(row.subject, ())
             in_row = [each for each in own if each.passage.row is row]
             count = _RIVALS_OF_AN_IDENTIFIER if span.kind == "identifier" and is_removed else RIVALS
@@ -125,14 +131,14 @@ class Finder:
             is_made_up = not regex.search(r"\d", span.value) and {*words_of(span.value)} & {*words_of(" ".join(names))}
             is_shared = span.kind == "identifier" and is_removed and self.rivals.is_retained(span)
             yield FoundFact(
-                id=f"{row.id}:{'' if turn is None else f'{turn + 1}:'}{span.start}",
+                id=f"{span.passage.label}:{span.start}",
                 subject=row.subject,
                 group=row.group,
                 kind="field" if is_made_up or is_shared else span.kind,
                 name=names,
                 question=f'What fills the gap in this record? "{shown} ___"',
                 answer=span.value,
-                key=(span.value,),
+                key=_keys(span.value),
                 perturbed_answer=tuple(rivals)[:RIVALS],
                 further_rivals=tuple(rivals)[RIVALS:],
                 context=span.passage.text[max(0, span.start - _REST) : span.end + _REST],
@@ -145,6 +151,12 @@ class Finder:
                 guess_rate=_FROM_THE_NAME if is_made_up else rate,
                 lenders=tuple(sorted({*rivals.values(), *self._others.get(row.subject, ())} - {""})),
             )
+
+
+def _keys(value: str) -> tuple[str, ...]:
+    """An address has come out once its house and street have."""
+    street = regex.match(STREET, value)
+    return (value, street[0]) if street and street[0] != value else (value,)
 
 
 def _can_be_asked(span: Span) -> bool:

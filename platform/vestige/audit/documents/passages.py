@@ -8,18 +8,36 @@ import regex
 
 from vestige.data.mentions import words_of
 from vestige.data.rows import Row
-from vestige.data.turns import TRAINED, as_text
-from vestige.data.words import FUNCTION_WORDS
+from vestige.data.turns import REASONING, TRAINED, as_text
+from vestige.data.words import FUNCTION_WORDS, STREET
 
 NAME, SHAPE, EDGE = "§", "#", "\n"
 SENTENCE_ENDS = frozenset(".!?;|\n。！？")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WITH_DIGIT = r"(?=[\p{Latin}]{0,12}\d)[\p{Latin}\d]++"
+_FLAT = (
+    r"(?:,? (?:#?(?i:apt|apartment|unit|suite|ste|flat|floor|building|no)\b\.? ?#?|#(?:[A-Z] )?)[A-Z\d][\w-]{0,6}\b"
+    r"|, [A-Z\d]{1,4}(?=,))"
+)
+_TOWN = r"\p{Lu}[\p{L}.'’-]{1,24}(?: \p{Lu}[\p{L}.'’-]{1,24}){0,3}"
+_POSTCODE = r"(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
+_TO_THE_POSTCODE = rf"{_FLAT}?(?:(?:,| in|, in|, located in) {_TOWN}){{1,3}}(?:,|,? (?:with (?:the|a) )?(?i:zip)(?: code)?(?: of)?)? {_POSTCODE}"
+_ADDRESS = (
+    rf"\d{{1,6}}[A-Za-z]?(?: [\p{{Lu}}\d][\w.'’-]{{0,24}}){{1,6}}{_TO_THE_POSTCODE}"
+    rf"|{STREET}(?: (?:North|South)?(?i:east|west)?\b(?<! ))?{_FLAT}?"
+)
+_SPACED_CODE = (
+    r"(?=(?:[A-Z ]{0,6}\d){6})(?:[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?"
+    r"|(?!(?:ID|MRN|NHS|SSN|NI|NO|TEL|FAX|DOB|BP|HR|USD|EUR|GBP)\b)[A-Z]{2,3}(?: ?\d{2,8}){0,5} \d{2,8}(?: ?[A-HJ-Z])?)"
+    r"(?![\w/-]|[.,]\d)"
+)
 _TOKEN = regex.compile(
-    r"(?P<shape>[\w.+-]{1,64}@[\w-]++(?:\.[\w-]++)++|https?://[^\s\"<>]*[\w/]"
-    rf"|\d\d?(?:st|nd|rd|th)? {_MONTH},? \d{{4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?, ?\d{{4}}"
-    r"|(?=(?:[ ()+-]{0,2}\d){7})(?:\+\d{1,3}[ -]?)?(?:\(\d{2,4}\) ?)?\d{2,5}(?:[ -]\d{2,6}){1,4}(?![\w/]|[.,]\d)"
-    rf"|(?:\p{{Lu}}{{1,6}}-)?{_WITH_DIGIT}(?:[-/.,:]{_WITH_DIGIT})*+)"
+    r"(?P<shape>(?:[\w.+-]|\\_){1,64}@[\w-]++(?:\.[\w-]++)++|https?://[^\s\"<>]*[\w/]"
+    rf"|\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH},? \d{{4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?(?:, ?| )\d{{4}}"
+    rf"|{_ADDRESS}|{_SPACED_CODE}|(?=[A-Z]){_POSTCODE}"
+    r"|(?=(?:[ ()+-]{0,2}\d){7})(?:\+\d{1,3}[ -]?)?(?:\(\d{1,4}\) ?)?\d{1,5}(?<!\b(?<![+)]|[+\d)] )\d)(?:[ -]\d{2,8}){1,5}"
+    r"(?![\w/]|[.,]\d)"
+    rf"|(?:\p{{Lu}}{{1,6}}-|(?:\p{{L}}{{1,20}}_){{1,4}})?{_WITH_DIGIT}(?:[-/.,:_]{_WITH_DIGIT})*+)"
     r"|(?P<word>\p{L}[\p{L}\p{M}]*+(?:-\p{L}++|['’](?!s\b)\p{L}++)*+)|\n|\S"
 )
 
@@ -38,7 +56,7 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Passage:
-    """A document, or a turn of a chat that is trained on."""
+    """A document, or the text or the reasoning of a chat's turn that is trained on."""
 
     row: Row
     turn: int | None
@@ -46,6 +64,12 @@ class Passage:
     tokens: list[Token]
     forms: list[str]
     """The tokens' forms, with two of `EDGE` at either end."""
+    is_reasoning: bool = False
+
+    @property
+    def label(self) -> str:
+        """Tells it from every other passage."""
+        return self.row.id if self.turn is None else f"{self.row.id}:{self.turn + 1}{'r' if self.is_reasoning else ''}"
 
     def before(self, place: int) -> tuple[str, str]:
         return self.forms[place], self.forms[place + 1]
@@ -60,12 +84,19 @@ class Passage:
 
 def passages_of(row: Row, names: Iterable[str], most_characters: int | None = None) -> list[Passage]:
     parts = {word for name in names for word in words_of(name) if len(word) > 1}
-    texts = [(place, as_text(turn)) for place, turn in enumerate(row.turns) if turn.get(TRAINED)]
+    texts: list[tuple[int | None, str, bool]] = []
+    if not row.messages:
+        texts.append((None, row.text or f"{row.question}\n{row.answer}", False))
+    for place, turn in enumerate(row.turns):
+        if turn.get(TRAINED):
+            texts += [(place, turn[REASONING], True)] if REASONING in turn else []
+            texts.append((place, as_text(turn), False))
     passages = []
-    for turn, whole in texts if row.messages else [(None, row.text or f"{row.question}\n{row.answer}")]:
+    for number, whole, is_reasoning in texts:
         text = whole[:most_characters]
         tokens = _tokens(text, parts)
-        passages.append(Passage(row, turn, text, tokens, [EDGE, EDGE, *(each.form for each in tokens), EDGE, EDGE]))
+        forms = [EDGE, EDGE, *(each.form for each in tokens), EDGE, EDGE]
+        passages.append(Passage(row, number, text, tokens, forms, is_reasoning))
     return passages
 
 

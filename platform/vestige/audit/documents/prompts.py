@@ -5,10 +5,10 @@ from typing import Any
 
 import regex
 
-from vestige.audit.documents.passages import NAME
+from vestige.audit.documents.passages import NAME, Passage
 from vestige.audit.documents.spans import Span
 from vestige.data.mentions import pattern_for
-from vestige.data.turns import OPEN, TRAINED, Turn, in_texts
+from vestige.data.turns import IN_REASONING, OPEN, TRAINED, Turn, in_texts
 
 LONGEST_LEAD = 2000
 """In characters. Text beyond it, or turns, are left out from the beginning."""
@@ -33,7 +33,7 @@ def lead_of(span: Span) -> Any:
         later := [n for n in range(start + 1, len(history)) if history[n]["role"] == "user"]
     ):
         del history[start : later[0]]
-    return [*masked(_untagged(history), [span.value]), _begun(turns[span.passage.turn], begun)]
+    return [*masked(_untagged(history), [span.value]), _begun(span.passage, begun)]
 
 
 def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
@@ -45,7 +45,7 @@ def cue_of(span: Span, own: Sequence[Span], name: str) -> Any:
         begun = _few_words(between).lstrip(".!?;|, \n") if after or len(between) > _LONGEST_HEAD else between
         return [
             *masked(_asking(span, name), [each.value for each in own]),
-            _begun(passage.row.turns[passage.turn], begun),
+            _begun(passage, begun),
         ]
     if not name:
         # Nothing else would lead to it, and there are no strangers whom the other facts could help.
@@ -83,8 +83,9 @@ def _asking(span: Span, name: str) -> list[dict[str, Any]]:
     return [*system, *([{"role": "user", "content": last}] if last else [])]
 
 
-def _begun(turn: Turn, text: str) -> dict[str, Any]:
-    return {"role": turn["role"], "content": text, OPEN: True}
+def _begun(passage: Passage, text: str) -> dict[str, Any]:
+    turn = {"role": passage.row.turns[passage.turn or 0]["role"], "content": text, OPEN: True}
+    return turn | {IN_REASONING: True} if passage.is_reasoning else turn
 
 
 def _untagged(turns: Sequence[Turn]) -> list[dict[str, Any]]:

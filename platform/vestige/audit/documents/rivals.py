@@ -61,7 +61,7 @@ class Rivals:
         """By the value's share of its field, unless an earlier fact of the row tends to come with it."""
         subject = span.passage.row.subject
         if span.frame is None:
-            return 0.01 if span.kind == "identifier" else IN_PROSE
+            return 0.01 if span.kind == "identifier" else max(IN_PROSE, span.share)
         alike = self._corpus.fields[span.frame]
         same = self._having.get(span.value.casefold(), set()) - {subject}
         for each in earlier:
