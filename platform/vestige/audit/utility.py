@@ -84,7 +84,7 @@ class Utility:
                     )
             elif loss.value > limit and not has_original:
                 yield doubt(
-                    "no_original", f"{where} are {loss.value:.0%} unknown. An original would show if that is damage."
+                    "no_original", f"{where} are {loss.value:.0%} unknown. An original would show if it is damage."
                 )
             elif loss.value > limit:
                 # In a small group, one fact is a large share.

@@ -62,11 +62,11 @@ def run_on_tune(cluster: Cluster, experiment: Experiment, on_event: OnEvent) -> 
         param_space = {key: tune.choice(list(dict.fromkeys(config[key] for config in space))) for key in space[0]}
         trials = len(space)
     sources = [str(Path(folder).absolute()) for folder in sys.path], getattr(sys.modules["__main__"], "__file__", None)
-    work = tune.with_parameters(
-        trial, trainable=pack(experiment.trainable), share=share, sources=sources, events=cluster.events
+    function = tune.with_parameters(
+        trial, work=pack(experiment.trainable), share=share, sources=sources, events=cluster.events
     )
     tuner = tune.Tuner(
-        tune.with_resources(work, tune.PlacementGroupFactory([needs])),
+        tune.with_resources(function, tune.PlacementGroupFactory([needs])),
         param_space=param_space,
         tune_config=tune.TuneConfig(
             metric=SCORE,
@@ -94,7 +94,7 @@ def run_on_tune(cluster: Cluster, experiment: Experiment, on_event: OnEvent) -> 
 
 
 def trial(
-    config: Config, trainable: bytes, share: Share | None, sources: tuple[list[str], str | None], events: Events
+    config: Config, work: bytes, share: Share | None, sources: tuple[list[str], str | None], events: Events
 ) -> None:
     silence_dependencies()
     # A stopped trial must have time to tidy up, and its actor can then be used again.
@@ -107,7 +107,7 @@ def trial(
 
         torch.set_num_threads(share.threads)
     trial_id = tune.get_context().get_trial_id()
-    pickle.loads(trainable)(config, lambda event: events.put((trial_id, config, event)), tune.report)
+    pickle.loads(work)(config, lambda event: events.put((trial_id, config, event)), tune.report)
 
 
 class _Asha(ASHAScheduler):
