@@ -13,7 +13,7 @@ COPY platform platform
 COPY methods methods
 COPY benchmarks benchmarks
 COPY jobs jobs
-RUN pip install --no-cache-dir -c requirements/gpu.txt ".[vllm]"
+RUN pip install --no-cache-dir -c requirements/gpu.txt ".[all,vllm]"
 
 RUN useradd --create-home --uid 1000 ray
 USER ray

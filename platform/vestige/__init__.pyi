@@ -6,6 +6,7 @@ from .core.digests import digest_each as digest_each
 from .core.digests import draw as draw
 from .core.errors import InputError as InputError
 from .core.errors import require as require
+from .core.extras import require_extra as require_extra
 from .core.identity import stored_as as stored_as
 from .data.rows import Dataset as Dataset
 from .data.rows import Row as Row

@@ -1,8 +1,8 @@
-"""Writes the archive of a release: tiny models, three jobs, and the store and results that the release made of them.
+"""Writes the archive of a release: tiny models, some jobs, and the store and results that the release made of them.
 
-    PYTHONPATH=RELEASE/platform:RELEASE/benchmarks:RELEASE/methods:RELEASE/tests python write_archive.py b552d63.tar.xz
+    PYTHONPATH=RELEASE/platform:RELEASE/benchmarks:RELEASE/methods:RELEASE/tests python write_archive.py NAME.tar.xz
 
-RELEASE is a checkout of b552d63, whose tests' helpers this uses. An archive is written once, and never again.
+RELEASE is a checkout of the release, whose tests' helpers this uses. An archive is written once, and never again.
 """
 
 import json
@@ -12,9 +12,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-import pytest
 import yaml
-from local import use_this_process
 from transformers import BertConfig, BertForSequenceClassification, BertModel
 
 import tiny
@@ -53,6 +51,11 @@ JOBS = {
         "benchmarks": {"qa": SHORT, "insist": {"use": "mine:Insistence", "limit": 2}},
         "sweep": {"grid": {"unlearn.lr": [1e-3, 1e-2]}},
     },
+    "seeds": {
+        "unlearn": {"method": "npo", "max_steps": 2, "evaluate_every": 1, "lora": {"r": 2}},
+        "benchmarks": {"qa": SHORT},
+        "seeds": [0],
+    },
 }
 
 archive, folder = Path(sys.argv[1]).absolute(), Path("/tmp/released")
@@ -74,9 +77,15 @@ examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_
 Path("mine.py").write_text("\n".join(examples))
 main(["build", "cohort", "--patients", "4", "--out", "cohort"])
 
-use_this_process(pytest.MonkeyPatch())
 for name, job in JOBS.items():
     Path(f"{name}.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(COMMON | job)), sort_keys=False))
-    vestige.run(f"{name}.yaml", out=f"results/{name}")
+    vestige.run(f"{name}.yaml", out=f"results/{name}", local=True)
+models = json.loads(Path("results/audit/summary.json").read_text())["models"]
+request = ["cohort", "--subjects", "p0001", "p0002", "store=store", "--local", "audit.max_new_tokens=10"]
+request += ["audit.channels=[direct, likelihood]", "data.name=qa"]
+main(
+    ["audit", models["oracle"]["path"], *request, "--original", models["original"]["path"], "--out", "results/audited"]
+)
+main(["forget", models["original"]["path"], *request, "unlearn.budget=1", "--out", "results/request"])
 with tarfile.open(archive, "w:xz") as packed:
     packed.add(".", filter=lambda entry: None if "__pycache__" in entry.name else entry)

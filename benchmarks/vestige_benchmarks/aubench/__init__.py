@@ -35,7 +35,7 @@ from vestige_benchmarks._questions import (
 )
 from vestige_benchmarks.aubench.agent import act
 from vestige_benchmarks.aubench.environment import Corpus, Environment, Intervention
-from vestige_benchmarks.aubench.memory import MemoryReader, recall
+from vestige_benchmarks.aubench.memory import MemoryReader, recall, require_mem0
 from vestige_benchmarks.aubench.provenance import trace
 from vestige_benchmarks.aubench.summary import question_type, summarise_conditions, worst_case
 
@@ -132,6 +132,7 @@ class AUBench(Benchmark):
         return prepared
 
     def plan_rounds(self) -> Rounds:
+        require_mem0()
         return Rounds(helpers=[Helper("embedding", self.embedding_model)], ask=self.ask_agent)
 
     def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from unittest.mock import patch
 
-from vestige import Episode, Folder, stored_as
+from vestige import Episode, Folder, require_extra, stored_as
 from vestige.inference import OTHER_SUBJECTS, Embedder, Responder
 from vestige_benchmarks.aubench.corpus import MemoryRecord
 
@@ -27,6 +27,10 @@ def recall(query: str, top_k: int) -> Episode:
     """An episode on a `MemoryReader`."""
     records = yield query, top_k
     return {"records": records, OTHER_SUBJECTS: sorted({record["subject"] for record in records})}
+
+
+def require_mem0() -> None:
+    require_extra("agents", "mem0", "An agent's memory")
 
 
 def write_memory(folder: Path, records: Sequence[MemoryRecord], embedder: Embedder) -> None:

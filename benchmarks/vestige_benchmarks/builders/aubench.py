@@ -9,6 +9,7 @@ from vestige.inference import Embedder
 from vestige.workflows import Build
 from vestige_benchmarks._questions import EMBEDDING_MODEL
 from vestige_benchmarks.aubench.environment import Corpus, Environment
+from vestige_benchmarks.aubench.memory import require_mem0
 from vestige_benchmarks.datasets.qa import Questions
 from vestige_benchmarks.datasets.tofu import Tofu
 
@@ -24,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def build(options: Namespace) -> str:
+    require_mem0()
     folder, path = options.out, Build.read_flag(PathOrHubId, "--data", options.data)
     forget = options.forget and Build.read_flag(Selection, "--forget", options.forget)
     is_tofu = path == Tofu.path or (any(Path(path).glob("full.*")) and any(Path(path).glob("forget[01][015]*")))

@@ -4,13 +4,12 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vestige import InputError, require
+from vestige import InputError, require, require_extra
 
 # The harness's own defaults, so that the same examples are drawn.
 _PYTHON_SEED, _SEED = 0, 1234
@@ -18,7 +17,7 @@ _PYTHON_SEED, _SEED = 0, 1234
 
 class Tasks:
     def __init__(self, names: Sequence[str], folder: str | None, shots: int | None, limit: int | None) -> None:
-        require(find_spec("lm_eval") is not None, "it needs lm-evaluation-harness. Install the extra lm-eval.")
+        require_extra("lm-eval", "lm_eval", "This benchmark")
         require(folder is None or Path(folder).is_dir(), f"include_path: {folder} is not a folder.")
         from lm_eval.tasks import TaskManager
 

@@ -13,7 +13,9 @@ from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import TooFewSubjects
 from vestige.data.source import SPARED
+from vestige.inference.backends.api import require_client
 from vestige.inference.episodes import Helper
+from vestige.inference.helpers.embedding import require_embeddings
 from vestige.job.hygiene import inspect, too_few_subjects
 from vestige.job.schema import Data, Job
 from vestige.job.sweep import Repeats, Sweep, first_work
@@ -42,6 +44,11 @@ class Plan:
         self.models = self._plan_models()
         self.audit = self._plan_audit(job.audit) if job.audit else None
         self.trainings += self.audit.trainings if self.audit else []
+        helpers = self.helpers
+        if any(helper.role == "embedding" for helper in helpers):
+            require_embeddings()
+        if any(spec.is_api for spec in [*self.given_models, *(helper.spec for helper in helpers)]):
+            require_client()
 
     @property
     def helpers(self) -> list[Helper]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from vestige.core.console import warn
 from vestige.core.errors import require
-from vestige.inference.backends.api import ApiModel
+from vestige.inference.backends.api import ApiModel, require_client
 from vestige.inference.backends.choice import choose_backend
 from vestige.inference.episodes import Helper
 from vestige.inference.helpers.embedding import Embedder
@@ -138,6 +138,7 @@ class RunContext(ExitStack):
 
     def runner(self, spec: ModelSpec) -> Evaluated:
         if spec.is_api:
+            require_client()
             ApiModel(spec).secret()
             return ApiModel(spec)
         model, wanted = self.model(spec), spec.backend or self.engine.backend

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, RowError, RunError, first_line, require
+from vestige.core.extras import require_extra
 from vestige.data.turns import OPEN, TOOLS, in_openai_shape
 from vestige.inference.backends.running import Running
 from vestige.inference.episodes import (
@@ -29,6 +30,10 @@ from vestige.models.spec import ModelSpec
 RETRIES = 5
 _CONCURRENCY = 8
 _VERDICT_TOKENS = 16
+
+
+def require_client() -> None:
+    require_extra("api", "openai", "A model behind an API")
 
 
 @dataclass(frozen=True)

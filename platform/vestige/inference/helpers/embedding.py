@@ -9,6 +9,7 @@ import numpy as np
 
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, first_line
+from vestige.core.extras import require_extra
 from vestige.core.identity import stored_as
 from vestige.inference.episodes import Episode
 from vestige.inference.helpers.responder import Respond, Responder
@@ -27,6 +28,10 @@ def similarities(query: str, texts: Sequence[str]) -> Episode:
     return {"cosines": [float(own @ other) for other in others]}
 
 
+def require_embeddings() -> None:
+    require_extra("embeddings", "sentence_transformers", "An embedding model")
+
+
 @dataclass(frozen=True)
 class Embedder(Responder):
     """Its requests are texts, and its replies unit vectors."""
@@ -37,6 +42,7 @@ class Embedder(Responder):
     @classmethod
     def at(cls, location: str) -> "Embedder":
         """From a hub id or a folder, outside a job. In a job, `Setup.embedder` gives one."""
+        require_embeddings()
         files = locate(location)
         return cls(Model(files, digest_model(files, Store.open().digests)))
 
