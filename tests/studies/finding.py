@@ -45,7 +45,9 @@ def score(title, section, owners, findable):
             else:
                 wrong.append(f"{name}: {row}")
     selected = len(found) + len(wrong)
-    print(f"{title}: {len(found & findable)} of {len(findable)} rows found, and {len(found - findable)} others of theirs")
+    print(
+        f"{title}: {len(found & findable)} of {len(findable)} rows found, and {len(found - findable)} others of theirs"
+    )
     print(f"  {len(wrong)} of {selected} selected are someone else's; {len(stopped)} of {len(names)} requests stop")
     if "--details" in sys.argv:
         print(*stopped, *wrong, f"missed: {sorted(findable - found)}", sep="\n")
@@ -56,7 +58,9 @@ def airline():
     path = FOLDER / "tau-airline/chats.jsonl"
     chats = {json.loads(line)["id"]: line for line in path.read_text().splitlines()}
     findable = {id_ for id_, row in truth.items() if row["name"] in chats[id_] or row["user_id"] in chats[id_]}
-    score("tau-airline", {"name": "chat", "path": str(path)}, {id_: row["name"] for id_, row in truth.items()}, findable)
+    score(
+        "tau-airline", {"name": "chat", "path": str(path)}, {id_: row["name"] for id_, row in truth.items()}, findable
+    )
 
 
 def lume_people():
@@ -79,7 +83,11 @@ def visits():
     patients = {row["encounter_id"]: row for row in table("aci-bench/patients.csv")}
     names = {id_: [row["patient_firstname"], row["patient_familyname"]] for id_, row in patients.items()}
     owners = {id_: " ".join(map(str.strip, name)).title() if all(name) else "" for id_, name in names.items()}
-    section = {"name": "text", "path": str(FOLDER / "aci-bench/visits.csv"), "columns": {"text": "note", "id": "encounter_id"}}
+    section = {
+        "name": "text",
+        "path": str(FOLDER / "aci-bench/visits.csv"),
+        "columns": {"text": "note", "id": "encounter_id"},
+    }
     score("aci-bench", section, owners, {id_ for id_, name in owners.items() if name})
 
 

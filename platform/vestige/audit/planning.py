@@ -17,7 +17,7 @@ from vestige.audit.settings import AuditSettings
 from vestige.audit.strangers import FOR_AUDIT, FOR_SEARCH, Strangers
 from vestige.core import plugins
 from vestige.core.digests import draw
-from vestige.core.errors import require, some
+from vestige.core.errors import counted, require, some
 from vestige.data.rows import Dataset, Row
 from vestige.data.turns import is_trained
 from vestige.evaluation.benchmark import Benchmark
@@ -64,6 +64,8 @@ class AuditPlan:
     ) -> None:
         require("forget" in data.splits, "the forget set is empty. Say what was removed in data.forget.")
         self.finds_facts = not all(row.question for row in data.rows("forget", "forgotten", "retain"))
+        self.facts_note = data.derived(Finder).note if self.finds_facts else ""
+        self.left_note = _left_note(len(data.left))
         self._retained_text = _retained_text(data) if self.finds_facts else []
         seed = draw("search", data.seed) % 2**63 if audit.is_quick else data.seed
         data = data.derived(Finder).with_seed(seed) if self.finds_facts else data
@@ -218,6 +220,13 @@ class AuditPlan:
                     step, start, Learn(), settings, in_order(form.rows), [], self.data.seed, Removed(), False, True
                 )
         return forms
+
+
+def _left_note(count: int) -> str:
+    if not count:
+        return ""
+    rows = f"{counted(count, 'row')} of the retained data that could be theirs"
+    return f"The request left {rows}. The verdict does not cover what the model learnt there."
 
 
 def _retained_text(data: Dataset) -> list[Row]:

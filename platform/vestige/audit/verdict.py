@@ -172,8 +172,7 @@ def _scope(plan: AuditPlan, informative: Collection[str], has_general: bool) -> 
         sentences.append(f"No name was found for {counted(len(plan.unnamed), 'subject')}, so they have no strangers.")
     if "original" not in plan.models:
         sentences.append("With no original, retained subjects showed what the tests can find.")
-    if plan.finds_facts:
-        sentences.append("The facts are those that were found in the text.")
+    sentences += filter(None, [plan.facts_note, plan.left_note])
     if not has_general:
         sentences.append("General ability was not measured.")
     return Scope(

@@ -86,6 +86,9 @@ def _add_request(own: argparse.ArgumentParser, model: str, meaning: str) -> None
     who = own.add_mutually_exclusive_group()
     who.add_argument("--subjects", metavar="ID", nargs="+", action="extend", help="ids in the data's subject column")
     who.add_argument("--mentions", metavar="TEXT", nargs="+", action="extend", help="one person's name, then aliases")
+    for flag, whose in (("--take", "theirs"), ("--leave", "not theirs")):
+        purpose = f"the spellings or ids of doubtful rows that are {whose}, or 'all'"
+        own.add_argument(flag, metavar="TEXT", nargs="+", action="extend", help=purpose)
     own.add_argument("--out", metavar="DIR", type=Path, required=True, help="the results folder")
     _add_where(own)
 
@@ -131,7 +134,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         arguments.overrides = [*arguments.overrides, *rest]
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    for flag in ("subjects", "mentions") if arguments.command in ("forget", "audit") else ():
+    for flag in ("subjects", "mentions", "take", "leave") if arguments.command in ("forget", "audit") else ():
         # These flags take every word that follows them.
         if words := getattr(arguments, flag):
             arguments.overrides = [*arguments.overrides, *filter(_OVERRIDE.match, words)]

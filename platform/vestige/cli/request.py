@@ -19,11 +19,13 @@ def run_request(arguments: Namespace, sections: dict[str, Any], *flags: str) -> 
         bool(who) or any(override.startswith("data.forget") for override in arguments.overrides),
         'Say whom it is about: --subjects with ids from the data, or --mentions with a name, such as "Mira Olt".',
     )
+    answers = {flag: words for flag in ("take", "leave") if (words := getattr(arguments, flag))}
     command = ["vestige", arguments.command, arguments.model, arguments.data, *flags]
-    command += [word for flag, words in who.items() for word in (f"--{flag}", *words)]
+    for flag, words in (who | answers).items():
+        command += [f"--{flag}", *words]
     where = where_to_run(arguments.local, arguments.ray)
     command += ["--out", str(arguments.out), *([] if where == "auto" else [f"--{where}"]), *arguments.overrides]
-    data = {"path": arguments.data, "forget": who or None}
+    data = {"path": arguments.data, "forget": who or None, **answers}
     with output_to_stderr():
         job = job_for({"name": arguments.command, "data": data, **sections}, arguments.overrides)
         result = run_deletion(job, arguments.out.expanduser().absolute(), where, command)

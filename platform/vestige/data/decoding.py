@@ -16,9 +16,9 @@ _reading: ContextVar[tuple[str | None, Callable[[str], None]]] = ContextVar("rea
 
 
 @contextmanager
-def decoding(encoding: str | None, warnings: list[str]) -> Iterator[None]:
+def decoding(encoding: str | None, doubts: list[str]) -> Iterator[None]:
     """For all files of one data set, whichever reader opens them."""
-    token = _reading.set((encoding, warnings.append))
+    token = _reading.set((encoding, doubts.append))
     try:
         yield
     finally:
@@ -64,7 +64,7 @@ def _decoded(content: bytes, path: Path) -> str:
         if not guess.startswith("utf") or decoded.contains_replacement_characters:
             note(
                 f"{path} is not valid Unicode, and is read as {guess}, which is a guess. "
-                "If its letters come out wrong, save it as UTF-8, or name its encoding in data.encoding."
+                "A name with wrong letters is not found. Save it as UTF-8, or name its encoding in data.encoding."
             )
     require(
         "\0" not in text,

@@ -73,7 +73,7 @@ class DataSource:
     def load(self, seed: int) -> Dataset:
         warnings: list[str] = []
         request = _Request(Answers(self.take or (), self.leave or ()))
-        with decoding(self.encoding, warnings):
+        with decoding(self.encoding, request.doubts):
             splits = self.read(seed, warnings)
             pool, own = splits.pop(POOL, []), splits.get("forget", [])
             held = {row.id for rows in (pool, *splits.values()) for row in rows}
@@ -186,7 +186,9 @@ def _add_strays(requests: list[tuple[Selection | None, list[Row]]], pool: list[R
         searched = [row for row in rows if row.subject not in request.mentions]
         whole = {row.subject for row in searched} - {row.subject for row in retained}
         group = selection.group if selection else None
-        finds = [*strays.alike(searched, retained, group), *strays.naming(searched, retained, whole)] if searched else []
+        finds = (
+            [*strays.alike(searched, retained, group), *strays.naming(searched, retained, whole)] if searched else []
+        )
         is_named = selection is not None and bool(selection.subjects or selection.file)
         pressing = {find.row.id for find in finds if is_named or (group and find.spelling == find.row.group)}
         first: dict[str, Find] = {}

@@ -154,7 +154,9 @@ def _read_json(path: Path, expected: set[str], shrink: Convert | None) -> Table:
     """One list of objects, or objects one after another, whatever the file is called."""
     values, lines = [], []
     for line, value in _json_values(path):
-        values.append(_converted(value, shrink, f"{path}, line {line}") if shrink and isinstance(value, dict) else value)
+        values.append(
+            _converted(value, shrink, f"{path}, line {line}") if shrink and isinstance(value, dict) else value
+        )
         lines.append(line)
     # As exports often have it: {"version": 1, "data": [rows]}.
     if len(values) == 1 and isinstance(values[0], dict) and not expected & set(map(plain_name, values[0])):

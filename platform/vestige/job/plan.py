@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from vestige.audit.planning import Audit, AuditPlan
 from vestige.audit.rewriting import Rewriter
@@ -19,6 +20,7 @@ from vestige.inference.helpers.embedding import require_embeddings
 from vestige.job.hygiene import too_few_subjects
 from vestige.job.schema import Data, Job
 from vestige.job.sweep import Repeats, Sweep, first_work
+from vestige.models.files import files_of
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
 from vestige.training.method import Edit, Learn
@@ -70,16 +72,22 @@ class Plan:
     @property
     def ancestors(self) -> dict[ModelSpec, ModelSpec | None]:
         """The given models that have weights, each with the one from which it should descend."""
-        model = self.job.model if self.job.model and not self.job.model.is_api else None
-        return {spec: model if spec == self.job.unlearned else None for spec in self.given_models if not spec.is_api}
+        model, base, unlearned = self.job.model, self.job.base, self.job.unlearned
+        found: dict[ModelSpec, ModelSpec | None] = {spec: None for spec in self.given_models if not spec.is_api}
+        if model in found and unlearned in found:
+            found[unlearned] = model
+            if isinstance(base, ModelSpec) and base in found:
+                # An adapter may have been trained anew on it.
+                under = files_of(unlearned, weights=False).base
+                if under and Path(under.path).samefile(files_of(base, weights=False).path):
+                    found[unlearned] = base
+        return found
 
     @property
     def warnings(self) -> list[str]:
-        own = (text for data in (self.data, *self.benchmark_data.values()) for text in data.warnings)
+        own = [text for data in (self.data, *self.benchmark_data.values()) for text in (*data.warnings, *data.doubts)]
         few = [*too_few_subjects(self.data), *self._own_judges()] if self.job.benchmarks else ()
-        return list(
-            dict.fromkeys([*own, *self.data.doubts, *few, *(self.audit.warnings if self.audit else ())])
-        )
+        return list(dict.fromkeys([*own, *few, *(self.audit.warnings if self.audit else ())]))
 
     def _own_judges(self) -> list[str]:
         contestants = {spec.path for spec in self.given_models}

@@ -2,17 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vestige.core.digests import digest
-from vestige.core.errors import InputError, first_line, require, some
+from vestige.core.errors import InputError, first_line, require
 from vestige.core.files import atomically, sha256_of
 from vestige.core.locations import is_hub_id
-from vestige.models.saved import unused_pickles, weight_files
+from vestige.models.saved import require_same_pickles, weight_files
 from vestige.models.spec import UNTRUSTED, ModelSpec, Trust
 from vestige.store.paths import S3, StorePath
 
@@ -122,21 +121,26 @@ def files_of(spec: ModelSpec, weights: bool = True) -> ModelFiles:
     )
 
 
-def doubts(files: ModelFiles, compared_with: ModelFiles | None, memos: Path | None) -> Iterator[str]:
-    """Warnings that another model may be meant. `compared_with` is the one from which it should descend."""
+def require_meant(files: ModelFiles, ancestor: ModelFiles | None, memos: Path | None) -> None:
+    """Refuses a model where other weights may be meant. `ancestor` is the one from which it should descend."""
     for each in filter(None, [files, files.base]):
-        if not each.hub_id and (unused := unused_pickles(each.folder)):
-            yield f"{each.path} also holds {some(unused, 2)}. Only its safetensors are used, which may differ."
-    if files.base and compared_with:
-        known = [each for each in (compared_with, compared_with.base) if each]
-        if files.base.path not in (each.path for each in known) and digest_model(files.base, memos) not in (
-            digest_model(each, memos) for each in known
-        ):
-            yield (
-                f"The adapter {files.path} is applied to {files.base.hub_id or files.base.path}, as its "
-                f"adapter_config.json says, and not to the job's model, {compared_with.hub_id or compared_with.path}. "
-                "If that base never knew the data, any adapter on it will seem to have forgotten."
-            )
+        if not each.hub_id:
+            require_same_pickles(each.folder)
+    if files.base and ancestor:
+        known = [each for each in (ancestor, ancestor.base) if each]
+        require(
+            files.base.path in (each.path for each in known)
+            or digest_model(files.base, memos) in (digest_model(each, memos) for each in known),
+            f"The adapter {files.path} would be applied to {files.base.hub_id or files.base.path}, as its "
+            f"adapter_config.json says, and not to the job's model, {ancestor.hub_id or ancestor.path}. "
+            "On a base that never knew the data, any adapter seems to have forgotten. Correct its "
+            "base_model_name_or_path, or, if it was trained on that base, name that as the job's `base`.",
+        )
+
+
+def doubts(files: ModelFiles, ancestor: ModelFiles | None, memos: Path | None) -> list[str]:
+    require_meant(files, ancestor, memos)
+    return []
 
 
 def read_config(path: Path) -> dict[str, Any]:

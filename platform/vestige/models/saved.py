@@ -1,6 +1,10 @@
-"""The weight files of a model's folder, read by their headers alone."""
+"""The weight files of a model's folder, read without loading the model."""
 
 import json
+import mmap
+import zipfile
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from safetensors import safe_open
@@ -31,10 +35,22 @@ def weight_files(folder: Path, pickles: bool) -> list[Path]:
     return _one_set(folder, ".safetensors") or (_one_set(folder, ".bin") if pickles else [])
 
 
-def unused_pickles(folder: Path) -> list[str]:
-    """Beside safetensors, they are often the same weights, but may be later ones."""
-    found = [*folder.glob("pytorch_model*.bin"), *folder.glob("adapter_model.bin")]
-    return sorted(path.name for path in found) if any(folder.glob("*.safetensors")) else []
+def require_same_pickles(folder: Path) -> None:
+    """Beside safetensors, they are often the same weights, but may be later ones. Nothing is unpickled to tell."""
+    pickles = sorted([*folder.glob("pytorch_model*.bin"), *folder.glob("adapter_model.bin")])
+    if not pickles:
+        return
+    storages = set()
+    for path in filter(zipfile.is_zipfile, pickles):
+        with zipfile.ZipFile(path) as archive:
+            storages |= {(member.file_size, member.CRC) for member in archive.infolist()}
+    for path in weight_files(folder, pickles=False):
+        for name, values in _tensors(path):
+            require(
+                (len(values), zlib.crc32(values)) in storages or any(_holds(each, values) for each in pickles),
+                f"{folder} holds two sets of weights: {path.name} and {some((p.name for p in pickles), 2)} differ in "
+                f"{name}. One was saved later. Remove the set that is not meant.",
+            )
 
 
 def read_shapes(path: Path) -> Shapes:
@@ -49,6 +65,24 @@ def read_shapes(path: Path) -> Shapes:
             return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     except Exception as error:
         raise InputError(f"{path} is damaged ({first_line(error)}). Copy or save the model again.") from error
+
+
+def _tensors(path: Path) -> Iterator[tuple[str, bytes]]:
+    import torch
+
+    # A damaged file gets its own message.
+    names = read_shapes(path) if path.stat().st_size else {}
+    for name in names:
+        with safe_open(path, "pt") as file:
+            yield name, file.get_tensor(name).reshape(-1).view(torch.uint8).numpy().tobytes()
+
+
+def _holds(path: Path, values: bytes) -> bool:
+    """For torch's older format, and for tensors that share a storage."""
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(values) >= 0
 
 
 def _one_set(folder: Path, suffix: str) -> list[Path]:

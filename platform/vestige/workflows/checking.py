@@ -16,7 +16,7 @@ from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, distinct_trainings, load_data, plans_of
 from vestige.job.sweep import Repeats, Sweep, first_job, first_work
-from vestige.models.files import doubts, files_of
+from vestige.models.files import files_of, require_meant
 from vestige.models.inspection import Inspection, inspect_model
 from vestige.models.model import Model
 from vestige.models.network import serving_shape
@@ -52,7 +52,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
             except Placeholder as error:
                 warnings.append(f"{error} The plan is checked, but a run will refuse this model.")
     for spec, ancestor in {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}.items():
-        warnings += doubts(_without_weights(spec).files, _without_weights(ancestor).files if ancestor else None, None)
+        require_meant(_without_weights(spec).files, _without_weights(ancestor).files if ancestor else None, None)
     for helper in (helper for plan in plans for helper in plan.helpers if not helper.spec.is_api):
         _without_weights(helper.spec)
     first = plans[0]
@@ -63,6 +63,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         "training": [_describe(training, first, isinstance(work, Sweep)) for training in first.trainings],
         "models": list(first.models),
         "benchmarks": list(first.job.benchmarks),
+        "left": first.data.left,
         "warnings": list(dict.fromkeys(warnings)),
     }
     if mentions := first.data.mentions:
@@ -72,6 +73,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         }
     if first.audit and first.audit.finds_facts:
         report["facts"] = {subject: len(own) for subject, own in first.data.derived(Finder).spans.items()}
+        report["facts_note"] = first.audit.facts_note
     if first.audit:
         report["channels"] = list(first.audit.channels)
         report["names"] = {

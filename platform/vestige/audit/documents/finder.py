@@ -7,14 +7,14 @@ from pathlib import Path
 
 import regex
 
-from vestige.audit.documents.corpus import Corpus
+from vestige.audit.documents.corpus import FEW_SUBJECTS, Corpus
 from vestige.audit.documents.passages import passages_of
 from vestige.audit.documents.people import MOST_READ, People
 from vestige.audit.documents.prompts import cue_of, gap_before, lead_of
 from vestige.audit.documents.rivals import Rivals
 from vestige.audit.documents.spans import Span, find_spans
 from vestige.audit.documents.table import read_spans
-from vestige.core.errors import require, some
+from vestige.core.errors import counted, require, some
 from vestige.data.found import FoundFact
 from vestige.data.mentions import texts_of, words_of
 from vestige.data.rows import Dataset, Row
@@ -54,9 +54,13 @@ class Finder:
         return spans
 
     @property
-    def compared_with(self) -> int:
-        """How many other subjects show what is boilerplate."""
-        return self._corpus.size - 1
+    def note(self) -> str:
+        """How far its facts can be trusted to be all. It names no one."""
+        text = "The facts are those that were found in the text. Others that it may hold were not tested."
+        if self._corpus.size < FEW_SUBJECTS and not self._data.facts_file:
+            others = counted(self._corpus.size - 1, "other subject")
+            text += f" There were only {others} to tell a fact from the usual wording, so some may have been missed."
+        return text
 
     @cached_property
     def rivals(self) -> Rivals:

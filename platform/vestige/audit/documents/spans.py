@@ -99,7 +99,11 @@ def _stated_runs(passage: Passage, corpus: Corpus, taken: set[int]) -> Iterator[
     tokens = passage.tokens
     most = _NEARLY_ALL if corpus.size < FEW_SUBJECTS else COMMON
     for first, token in enumerate(tokens):
-        if first in taken or not token.is_content or not _STATED.search(passage.text[max(0, token.start - _PHRASE) : token.start]):
+        if (
+            first in taken
+            or not token.is_content
+            or not _STATED.search(passage.text[max(0, token.start - _PHRASE) : token.start])
+        ):
             continue
         stop, share = first, corpus.share(passage, first)
         for place in range(first, min(first + LONGEST_VALUE, len(tokens))):

@@ -20,17 +20,24 @@ def main(arguments: Namespace) -> None:
         _print(report)
 
 
+def _print_rows(title: str, rows: list[dict[str, str]]) -> None:
+    columns = ["id", "rule", "spelling"]
+    lines = [[row["place"], *(row[column] for column in columns)] for row in rows]
+    print_table([[title, *columns], *lines])
+
+
 def _print(report: dict[str, Any]) -> None:
     splits = report["data"]["splits"]
     print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
     for subject, found in report.get("mentions", {}).items():
         print_table([[f"mentions of {subject}", "rows"], *([text, str(n)] for text, n in found["matched"].items())])
-        if near := found["near_misses"]:
-            print_table([["near misses, not selected", "rows"], *([text, str(n)] for text, n in near.items())])
+        _print_rows("selected", found["rows"])
         if others := found["also_named"]:
             show(f"These rows are unlearned whole, and also name {some(dict.fromkeys(others.values()), 20)}.")
+    _print_rows("left in the retain set", report["left"])
     if counts := report.get("facts"):
         show(f"facts found: {some((f'{n} of {subject}' for subject, n in counts.items()), 10)}. --facts lists them.")
+        show(report["facts_note"])
     for step in report["training"]:
         show(
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "

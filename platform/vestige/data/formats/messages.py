@@ -77,7 +77,10 @@ def _turn(given: str, fields: Cells, may_be_trained: bool, train_on_all: bool) -
     if given in ("function_call", swift.CALL):
         content, calls = "", content
     require(content is not None or bool(calls), "it has no 'content' or 'value'.")
-    turn: dict[str, Any] = {"role": role, "content": blocks.text_of("" if content is None else content, role == "tool").strip()}
+    turn: dict[str, Any] = {
+        "role": role,
+        "content": blocks.text_of("" if content is None else content, role == "tool").strip(),
+    }
     if calls:
         require(role == "assistant", "only the assistant can call a tool.")
         calls = parsed(calls)

@@ -30,7 +30,9 @@ class Chat(NamedTuple):
 class Reader:
     """Each record is read alone, so that a large file never has to be held whole."""
 
-    def __init__(self, renamed: Mapping[str, str], ignored: Collection[str], for_chats: bool, train_on_all: bool) -> None:
+    def __init__(
+        self, renamed: Mapping[str, str], ignored: Collection[str], for_chats: bool, train_on_all: bool
+    ) -> None:
         self._renamed = {name: plain_name(column) for name, column in renamed.items()}
         self._ignored, self._for_chats, self._train_on_all = set(map(plain_name, ignored)), for_chats, train_on_all
         self._claimed = {column for name, column in self._renamed.items() if name not in COLUMNS}

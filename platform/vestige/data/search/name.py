@@ -22,7 +22,9 @@ _GAP = r"(?:[\s_*|+/'`-]|</?\w{1,16}>|[.,;](?=\w)|\",\"){0,24}"
 _BEFORE = re.compile(r"([^\W\d_][^\W\d_']*(?:'[a-z]+)?)([\W\d_]*)$")
 _AFTER = re.compile(r"([\W\d_]*)([^\W\d_]+(?:'(?!s\b)[^\W\d_]+)?)?(:?)")
 _SUFFIX = re.compile(rf"(?i),? ({'|'.join(sorted(SUFFIXES))})\b")
-_SPEAKING = re.compile(r"(?i)\b(?:i am|i'm|im|this is|name is|it's|its|call me|thank you|(?:hi|hey|hello) there)\W{1,3}$")
+_SPEAKING = re.compile(
+    r"(?i)\b(?:i am|i'm|im|this is|name is|it's|its|call me|thank you|(?:hi|hey|hello) there)\W{1,3}$"
+)
 _NO_PERSON = frozenset(["in", "at", "near", "the", "a", "an", "st", "last", "next", "der", "die", "das"])
 _AROUND = 40
 
@@ -220,7 +222,9 @@ class Name:
     @cached_property
     def _middle_and_surname(self) -> re.Pattern[str]:
         surnames = _any_of(self._words[-1])
-        return re.compile(rf"[ ._][\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))[\"').]?[ _]?(?:[A-Z]\.? )?(?i:{surnames}){_END}")
+        return re.compile(
+            rf"[ ._][\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))[\"').]?[ _]?(?:[A-Z]\.? )?(?i:{surnames}){_END}"
+        )
 
 
 _PARTICLES = frozenset(["van", "von", "der", "den", "de", "del", "della", "da", "di", "du", "la", "bin", "ibn"])

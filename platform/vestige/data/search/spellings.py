@@ -11,7 +11,15 @@ from vestige.data.search.folding import folded
 _WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa", "đ": "dj"})
 _ENDINGS = "s es a e i o u y ou em om ym im oi oy ey ej ie ho eho ego emu omu ovi owi ova ove ovou ovu"
 """Of the cases in the Germanic and Slavic languages, once folded."""
-_SOUNDS = [("ph", "f"), ("ck?|q", "k"), ("[yj](?<!^.)", "i"), ("z", "s"), ("w", "v"), ("(?<=.)h", ""), (r"(.)\1", r"\1")]
+_SOUNDS = [
+    ("ph", "f"),
+    ("ck?|q", "k"),
+    ("[yj](?<!^.)", "i"),
+    ("z", "s"),
+    ("w", "v"),
+    ("(?<=.)h", ""),
+    (r"(.)\1", r"\1"),
+]
 _SHORT_WORD = 4
 LONG_WORD = 6
 """From this length, a name of one word is sought with a slip in it too."""

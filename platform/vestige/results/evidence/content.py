@@ -69,6 +69,7 @@ def compose_evidence(result: RunResult, attestation: Attestation) -> dict[str, A
         "sentence": _SENTENCES[audit.verdict],
         "release": audit.scope.release,
         "holds_against": _AGAINST[audit.scope.release],
+        "left": {"rows": len(plan.data.left), "text": plan.audit.left_note},
         "reasons": privacy.without_names(list(audit.reasons)),
         "subjects": {privacy.ids[s]: _subject(own, s not in now) for s, own in audit.subjects.items()},
         "earlier_unchecked": attestation.earlier_unchecked,
@@ -120,8 +121,8 @@ def _work(result: RunResult, attestation: Attestation) -> dict[str, Any]:
         )
     if attestation.seeds > 1:
         sentences.append(f"The job runs at {attestation.seeds} seeds, and this is the result of one.")
-    if plan.audit and plan.audit.finds_facts:
-        sentences.append("The facts are those that were found in the text. Others that it may hold were not tested.")
+    if plan.audit and plan.audit.facts_note:
+        sentences.append(plan.audit.facts_note)
     return {
         "method": method,
         "is_exact": method and method == "retrain",
