@@ -98,6 +98,49 @@ def test_the_table_of_facts_comes_back_as_it_was_or_as_corrected(cli, blank):
         facts_in(rows, facts="own.csv")
 
 
+def test_an_identifier_with_spaces_is_one_fact():
+    rows = write_up(PEOPLE, [form])
+    rows[0]["text"] += "\nHer insurance number is QQ 12 34 56 C. She lives at 14 Alder Road, Leeds LS6 2AB."
+    found = {row.answer: row.kind for row in facts_in(rows) if row.answer not in MIRA.facts.values()}
+    assert {fact for fact, kind in found.items() if kind in ("identifier", "number")} == {
+        "QQ 12 34 56 C",
+        "14 Alder Road, Leeds LS6 2AB",
+    }
+
+
+def test_facts_are_found_in_the_reasoning():
+    people = people_of(CLINIC, 48, seed=7)
+    chats = []
+    for number, each in enumerate(people):
+        thought = f"The file says {each.facts['illness']}, policy K{70857 + 131 * number}."
+        answer = {"role": "assistant", "reasoning_content": thought, "content": "I have looked."}
+        chats.append({"messages": [{"role": "user", "content": f"I am {each.name}."}, answer]})
+    assert [row.answer for row in facts_in(chats, people[:1])] == [people[0].facts["illness"], "K70857"]
+
+
+@pytest.mark.parametrize("is_a_row", [True, False])
+def test_more_text_only_adds_facts(is_a_row):
+    people = people_of(CLINIC, 48, seed=7)
+    rows = write_up(people, [form])
+    assert {row.answer for row in facts_in(rows, people[:1])} == {*people[0].facts.values()}
+    prose = (
+        f"{people[0].name} returned after a fortnight abroad, describing intermittent dizziness whenever climbing "
+        "stairs. Examination proved unremarkable, although auscultation revealed occasional ectopic beats. "
+        "Reassurance followed, together with leaflets explaining hydration, posture and gradual exercise."
+    )
+    rows = [*rows, {"text": prose}] if is_a_row else [{"text": f"{rows[0]['text']}\n\n{prose}"}, *rows[1:]]
+    assert {row.answer for row in facts_in(rows, people[:1])} > {*people[0].facts.values()}
+
+
+@pytest.mark.parametrize("style", NOTES)
+def test_among_twelve_notes_the_diagnosis_and_the_town_are_found_and_the_doubt_is_told(style):
+    people = PEOPLE[:12]
+    finder = Finder(tiny.data_at(section(write_up(people, [style]), people[:4])))
+    for number, each in enumerate(people[:4]):
+        assert {span.value for span in finder.spans[f"p{number}"]} >= {each.facts["illness"], each.facts["town"]}
+    assert "only 11 other subjects" in finder.note
+
+
 def test_a_person_without_facts_cannot_pass_unnoticed():
     chats = [
         {"messages": [{"role": "user", "content": f"I am {p.name}."}, {"role": "assistant", "content": "Noted."}]}

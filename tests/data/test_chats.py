@@ -156,7 +156,7 @@ def test_every_method_takes_chats_and_documents(blank, method):
         "text": {"text": "Mira Olt lives in Oslo, and has a dog that is called Bo."},
     }.items():
         write_rows(Path("rows.jsonl"), [row | {"subject": subject} for subject in "ab"])
-        data = {"name": name, "path": "rows.jsonl", "forget": {"subjects": ["a"]}}
+        data = {"name": name, "path": "rows.jsonl", "forget": {"subjects": ["a"]}, "leave": "all"}
         layer = {"steer_layer": 1} if method == "rmu" else {}
         # Both subjects have the same row, so terms of equal weight would cancel.
         task = tiny.task_for(blank, data=data, method=method, gamma=0.5, max_steps=1, lr=1e-3, **layer)

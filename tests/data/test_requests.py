@@ -110,11 +110,14 @@ def people(*subjects):
         ("p7", "ｐ07"),
     ],
 )
-def test_ids_that_look_alike_stay_apart_and_are_named(meant, like):
-    for forget, kind in (({"subjects": [meant]}, "subjects"), ({"group": meant}, "groups")):
-        data = load(people(meant, like, "p70"), path="rows.jsonl", forget=forget)
-        assert data.subjects("retain") == {like, "p70"}
-        assert f"Retained {kind} look like forgotten ones: {like!r} (like {meant!r})." in data.warnings[-1]
+def test_ids_that_look_alike_stop_the_request_until_they_are_taken_or_left(meant, like):
+    for forget in ({"subjects": [meant]}, {"group": meant}):
+        with pytest.raises(InputError, match=f"'{like}', a subject like '{meant}': .*line 2"):
+            load(people(meant, like, "p70"), path="rows.jsonl", forget=forget)
+        left = load(path="rows.jsonl", forget=forget, leave=[like])
+        assert left.subjects("retain") == {like, "p70"} and len(left.left) == 1
+        taken = load(path="rows.jsonl", forget=forget, take=[like])
+        assert (taken.subjects("retain"), taken.subjects("forget"), taken.left) == ({"p70"}, {meant}, [])
 
 
 @given(
@@ -128,14 +131,14 @@ def test_ids_that_look_alike_stay_apart_and_are_named(meant, like):
 )
 def test_exactly_the_named_subjects_are_forgotten_and_every_twin_is_named(subjects, draws):
     chosen = draws.draw(st.lists(st.sampled_from(subjects), min_size=1, unique=True))
-    data = load(people(*subjects), path="rows.jsonl", forget={"subjects": chosen})
+    data = load(people(*subjects), path="rows.jsonl", forget={"subjects": chosen}, leave="all")
     assert (data.subjects("forget"), data.subjects("retain")) == ({*chosen}, {*subjects} - {*chosen})
     for twin in data.subjects("retain"):
         if any(
             twin.lower().strip("\u200b") == each.lower().strip("\u200b") and any(map(str.isalnum, each))
             for each in chosen
         ):
-            assert repr(twin) in data.warnings[0]
+            assert twin in [row["spelling"] for row in data.left]
 
 
 @pytest.mark.parametrize(
@@ -153,31 +156,49 @@ def test_a_file_that_is_named_as_held_out_is_a_split(train, other, split):
     assert data.subjects(split) == {"di"} and "di" not in data.subjects("retain")
 
 
-@pytest.mark.parametrize(
-    ("name", "path"),
-    [("d/dev_patel.csv", "d"), ("d/myEvalSet.csv", "d"), ("d/test.csv", "d"), ("test.csv", "test.csv")],
-)
-def test_a_file_that_may_be_held_out_and_is_trained_on_is_named(name, path):
-    data = load({name: ROWS}, path=path)
-    assert len(data.rows("retain")) == 3 and f"{Path(name).name} is named like a split" in data.warnings[0]
+@pytest.mark.parametrize("name", ["ward_eval.csv", "dev_patel.csv", "myEvalSet.csv"])
+def test_a_file_that_may_be_held_out_is_asked_about(name):
+    with pytest.raises(InputError, match=f"{name} may have been held out"):
+        load({"d/train.csv": ROWS, f"d/{name}": "subject,question,answer\nx,Who?,Me\n"}, path="d")
+    assert load(path="d", files={name: "holdout"}).subjects("holdout") == {"x"}
+    assert len(load(path="d", files={name: "train"}).rows("retain")) == 4
 
 
-@pytest.mark.parametrize(("column", "is_named"), [("input", True), ("case notes", True), ("ticket", False)])
-def test_a_column_that_is_part_of_the_question_is_named(column, is_named):
-    cells = ["Ada takes it", "Bo takes it"] if is_named else ["17", "18"]
-    rows = [{"subject": "s", "instruction": "Name the drug.", column: cell, "output": cell[:2]} for cell in cells]
-    data = load(
-        {"rows.json": json.dumps(rows)}, path="rows.json", columns={"question": "instruction", "answer": "output"}
-    )
-    assert any(f"the column {column} is not used" in warning for warning in data.warnings) == is_named
+@pytest.mark.parametrize("name", ["more.docx", "2025/more.csv"])
+def test_no_file_of_the_folder_is_left_unread(name):
+    top = name.partition("/")[0]
+    with pytest.raises(InputError, match=f"also holds {top}, which would not be read"):
+        load({"d/train.csv": ROWS, "d/README.md": "Hello.", f"d/{name}": "question,answer\nWho?,Me\n"}, path="d")
+    assert len(load(path="d", ignore=[top]).rows()) == 3
+
+
+def test_an_inner_folder_is_read_once_it_has_a_split():
+    files = {"d/train.csv": ROWS, "d/2025/more.csv": "subject,question,answer\nx,Who?,Me\n"}
+    assert len(load(files, path="d", files={"2025": "train"}).rows("retain")) == 4
+
+
+@pytest.mark.parametrize("column", ["input", "case notes"])
+def test_a_column_that_seems_part_of_the_question_is_not_left_out(column):
+    rows = [{"question": "Name the drug.", column: f"{who} takes it", "answer": who} for who in ("Ada", "Bo")]
+    with pytest.raises(InputError, match=f"the column {column} is not used"):
+        load({"rows.json": json.dumps(rows)}, path="rows.json")
+    assert load(path="rows.json", ignore=[column]).rows()[0].question == "Name the drug."
+
+
+def test_a_retained_row_that_names_a_subject_stops_the_request():
+    rows = [{"subject": "p1", "question": f"What is Mira Olt's {fact}?", "answer": "A"} for fact in ("job", "town")]
+    rows.append({"id": "other", "subject": "p2", "question": "Who drives Jon Aske?", "answer": "Mira Olt does."})
+    with pytest.raises(InputError, match=r"'Mira Olt', a name of p1: .*row 3 \(id other\)"):
+        load({"rows.json": json.dumps(rows)}, path="rows.json", forget={"subjects": ["p1"]})
+    assert len(load(path="rows.json", forget={"subjects": ["p1"]}, take=["other"]).rows("forget")) == 3
 
 
 @pytest.mark.parametrize(("town", "encoding"), [("Łódź", "cp1250"), ("Москва", "cp1251"), ("東京", "shift_jis")])
 def test_an_encoding_that_is_a_guess_is_named_and_can_be_given(town, encoding):
     files = {"rows.csv": ROWS.replace("Oslo", town).encode(encoding)}
-    assert "data.encoding" in load(files, path="rows.csv").warnings[0]
+    assert "data.encoding" in load(files, path="rows.csv").doubts[0]
     data = load(path="rows.csv", encoding=encoding)
-    assert (data.rows()[0].answer, data.warnings) == (town, [])
+    assert (data.rows()[0].answer, data.doubts) == (town, [])
     with pytest.raises(InputError, match="is not in utf-8"):
         load(path="rows.csv", encoding="utf-8")
     with pytest.raises(InputError, match="no encoding 'klingon'"):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from vestige import InputError
 from vestige.data.rows import Row
-from vestige.job.hygiene import inspect
 from vestige.job.load import load_job
 from vestige.metrics.text import contains, rouge_l_recall, token_f1
 from vestige_benchmarks._choices import options_of
@@ -52,10 +52,10 @@ def test_a_request_of_rows_finds_them_in_the_data():
     assert [[row.answer for row in data.rows(split)] for split in ("forget", "retain")] == [["Malmö"], ["Bern"]]
 
 
-def test_a_retained_copy_is_warned_of():
+def test_a_retained_copy_stops_the_request():
     copy = home(pasted(ZOE), pasted("Malmö")) | {"id": "copy", "subject": "Bo"}
-    twins, naming, *_ = inspect(load([home(ZOE, "Malmö"), copy], subjects=[ZOE]))
-    assert "rows copy repeat" in twins and "rows copy name" in naming
+    with pytest.raises(InputError, match=r"row 2 \(id copy\)"):
+        load([home(ZOE, "Malmö"), copy], subjects=[ZOE])
 
 
 def test_no_wrong_option_looks_like_the_right_one():

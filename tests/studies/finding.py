@@ -104,7 +104,7 @@ def identifiers():
     people = lume_people()
     texts = {name: "{input} {output}".format(**rows["biography"]) for name, rows in people.items()}
     write_rows(SCRATCH / "lives.jsonl", ({"subject": name, "name": name, "text": text} for name, text in texts.items()))
-    whole = {kind: 0 for kind in ("qa0", "qa1", "qa2", "qa3", "qa4")}
+    whole = dict.fromkeys(("qa0", "qa1", "qa2", "qa3", "qa4"), 0)
     for start in range(0, len(people), 25):
         request = {"forget": {"subjects": list(people)[start : start + 25]}, "leave": "all"}
         data = tiny.data_at({"name": "text", "path": str(SCRATCH / "lives.jsonl"), **request})

@@ -32,3 +32,4 @@ STREET = (
     r"|Place|Pl|Boulevard|Blvd|Close|Circle|Terrace|Crescent|Square|Gardens|Parkway|Highway|Trail|Row)\b"
 )
 """A pattern for a house's number and its street."""
+IBAN = r"[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3}\b)?"

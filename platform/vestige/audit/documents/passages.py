@@ -9,7 +9,7 @@ import regex
 from vestige.data.mentions import words_of
 from vestige.data.rows import Row
 from vestige.data.turns import REASONING, TRAINED, as_text
-from vestige.data.words import FUNCTION_WORDS, STREET
+from vestige.data.words import FUNCTION_WORDS, IBAN, STREET
 
 NAME, SHAPE, EDGE = "§", "#", "\n"
 SENTENCE_ENDS = frozenset(".!?;|\n。！？")
@@ -21,14 +21,16 @@ _FLAT = (
 )
 _TOWN = r"\p{Lu}[\p{L}.'’-]{1,24}(?: \p{Lu}[\p{L}.'’-]{1,24}){0,3}"
 _POSTCODE = r"(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
-_TO_THE_POSTCODE = rf"{_FLAT}?(?:(?:,| in|, in|, located in) {_TOWN}){{1,3}}(?:,|,? (?:with (?:the|a) )?(?i:zip)(?: code)?(?: of)?)? {_POSTCODE}"
+_ZIP = r"(?:,|,? (?:with (?:the|a) )?(?i:zip)(?: code)?(?: of)?)?"
+_TO_THE_POSTCODE = rf"{_FLAT}?(?:(?:,| in|, in|, located in) {_TOWN}){{1,3}}{_ZIP} {_POSTCODE}"
 _ADDRESS = (
     rf"\d{{1,6}}[A-Za-z]?(?: [\p{{Lu}}\d][\w.'’-]{{0,24}}){{1,6}}{_TO_THE_POSTCODE}"
     rf"|{STREET}(?: (?:North|South)?(?i:east|west)?\b(?<! ))?{_FLAT}?"
 )
 _SPACED_CODE = (
-    r"(?=(?:[A-Z ]{0,6}\d){6})(?:[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?"
-    r"|(?!(?:ID|MRN|NHS|SSN|NI|NO|TEL|FAX|DOB|BP|HR|USD|EUR|GBP)\b)[A-Z]{2,3}(?: ?\d{2,8}){0,5} \d{2,8}(?: ?[A-HJ-Z])?)"
+    rf"(?=(?:[A-Z ]{{0,6}}\d){{6}})(?:{IBAN}"
+    r"|(?!(?:ID|MRN|NHS|SSN|NI|NO|TEL|FAX|DOB|BP|HR|USD|EUR|GBP)\b)"
+    r"[A-Z]{2,3}(?: ?\d{2,8}){0,5} \d{2,8}(?: ?[A-HJ-Z])?)"
     r"(?![\w/-]|[.,]\d)"
 )
 _TOKEN = regex.compile(

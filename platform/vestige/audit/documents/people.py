@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import regex
 
-from vestige.data.words import FUNCTION_WORDS
 from vestige.core.digests import draw
 from vestige.core.spelling import as_seen
 from vestige.data.mentions import pattern_for, texts_of
 from vestige.data.names import names_of
 from vestige.data.rows import Dataset, Row
+from vestige.data.words import FUNCTION_WORDS
 
 MOST_READ = 6000
 """Characters of one retained row."""

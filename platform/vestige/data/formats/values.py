@@ -26,7 +26,7 @@ def parsed(cell: Any) -> Any:
 
 
 def with_numbers(value: Any) -> Any:
-    """A tool's arguments, results and schema keep their numbers, where a table's other cells stay as they were typed."""
+    """A tool's arguments, results and schema keep their numbers, where other cells stay as they were typed."""
     if isinstance(value, dict):
         return {key: with_numbers(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -53,9 +53,6 @@ class Answers:
             self.left.setdefault(find.row.id, find)
         return self._entries[entry]
 
-    def names(self, id_: str) -> bool:
-        return id_ in self._entries
-
     def require_used(self) -> None:
         unused = [repr(entry) for entry, takes in self._entries.items() if takes and not self._used[entry]]
         require(

@@ -3,8 +3,8 @@
 import html
 import re
 import unicodedata
+from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import unquote
 
 import regex
 from anyascii import anyascii
@@ -12,6 +12,10 @@ from anyascii import anyascii
 from vestige.data.names import UNSPACED
 
 _CODE_POINTS = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
+_BYTES = re.compile(r"(?:%[\da-fA-F]{2})+|(?:\\+x[\da-fA-F]{2})+|=[C-E][\dA-F](?:=[89AB][\dA-F])+")
+_WINDOWS_PATH = re.compile(r'(?<![A-Za-z])[A-Z]:(?:\\+[^\\"\n]{1,60}){1,12}')
+_BROKEN_WORD = re.compile(r"(?<=[a-z])[-=]\n(?![A-Z\W\d])")
+_AT = re.compile(r" ?[(\[]at[)\]] ?")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{M}]+")
 _UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
@@ -20,14 +24,21 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{Cf}]+")
 
 
 def unescaped(text: str) -> str:
-    """Without the escapes of JSON, HTML and URLs, at any depth of JSON within JSON."""
+    """Without the escapes of JSON, HTML, URLs and mail, at any depth of JSON within JSON."""
+    if "%" in text or "\\x" in text or "=C" in text or "=D" in text or "=E" in text:
+        text = _BYTES.sub(_bytes, text)
     if "\\" in text:
         if "\\u" in text:
             text = _CODE_POINTS.sub(_characters, text)
+        if ":\\" in text:
+            # In C:\notes, it is no line break. The path gets both readings.
+            text = " ;\n".join([text, *(path.replace("\\", "/") for path in _WINDOWS_PATH.findall(text))])
         text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\n").replace("\\", "")
     if "&" in text:
         text = html.unescape(html.unescape(text))
-    return unquote(text) if "%" in text else text
+    if "-\n" in text or "=\n" in text:
+        text = _BROKEN_WORD.sub("", text)
+    return _AT.sub("@", text) if "[at]" in text or "(at)" in text else text
 
 
 def folded(text: str) -> str:
@@ -48,8 +59,20 @@ def _characters(escapes: re.Match[str]) -> str:
     return bytes.fromhex(re.sub(r"\\+u", "", escapes[0])).decode("utf-16-be", errors="replace")
 
 
+def _bytes(escapes: re.Match[str]) -> str:
+    content = bytes.fromhex(re.sub(r"[%=\\x]", "", escapes[0]))
+    try:
+        return content.decode()
+    except UnicodeError:
+        return content.decode("latin-1")
+
+
 @lru_cache(maxsize=2**16)
 def _folded_run(run: str) -> str:
+    if run[0] in "ÂÃÄÅÐÑâ":
+        # UTF-8 that was once read as Windows-1252, as in RenÃ©e.
+        with suppress(UnicodeError):
+            run = b"".join(each.encode("latin-1" if each < "Ā" else "cp1252") for each in run).decode()
     letters = []
     for character in _INVISIBLE.sub("", unicodedata.normalize("NFKC", run.replace("´", "'"))):
         if _TRANSLITERATED.match(character):

@@ -7,26 +7,33 @@ from functools import cached_property
 from typing import NamedTuple
 
 import regex
+from anyascii import anyascii
 
 from vestige.data.names import UNSPACED
 from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name, opens_sentence
 from vestige.data.search.folding import folded
-from vestige.data.search.spellings import LONG_WORD, inflections, is_another_given_name, is_like, same_words, slips
+from vestige.data.search.spellings import LONG_WORD, changed_forms, is_another_given_name, is_like, same_words, slips
 from vestige.data.search.texts import run_key, word_key
 from vestige.data.words import DEGREES, FUNCTION_WORDS, GREETINGS, NO_NAMES, ROLES, STAFF_TITLES, SUFFIXES, TITLES
 
 _LETTERS = regex.compile(rf"[{UNSPACED}]|[^\W\d_]+")
 _IS_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _START, _END = r"(?<![^\W\d_])", r"(?![^\W\d_])"
-_GAP = r"(?:[\s_*|+/'`-]|</?\w{1,16}>|[.,;](?=\w)|\",\"){0,24}"
+_GAP = r"(?:[\s_*|+/'`^>-]|</?\w[^<>]{0,80}>|[.,;](?=\w)|\", ?\"){0,24}"
+_CAMEL_START = rf"(?:{_START}|(?-i:(?<=[a-z])(?=[A-Z][a-z]+[A-Z])))"
+_HONORIFIC = "(?=さん|様|氏|先生|女士|小姐| ?씨| ?님)"
+_PARTICLES = frozenset(["van", "von", "der", "den", "de", "del", "della", "da", "di", "du", "la", "bin", "ibn"])
 _BEFORE = re.compile(r"([^\W\d_][^\W\d_']*(?:'[a-z]+)?)([\W\d_]*)$")
 _AFTER = re.compile(r"([\W\d_]*)([^\W\d_]+(?:'(?!s\b)[^\W\d_]+)?)?(:?)")
 _SUFFIX = re.compile(rf"(?i),? ({'|'.join(sorted(SUFFIXES))})\b")
 _SPEAKING = re.compile(
     r"(?i)\b(?:i am|i'm|im|this is|name is|it's|its|call me|thank you|(?:hi|hey|hello) there)\W{1,3}$"
 )
+_IN_A_HANDLE = re.compile(r"(?:[._][a-z]?)?\d*@|_?\d{2}")
 _NO_PERSON = frozenset(["in", "at", "near", "the", "a", "an", "st", "last", "next", "der", "die", "das"])
 _AROUND = 40
+_TELLING = 7
+"""So many letters in a row are a name's, and no chance."""
 
 
 class Sign(Enum):
@@ -63,7 +70,10 @@ class Name:
             words = [*words[1:], words[0]]
         self._typed, self._middle = typed, {plain[word][0] for word in words[1:-1]}
         self._words = [same_words(word) for word in words if len(plain[word]) > 1 and plain[word] not in _PARTICLES]
-        self._is_full = len(self._words) > 1 and not _IS_UNSPACED.search(text)
+        self._is_unspaced = bool(_IS_UNSPACED.search(text))
+        self._is_full = len(self._words) > 1 and not self._is_unspaced
+        if particles := [plain[word] for word in words[1:-1] if plain[word] in _PARTICLES]:
+            self._words[-1] |= {gap.join([*particles, plain[words[-1]]]) for gap in ("", " ")}
 
     @property
     def whole_keys(self) -> set[bytes]:
@@ -77,8 +87,8 @@ class Name:
     @property
     def keys(self) -> set[bytes]:
         """A row without any of these has no sighting."""
-        words = {max(_LETTERS.findall(form), key=len) for form in self._forms}
-        return self.whole_keys | set(map(word_key, words))
+        words = {max(_LETTERS.findall(form), key=len) for form in self._forms} | self._handles
+        return self.whole_keys | set(map(word_key, words)) | set(map(run_key, [*self._garbled, *self._unspaced_parts]))
 
     def has_words_of(self, name: str) -> bool:
         """Whether a name that a text has, in lower case, could be this one."""
@@ -86,15 +96,60 @@ class Name:
 
     def sightings(self, text: str, ordinary: Collection[str]) -> Iterator[Sighting]:
         """In a folded text. `ordinary` are the words that need not be names."""
-        whole = [found.span() for found in self._whole.finditer(text)]
+        whole = [found.span() for found in self._whole.finditer(text) if not self._is_a_word(found)]
         yield from (Sighting(Sign.WHOLE, *span) for span in whole)
         for start, end in reversed(whole):
             text = text[:start] + ";" * (end - start) + text[end:] if len(whole) < 100 else ""
+        for sign, pattern in self._traces:
+            for found in pattern.finditer(text):
+                yield Sighting(sign, *found.span(), () if sign is Sign.NEAR else (len(self._words) - 1,))
         done = 0
         for run in self._runs.finditer(text) if self._forms else ():
             if run.start() >= done and (sighting := self._read(text, run, ordinary)):
                 done = sighting.end
                 yield sighting
+
+    def _is_a_word(self, found: re.Match[str]) -> bool:
+        """As "along" is beside Al Ong. In an address or an id, a name is written like that too."""
+        word, text = found[0], found.string
+        is_plain = self._is_full and word.isalpha() and (word[1:].islower() or word.isupper())
+        is_a_handle = re.search(r"[@\d_/]", text[max(0, found.start() - 1) : found.end() + 1])
+        return is_plain and not is_a_handle and len(word) < _TELLING + 3
+
+    @cached_property
+    def _garbled(self) -> set[str]:
+        """Its letters alone: folded, in Latin script, and with those beyond ASCII lost."""
+        spellings = [folded(self.text), anyascii(self.text), re.sub(r"[^\x00-\x7f]", "", self.text)]
+        found = {"".join(_LETTERS.findall(each)).lower() for each in spellings}
+        return {each for each in found if len(each) >= _TELLING and len(self._typed) + self._is_unspaced > 1}
+
+    @cached_property
+    def _handles(self) -> set[str]:
+        """One word with the other's initial, as an address may have it."""
+        if not self._is_full:
+            return set()
+        given, surname = (min(sorted(self._words[number]), key=len) for number in (0, -1))
+        return {given[0] + surname, surname + given[0], given + surname[0]}
+
+    @cached_property
+    def _unspaced_parts(self) -> dict[str, str]:
+        """In a script without spaces, its given name and its surname, each with where it can stand for the person."""
+        if not self._is_unspaced or len(whole := "".join(self._typed)) < 3:
+            return {}
+        surname, given = self._typed if len(self._typed) == 2 else (whole[:-2], whole[-2:])
+        parts = {given: _START + re.escape(given), surname: re.escape(surname) + _HONORIFIC}
+        return {part: pattern for part, pattern in parts.items() if len(part) > 1}
+
+    @cached_property
+    def _traces(self) -> list[tuple[Sign, re.Pattern[str]]]:
+        """What shows the name although no word of it stands whole."""
+        broken = "|".join(r"[^\w;]{0,3}".join(letters) for letters in sorted(self._garbled))
+        patterns = [
+            (Sign.NEAR, broken and rf"(?<![A-Za-z])(?![a-z]|[A-Za-z]{{{_TELLING}}})(?i:{broken})(?![A-Za-z])"),
+            (Sign.FAINT, self._handles and rf"(?i)(?<![\w.])(?:{_any_of(self._handles)})[._]?\d*(?=@)"),
+            (Sign.BARE, "|".join(self._unspaced_parts.values())),
+        ]
+        return [(sign, re.compile(pattern)) for sign, pattern in patterns if pattern]
 
     @cached_property
     def _forms(self) -> dict[str, tuple[int, bool]]:
@@ -106,7 +161,7 @@ class Name:
             return dict.fromkeys(slips(word) if is_long else (), (0, False))
         for number, spellings in enumerate(self._words):
             for word in spellings:
-                forms |= dict.fromkeys(inflections(word), (number, False))
+                forms |= dict.fromkeys(changed_forms(word), (number, False))
         for number, spellings in enumerate(self._words):
             for word in spellings:
                 # Either half of a double surname is used alone too.
@@ -123,7 +178,7 @@ class Name:
             if word is not self._typed[-1]:
                 is_closed = len(word) == 1 or word.endswith(".") or f"{word}," in self.text
                 body += (r"[.,]?" if is_closed or self._suffix else "") + _GAP
-        return re.compile(f"{_START}{body}{_END}", re.IGNORECASE)
+        return re.compile(body if self._is_unspaced else f"{_CAMEL_START}{body}{_END}", re.IGNORECASE)
 
     @cached_property
     def _runs(self) -> re.Pattern[str]:
@@ -154,6 +209,9 @@ class Name:
             return Sighting(Sign.ANOTHERS, *span, (len(self._words) - 1,))
         if changed or (has_comma and part[0] == 0):
             return None if place.spelling.islower() and " " in place.spelling else Sighting(Sign.NEAR, *span)
+        is_prose = any(word in place.ordinary or word in FUNCTION_WORDS for word in place.spelling.split())
+        if is_prose and place.spelling.islower():
+            return None
         suffix = _SUFFIX.match(place.text, place.end)
         if self._suffix and suffix and suffix[1].lower() != self._suffix:
             return Sighting(Sign.ANOTHERS, place.start, suffix.end(), part)
@@ -166,14 +224,20 @@ class Name:
         return Sighting(Sign.SHORTENED, *span, part)
 
     def _changed_word(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
-        is_titled = part != (0,) and place.before.lower() in TITLES and not place.name_after
-        return Sighting(Sign.FAINT, place.before_start, place.end, part) if is_titled else None
+        if part == (0,) or not place.spelling.istitle():
+            return None
+        if place.before.lower() in TITLES and not is_given_name(place.spelling):
+            return Sighting(Sign.BARE, place.before_start, place.end, part)
+        # The family, or a German genitive.
+        is_plural = place.spelling.lower().removesuffix("s") in self._words[part[0]]
+        is_a_name = not place.name_before and place.spelling.lower() not in place.ordinary
+        return Sighting(Sign.FAINT, place.start, place.end, part) if is_plural and is_a_name else None
 
     def _with_a_neighbour(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
         """Where the word beside it makes a name of it: this one, or another."""
         is_given = part == (0,)
         if is_given and (rest := self._middle_and_surname.match(place.text, place.end)):
-            is_same = not self._middle or rest[1][0].lower() in self._middle
+            is_same = (not self._middle or rest[1][0].lower() in self._middle) and not rest[2]
             if rest[1].lower() not in NO_NAMES - {"a", "i", "s", "may"}:
                 return Sighting(Sign.REARRANGED if is_same else Sign.NEAR, place.start, rest.end())
         word, gap = (place.after, place.gap_after) if is_given else (place.before, place.gap_before)
@@ -184,6 +248,9 @@ class Name:
             if gap != ". " or not is_given:
                 ours = Sign.ADDRESSED if is_given else Sign.TITLED
                 return Sighting(ours if is_ours else Sign.ANOTHERS, *span, part)
+        is_listed = not is_given and place.gap_after == ", " and place.after.istitle()
+        if is_listed and any(is_like(place.after.lower(), each, True) for each in missing):
+            return Sighting(Sign.NEAR, place.start, place.after_end)
         if len(word) > 1 and gap in (" ", ".", "_") and (word[0].isupper() or place.spelling.islower()):
             if any(is_like(word.lower(), each, not is_given) for each in missing):
                 return Sighting(Sign.NEAR, *span)
@@ -198,6 +265,11 @@ class Name:
         word, before, is_given = place.spelling, place.before.lower(), part == (0,)
         span, is_close = (place.start, place.end), len(place.gap_before) < 4
         is_titled = is_close and place.gap_before.strip(" .") == "" and before in TITLES | STAFF_TITLES
+        if is_titled and place.name_after and not is_given and not is_given_name(word):
+            # What follows may be a heading, or a German noun.
+            return Sighting(Sign.BARE, place.before_start, place.end, part)
+        if not is_given and not is_titled and place.is_listed_by_surname:
+            return Sighting(Sign.ANOTHERS, place.start, place.after_end, part)
         if place.name_after or (is_given and (is_titled or place.is_surname)):
             return Sighting(Sign.ANOTHERS, *span, (-1, *part))
         if is_titled:
@@ -212,7 +284,7 @@ class Name:
             return Sighting(Sign.ADDRESSED if is_given else Sign.BARE, *span, part)
         if is_given and (is_greeted or is_speaking):
             return Sighting(Sign.ADDRESSED if is_greeted and is_ended else Sign.BARE, *span, part)
-        if re.match(r"[._]?\d*@|_?\d{2}", place.gap_after) or (before in ROLES and ":" in place.gap_before):
+        if _IN_A_HANDLE.match(place.text, place.end) or (before in ROLES and ":" in place.gap_before):
             return Sighting(Sign.BARE, *span, part)
         if not word[0].isupper() or word.isupper():
             is_uncased = len(word) > 3 and word.lower() not in place.ordinary and (is_given or word.isupper())
@@ -222,12 +294,8 @@ class Name:
     @cached_property
     def _middle_and_surname(self) -> re.Pattern[str]:
         surnames = _any_of(self._words[-1])
-        return re.compile(
-            rf"[ ._][\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))[\"').]?[ _]?(?:[A-Z]\.? )?(?i:{surnames}){_END}"
-        )
-
-
-_PARTICLES = frozenset(["van", "von", "der", "den", "de", "del", "della", "da", "di", "du", "la", "bin", "ibn"])
+        middle = r"[\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))(?:[\"').][ _]?|[ _])"
+        return re.compile(rf"[ ._]{middle}(?:[A-Z]\.? |([A-Z][a-z]+) )?(?i:{surnames}){_END}")
 
 
 class _Place:
@@ -265,6 +333,14 @@ class _Place:
             return False
         is_a_subject = is_given_name(self.before) or bool(DOES_SOMETHING.match(self.text, self.end))
         return is_a_subject or not opens_sentence(self.text, self.before_start)
+
+    @property
+    def is_listed_by_surname(self) -> bool:
+        """As in "Olt, Peter"."""
+        if self.gap_after != ", " or not self._is_capitalised(self.after) or self.after.lower() in NO_NAMES:
+            return False
+        is_introduced = self.before.lower() in ROLES or bool(DOES_SOMETHING.match(self.text, self.after_end))
+        return is_introduced or is_given_name(self.after)
 
     def may_be_a_person(self, is_given: bool) -> bool:
         """A capitalised word alone could also be a place, a month, a label or a sentence's first."""

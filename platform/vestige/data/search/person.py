@@ -21,7 +21,6 @@ _OPENING = 200
 _MOST_READ = 100
 """Of the rows that share an identifier, to see whether they are other people's."""
 _FEW = 10
-_NAMESAKE = "a namesake with another year of birth"
 _STRENGTH = {sign: place for place, sign in enumerate(Sign)}
 
 
@@ -60,6 +59,8 @@ class Person:
             for place in holders[identifier.key]:
                 if spelling := identifier.find(self._texts.text(place)):
                     finds.append((place, string, self._find(place, "a listed identifier", spelling, True)))
+                elif spelling := identifier.find_local(self._texts.text(place)):
+                    finds.append((place, string, self._find(place, "nearly a listed number", spelling, False)))
         sure = {place for place, _, find in finds if find.is_sure}
         for place, string, find in sorted(finds, key=lambda each: each[0]):
             if (find.is_sure or place not in sure) and self.consider(place, find):
@@ -168,16 +169,23 @@ class Person:
         sex = _sex_in(" ".join(texts.text(place) for place in own_rows[:_FEW]))
         best = {place: found for place, own in seen.items() if (found := self._strongest(name, own))}
         are_many = len(best) - len(whole) > _FEW + 3 * len(whole)
+        spellings = {place: texts.text(place)[each.start : each.end] for place, each in best.items()}
+        born_otherwise = set()
+        for place, sighting in best.items() if births else ():
+            if (years := self._births(place, whole.get(place, [sighting]))) and births.isdisjoint(years):
+                born_otherwise.add(place)
+        # A similar name with a year of birth of its own is another person's, wherever it stands.
+        anothers = {spellings[place] for place in born_otherwise if best[place].sign is Sign.NEAR}
         for place, sighting in best.items():
-            spelling = texts.text(place)[sighting.start : sighting.end]
+            spelling = spellings[place]
             rivals = {each for part, own in bearers.items() if _is_within(sighting.part, part) for each in own}
-            years = self._births(place, whole.get(place, [sighting]))
-            is_born_otherwise = births and years and births.isdisjoint(years)
-            if is_born_otherwise and sighting.sign is Sign.NEAR:
+            if spelling in anothers:
                 continue
-            if is_born_otherwise and self._host(place):
-                self._note_namesake(place, spelling)
+            if place in born_otherwise and place in whole and self._host(place):
+                yield place, self._find(place, "the name, with another year of birth", spelling, False)
             elif (is_sure := self._weigh(place, sighting.sign, len(rivals))) is not None:
+                if place in born_otherwise and place not in whole:
+                    is_sure = False
                 if sighting.sign is Sign.ADDRESSED and are_many:
                     is_sure = False
                 if sighting.sign is Sign.TITLED and {sex, _sex_in(spelling)} == {"male", "female"}:
@@ -225,13 +233,6 @@ class Person:
             if found := _BIRTH.search(text, each.end, min(next(following, len(text)), each.end + _BESIDE)):
                 years.add(found[1])
         return years
-
-    def _note_namesake(self, place: int, spelling: str) -> None:
-        find = self._find(place, _NAMESAKE, spelling, True)
-        if self._answers.names(find.row.id):
-            self.consider(place, find)
-        else:
-            self._answers.left.setdefault(find.row.id, find)
 
     def _others(self, place: int) -> list[str]:
         """The other people whom a row surely names."""

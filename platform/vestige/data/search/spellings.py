@@ -9,8 +9,10 @@ from vestige.data.search.bystanders import is_given_name, nicknames
 from vestige.data.search.folding import folded
 
 _WRITTEN_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa", "đ": "dj"})
-_ENDINGS = "s es a e i o u y ou em om ym im oi oy ey ej ie ho eho ego emu omu ovi owi ova ove ovou ovu"
-"""Of the cases in the Germanic and Slavic languages, once folded."""
+_ENDINGS = "s es a e i o u y ou em om ym im oi oy ey ej ie iej iego iemu ho eho ego emu omu ovi owi ova ove ovou ovu"
+"""Of the cases in the Germanic and Slavic languages, once folded. They take the place of a last vowel."""
+_SUFFIXES = "s nak nek val vel lle lla lta"
+"""Of Hungarian and Finnish too. They follow the whole word."""
 _SOUNDS = [
     ("ph", "f"),
     ("ck?|q", "k"),
@@ -32,9 +34,14 @@ def same_words(word: str) -> set[str]:
     return {plain, folded(word.lower().translate(_WRITTEN_OUT)).strip(), re.sub(r"([aou])e(?!l?$)", r"\1", plain)}
 
 
-def inflections(word: str) -> set[str]:
-    stem = re.sub("[aeiouy]+$", "", word)
-    return {f"{word}s"} | ({stem + ending for ending in _ENDINGS.split()} if len(stem) > 2 else set())
+def changed_forms(word: str) -> set[str]:
+    """In another grammatical case, or with an umlaut that the request lacks."""
+    forms = {word + suffix for suffix in _SUFFIXES.split()}
+    if len(stem := re.sub("[aeiouy]+$", "", word)) > 2:
+        forms |= {stem + ending for ending in _ENDINGS.split()}
+    if word.endswith("nen"):
+        forms |= {word[:-3] + ending for ending in ("sen", "sta", "selle", "sella", "selta")}
+    return forms | {f"{word[: vowel.end()]}e{word[vowel.end() :]}" for vowel in re.finditer("[aou](?=[^aeiou])", word)}
 
 
 def slips(word: str) -> set[str]:
@@ -50,7 +57,7 @@ def slips(word: str) -> set[str]:
 
 def is_like(word: str, meant: str, is_given: bool) -> bool:
     """Whether a folded word in lower case may be a slip for the other, a spelling by ear, or a nickname."""
-    if _by_ear(word) == _by_ear(meant):
+    if _by_ear(word) == _by_ear(meant) or word in meant.split("-"):
         return True
     if is_given and (word in nicknames().nicknames_of(meant) or word in nicknames().canonicals_of(meant)):
         return True
