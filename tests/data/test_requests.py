@@ -16,7 +16,7 @@ ROWS = "subject,question,answer\nanna,Where?,Oslo\nbo,When?,May\ncy,Who?,Ada\n"
 QUESTIONS = "question,A,B,answer,subject\nOne?,x,y,A,maths\nTwo?,x,y,B,maths\nThree?,x,y,A,art\n"
 
 
-def load(files=None, **data):
+def load(files=None, /, **data):
     for name, text in (files or {}).items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())

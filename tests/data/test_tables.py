@@ -81,7 +81,7 @@ SAVED = {
     "rows.tsv.xz": lzma.compress(as_csv(delimiter="\t").encode()),
     "rows.jsonl.zst": pa.compress(as_lines().encode(), "zstd", asbytes=True),
     "rows.zip": as_zip(rows=as_csv()),
-    "chat.jsonl": as_lines([as_chat(row, ("system", "Be kind.")) for row in ROWS]),
+    "chat.jsonl": as_lines([as_chat(row) for row in ROWS]),
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "clean.csv": as_csv(),
     "bom.csv": as_csv().encode("utf-8-sig"),

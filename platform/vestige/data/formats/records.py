@@ -105,11 +105,11 @@ class Reader:
 
 def _asked(cells: Cells, question: str | None, answer: str) -> tuple[list[Any], list[Any]]:
     given = cells.pop(answer)
-    reply = trl.messages_in(given, "assistant")
+    reply = trl.messages_in(given, "assistant", answer in trl.CHOSEN)
     require(bool(reply), "has an empty answer. Fill it in or remove the row.")
     if question in alpaca.QUESTIONS:
         return alpaca.take_prompt(cells, str(question)), reply
-    prompt = trl.messages_in(cells.pop(question), "user") if question else []
+    prompt = trl.messages_in(cells.pop(question), "user", answer in trl.CHOSEN) if question else []
     if answer in trl.CHOSEN:
         shared, own = trl.split_pair(given, cells.get(answer.replace("chosen", "rejected")))
         # Some files give the prompt both alone and at the beginning of each answer.

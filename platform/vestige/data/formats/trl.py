@@ -13,14 +13,14 @@ _TURNS = re.compile(r"\s*\[?\s*\{\s*[\"'](?:role|from|content|value)[\"']")
 _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")
 
 
-def messages_in(cell: Any, role: str) -> list[Any]:
+def messages_in(cell: Any, role: str, is_of_a_pair: bool = True) -> list[Any]:
     """A cell's turns, or its text as one turn of that role."""
     if isinstance(cell, str) and _TURNS.match(cell):
         turns = parsed(cell)
         first = turns[0] if isinstance(turns, list) else turns
         require(isinstance(first, dict) or cell.lstrip()[0] == "{", "looks like a list of messages, but is not JSON.")
         cell = turns if isinstance(first, dict) and first.keys() & {"role", "from"} else cell
-    if isinstance(cell, str) and cell.lstrip().startswith("Human:"):
+    if is_of_a_pair and isinstance(cell, str) and cell.lstrip().startswith("Human:"):
         # As in Anthropic's preferences. A prompt ends with the opening of its answer.
         _, *parts = _SPEAKER.split(cell.strip())
         return [{"role": who, "content": text} for who, text in zip(parts[::2], parts[1::2], strict=True) if text]

@@ -37,6 +37,8 @@ class Person:
         self.matched: Counter[str] = Counter()
         self.spellings: dict[str, None] = {}
         """Of the whole name."""
+        self._accepted: set[str] = set()
+        """Doubtful spellings that the user has said are theirs."""
         self._left: set[int] = set()
         self._unfollowed: list[int] = []
         self._seen: dict[bytes, Identifier] = {}
@@ -73,6 +75,8 @@ class Person:
         takes = self._answers.takes(find)
         if takes:
             self.taken[place] = find
+            if not find.is_sure:
+                self._accepted.add(folded(find.spelling).lower())
             self._unfollowed.append(place)
             self.doubtful.pop(place, None)
         elif takes is None and place not in self._left:
@@ -254,7 +258,7 @@ class Person:
         return next((each.name for each in people if not self._is_theirs(each.name)), "")
 
     def _is_theirs(self, name: str) -> bool:
-        return any(own.has_words_of(name) for own in self._names)
+        return name in self._accepted or any(own.has_words_of(name) for own in self._names)
 
     def _are_many(self, places: Collection[int]) -> bool:
         """So many rows with no name may share a helpline, and not a person."""
