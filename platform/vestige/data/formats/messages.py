@@ -93,8 +93,10 @@ def _turn(given: str, fields: Cells, may_be_trained: bool, train_on_all: bool) -
         turn["tool_call_id"] = fields.pop("tool_call_id", None)
     elif name := fields.pop("name", None):
         turn["name"] = str(name)
-    flags = [truth_of(fields.pop(name)) is _UNTRAINED[name] for name in _UNTRAINED.keys() & fields.keys()]
-    if may_be_trained and says_something and (role == "assistant" or train_on_all) and not any(flags):
+    for flag in _UNTRAINED.keys() & fields.keys() if fields else ():
+        if truth_of(fields.pop(flag)) is _UNTRAINED[flag]:
+            may_be_trained = False
+    if may_be_trained and says_something and (role == "assistant" or train_on_all):
         turn[TRAINED] = True
     return turn
 

@@ -17,8 +17,10 @@ def parsed(cell: Any) -> Any:
     """JSON as text, or a list as pandas writes it. What is neither is left for the caller to refuse."""
     if not isinstance(cell, str):
         return cell
-    with suppress(ValueError, RecursionError):
+    try:
         return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         # NumPy prints arrays with no commas, which Python would join into one string.
         return ast.literal_eval(cell.strip()) if cell.lstrip().startswith("[") and "' '" not in cell else cell

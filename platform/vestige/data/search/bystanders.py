@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from nicknames import NickNamer
 
+from vestige.data.search.scanning import Scanner
 from vestige.data.words import GREETINGS, NO_NAMES, ROLES, STAFF_TITLES, TITLES
 
 _GIVEN = r"(?:(?:first|given|fore|christian)[ _-]?names?|fname|vorname|prenom|given|first)"
 _FAMILY = r"(?:(?:last|family|sur)[ _-]?name|lname|nachname|family|last)"
-_FIELD = re.compile(
-    rf"(?i)(?<![a-z])(?:(?P<given>{_GIVEN})|{_FAMILY})[\"'*]* ?[:=>][\s\"'*\[]{{0,8}}"
-    r"(?P<value>[^\W\d_][\w'-]*(?: [^\W\d_][\w'-]*(?![\w'-]| ?[:=]|(?i: name))){0,2})"
+_FIELD = Scanner(
+    rf"(?<![a-z])(?:(?P<given>{_GIVEN})|{_FAMILY})[\"'*]* ?[:=>][\s\"'*\[]{{0,8}}"
+    r"(?P<value>[^\W\d_][\w'-]*(?: [^\W\d_][\w'-]*(?![\w'-]| ?[:=]| name)){0,2})",
+    "first given fore christian fname vorname prenom last family sur lname nachname".split(),
 )
 _NEXT_FIELD = 120
 _CAPITALISED = r"[A-Z](?:'[A-Z])?[a-z][A-Za-z]*(?:-[A-Za-z]+)?"

@@ -11,9 +11,13 @@ from anyascii import anyascii
 
 from vestige.data.names import UNSPACED
 
-_CODE_POINTS = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
-_BYTES = re.compile(r"(?:%[\da-fA-F]{2})+|(?:\\+x[\da-fA-F]{2})+|=[C-E][\dA-F](?:=[89AB][\dA-F])+")
-_WINDOWS_PATH = re.compile(r'(?<![A-Za-z])[A-Z]:(?:\\+[^\\"\n]{1,60}){1,12}')
+_CODE_POINTS = re.compile(r"\\\\*u[0-9a-fA-F]{4}(?:\\+u[0-9a-fA-F]{4})*")
+_BYTES = {
+    "%": re.compile(r"%[\da-fA-F]{2}(?:%[\da-fA-F]{2})*"),
+    "\\x": re.compile(r"(?:\\+x[\da-fA-F]{2})+"),
+    "=": re.compile(r"=[C-E][\dA-F](?:=[89AB][\dA-F])+"),
+}
+_WINDOWS_PATH = re.compile(r':\\(?<=\b[A-Z]:\\)(?:\\*[^\\"\n]{1,60}+){1,12}')
 _BROKEN_WORD = re.compile(r"(?<=[a-z])[-=]\n(?![A-Z\W\d])")
 _AT = re.compile(r" ?[(\[]at[)\]] ?")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -25,14 +29,14 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{Cf}]+")
 
 def unescaped(text: str) -> str:
     """Without the escapes of JSON, HTML, URLs and mail, at any depth of JSON within JSON."""
-    if "%" in text or "\\x" in text or "=C" in text or "=D" in text or "=E" in text:
-        text = _BYTES.sub(_bytes, text)
+    for mark, escapes in _BYTES.items():
+        if mark in text:
+            text = escapes.sub(_bytes, text)
     if "\\" in text:
         if "\\u" in text:
             text = _CODE_POINTS.sub(_characters, text)
-        if ":\\" in text:
-            # In C:\notes, it is no line break. The path gets both readings.
-            text = " ;\n".join([text, *(path.replace("\\", "/") for path in _WINDOWS_PATH.findall(text))])
+        # In C:\notes, it is no line break. The path gets both readings.
+        text = " ;\n".join([text, *(path.replace("\\", "/") for path in _WINDOWS_PATH.findall(text))])
         text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\n").replace("\\", "")
     if "&" in text:
         text = html.unescape(html.unescape(text))

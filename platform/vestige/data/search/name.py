@@ -12,6 +12,7 @@ from anyascii import anyascii
 from vestige.data.names import UNSPACED
 from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name, opens_sentence
 from vestige.data.search.folding import folded
+from vestige.data.search.scanning import Scanner
 from vestige.data.search.spellings import LONG_WORD, changed_forms, is_another_given_name, is_like, same_words, slips
 from vestige.data.search.texts import run_key, word_key
 from vestige.data.words import DEGREES, FUNCTION_WORDS, GREETINGS, NO_NAMES, ROLES, STAFF_TITLES, SUFFIXES, TITLES
@@ -100,8 +101,9 @@ class Name:
         yield from (Sighting(Sign.WHOLE, *span) for span in whole)
         for start, end in reversed(whole):
             text = text[:start] + ";" * (end - start) + text[end:] if len(whole) < 100 else ""
-        for sign, pattern in self._traces:
-            for found in pattern.finditer(text):
+        letters = run_key(text)
+        for sign, keys, pattern in self._traces:
+            for found in pattern.finditer(text) if any(key in letters for key in keys) else ():
                 yield Sighting(sign, *found.span(), () if sign is Sign.NEAR else (len(self._words) - 1,))
         done = 0
         for run in self._runs.finditer(text) if self._forms else ():
@@ -141,15 +143,15 @@ class Name:
         return {part: pattern for part, pattern in parts.items() if len(part) > 1}
 
     @cached_property
-    def _traces(self) -> list[tuple[Sign, re.Pattern[str]]]:
-        """What shows the name although no word of it stands whole."""
+    def _traces(self) -> list[tuple[Sign, set[bytes], re.Pattern[str]]]:
+        """What shows the name although no word of it stands whole, each with the letters that it needs."""
         broken = "|".join(r"[^\w;]{0,3}".join(letters) for letters in sorted(self._garbled))
-        patterns = [
-            (Sign.NEAR, broken and rf"(?<![A-Za-z])(?![a-z]|[A-Za-z]{{{_TELLING}}})(?i:{broken})(?![A-Za-z])"),
-            (Sign.FAINT, self._handles and rf"(?i)(?<![\w.])(?:{_any_of(self._handles)})[._]?\d*(?=@)"),
-            (Sign.BARE, "|".join(self._unspaced_parts.values())),
+        traces: list[tuple[Sign, Collection[str], str]] = [
+            (Sign.NEAR, self._garbled, rf"(?<![A-Za-z])(?![a-z]|[A-Za-z]{{{_TELLING}}})(?i:{broken})(?![A-Za-z])"),
+            (Sign.FAINT, self._handles, rf"(?i)(?<![\w.])(?:{_any_of(self._handles)})[._]?\d*(?=@)"),
+            (Sign.BARE, self._unspaced_parts, "|".join(self._unspaced_parts.values())),
         ]
-        return [(sign, re.compile(pattern)) for sign, pattern in patterns if pattern]
+        return [(sign, set(map(run_key, spellings)), re.compile(pattern)) for sign, spellings, pattern in traces]
 
     @cached_property
     def _forms(self) -> dict[str, tuple[int, bool]]:
@@ -170,7 +172,7 @@ class Name:
         return forms
 
     @cached_property
-    def _whole(self) -> re.Pattern[str]:
+    def _whole(self) -> Scanner:
         body = ""
         for word in self._typed:
             spellings = (_GAP.join(map(re.escape, _LETTERS.findall(each))) for each in sorted(same_words(word)))
@@ -178,19 +180,24 @@ class Name:
             if word is not self._typed[-1]:
                 is_closed = len(word) == 1 or word.endswith(".") or f"{word}," in self.text
                 body += (r"[.,]?" if is_closed or self._suffix else "") + _GAP
-        return re.compile(body if self._is_unspaced else f"{_CAMEL_START}{body}{_END}", re.IGNORECASE)
+        beginnings = (_LETTERS.findall(each)[0] for each in same_words(self._typed[0]))
+        return Scanner(body if self._is_unspaced else f"{_CAMEL_START}{body}{_END}", beginnings)
 
     @cached_property
-    def _runs(self) -> re.Pattern[str]:
-        word = f"{_START}(?:{_any_of(self._forms)}){_END}"
+    def _any_form(self) -> re.Pattern[str]:
+        return re.compile(f"{_START}(?:{_any_of(self._forms)}){_END}")
+
+    @cached_property
+    def _runs(self) -> Scanner:
+        word = self._any_form.pattern
         link = rf"(?:,? (?:(?:{'|'.join(sorted(_PARTICLES))}) ){{0,2}}|{_GAP})"
-        return re.compile(f"{word}(?:{link}{word}){{0,4}}" if self._is_full else word, re.IGNORECASE)
+        return Scanner(f"{word}(?:{link}{word}){{0,4}}" if self._is_full else word, self._forms)
 
     def _read(self, text: str, run: re.Match[str], ordinary: Collection[str]) -> Sighting | None:
         if not self._is_full:
             is_a_name = run[0].istitle() and run[0].lower() not in ordinary
             return Sighting(Sign.NEAR, *run.span()) if is_a_name else None
-        words = re.findall(f"{_START}(?:{_any_of(self._forms)}){_END}", run[0].lower())
+        words = self._any_form.findall(run[0].lower())
         part = tuple(dict.fromkeys(self._forms[word][0] for word in words))
         place = _Place(text, *run.span(), ordinary)
         changed = [word for word in words if not self._forms[word][1]]

@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 
 from rapidfuzz.distance import OSA
 
@@ -73,6 +74,7 @@ def is_another_given_name(word: str, meant: str) -> bool:
     return word != meant and word.rstrip("ao") == meant.rstrip("ao")
 
 
+@lru_cache(maxsize=4096)
 def _by_ear(word: str) -> str:
     for letters, sound in _SOUNDS:
         word = re.sub(letters, sound, word)

@@ -13,6 +13,7 @@ from vestige.data.search.identifiers import Identifier
 from vestige.data.search.name import Name, Sign
 from vestige.data.search.texts import Texts
 
+_END = 640
 _FEWEST_SHARING, _LEAST_SHARE = 4, 0.03
 """An inferred name that more of the other subjects have is a heading or a term."""
 
@@ -31,8 +32,9 @@ def alike(removed: Sequence[Row], retained: Sequence[Row], group: str | None) ->
 
 def copies(removed: Sequence[Row], retained: Sequence[Row]) -> Iterator[Find]:
     taught = {_content(row): row for row in removed}
+    ends = set(map(_end, removed))
     for row in retained:
-        if own := taught.get(_content(row)):
+        if _end(row) in ends and (own := taught.get(_content(row))):
             yield Find(row, own.subject, f"a copy of the row {own.id}", row.id)
 
 
@@ -83,6 +85,11 @@ def _spelling(sought: Name | Identifier, text: str) -> str | None:
         return sought.find(text)
     whole = (each for each in sought.sightings(text, ()) if each.sign in (Sign.WHOLE, Sign.REARRANGED))
     return next((text[each.start : each.end] for each in whole), None)
+
+
+def _end(row: Row) -> str:
+    """Copies share it, and it is quick to make."""
+    return "".join(as_seen((row.text or row.messages or row.answer)[-_END:]).casefold().split())[-_END // 8 :]
 
 
 def _content(row: Row) -> tuple[str, ...]:

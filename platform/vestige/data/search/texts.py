@@ -36,6 +36,8 @@ class Texts:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
+        self._runs: dict[int, bytes] = {}
+        """Each row's letters and digits, kept for the passes that follow identifiers."""
         self.text = lru_cache(maxsize=4096)(self._text)
         self.people = lru_cache(maxsize=None)(self._people)
 
@@ -47,10 +49,10 @@ class Texts:
         search, places = BytesAhoCorasick(list(found)), list(found.values())
         has_words = any(key.startswith(b" ") for key in found)
         for place, row in enumerate(self.rows):
-            text = folded(unescaped("\n".join([*_cells(row), row.messages]))).encode(errors="ignore")
-            plain = text.translate(_LOWER, _SIGNS)
-            if has_words:
-                plain = b" ".join([plain, text.translate(_AS_WORDS), b""])
+            if has_words or place == len(self._runs):
+                text = folded(unescaped("\n".join([*_cells(row), row.messages]))).encode(errors="ignore")
+                self._runs[place] = text.translate(_LOWER, _SIGNS)
+            plain = b" ".join([self._runs[place], text.translate(_AS_WORDS), b""]) if has_words else self._runs[place]
             for key in {match[0] for match in search.find_matches_as_indexes(plain, overlapping=True)}:
                 places[key].append(place)
         return found
