@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from vestige.data.search.answers import Answers, Find
 from vestige.data.search.folding import folded
@@ -44,7 +45,7 @@ class Person:
         self._seen: dict[bytes, Identifier] = {}
         self._beside: dict[bytes, set[str]] = {}
         """For an identifier, whose row it came from, if that is another's too."""
-        self._rivals: dict[int, set[str]] = {}
+        self._rivals: dict[int, list[set[str]]] = {}
         """For a row with only a part of the name, the others who have that part."""
 
     @property
@@ -151,56 +152,59 @@ class Person:
                 continue
             others = [self._others(each) for each in places if identifier.find(self._texts.text(each))]
             owners = {name for names in others for name in names[:1]}
-            if len(owners) == 1 and owners <= self._rivals[place]:
+            if len(owners) == 1 and any(owners <= rivals for rivals in self._rivals[place]):
                 del self.doubtful[place]
                 return
 
     def _by_name(self, name: Name, places: Sequence[int]) -> Iterator[tuple[int, Find]]:
+        seen = self._sightings(name, places)
+        whole = {place: [each for each in own if each.sign is Sign.WHOLE] for place, own in seen.items()}
+        whole = {place: own for place, own in whole.items() if own}
         texts = self._texts
-        seen = {place: list(name.sightings(texts.text(place), texts.ordinary)) for place in places}
-        whole = {p: found for p, own in seen.items() if (found := [s for s in own if s.sign is Sign.WHOLE])}
         if not name.is_staff and any(_STAFF.search(texts.text(p)[: own[0].start][-12:]) for p, own in whole.items()):
             name.is_staff = True
-            seen = {place: list(name.sightings(texts.text(place), texts.ordinary)) for place in places}
-        bearers: dict[tuple[int, ...], set[str]] = {}
-        for place, own in seen.items():
-            for each in own:
-                if each.sign is Sign.ANOTHERS:
-                    spelling = re.sub("[._]", " ", texts.text(place)[each.start : each.end].lower())
-                    bearers.setdefault(each.part, set()).add(spelling)
+            seen = self._sightings(name, places)
+        bearers = _bearers(seen.values())
+        best = {place: found for place, own in seen.items() if (found := self._strongest(name, own))}
         own_rows = [place for place in whole if not self._host(place)]
         births = {year for place in own_rows for year in self._births(place, whole[place])}
         sex = _sex_in(" ".join(texts.text(place) for place in own_rows[:_FEW]))
-        best = {place: found for place, own in seen.items() if (found := self._strongest(name, own))}
         are_many = len(best) - len(whole) > _FEW + 3 * len(whole)
-        spellings = {place: texts.text(place)[each.start : each.end] for place, each in best.items()}
-        born_otherwise = set()
-        for place, sighting in best.items() if births else ():
-            if (years := self._births(place, whole.get(place, [sighting]))) and births.isdisjoint(years):
-                born_otherwise.add(place)
-        # A similar name with a year of birth of its own is another person's, wherever it stands.
-        anothers = {spellings[place] for place in born_otherwise if best[place].sign is Sign.NEAR}
-        for place, sighting in best.items():
-            spelling = spellings[place]
-            rivals = {each for part, own in bearers.items() if _is_within(sighting.part, part) for each in own}
-            if spelling in anothers:
-                continue
-            if place in born_otherwise and place in whole and self._host(place):
-                yield place, self._find(place, "the name, with another year of birth", spelling, False)
-            elif (is_sure := self._weigh(place, sighting.sign, len(rivals))) is not None:
-                if place in born_otherwise and place not in whole:
-                    is_sure = False
-                if sighting.sign is Sign.ADDRESSED and are_many:
-                    is_sure = False
-                if sighting.sign is Sign.TITLED and {sex, _sex_in(spelling)} == {"male", "female"}:
-                    is_sure = False
-                self._rivals[place] = rivals
-                rule = sighting.sign.value + (", which someone else has too" if rivals else "")
-                yield place, self._find(place, rule, spelling, is_sure)
-        for place, own in whole.items():
-            self.spellings |= {texts.written(place, texts.text(place)[s.start : s.end]): None for s in own}
 
-    def _strongest(self, name: Name, sightings: Sequence[Sighting]) -> Sighting | None:
+        def is_born_otherwise(place: int) -> bool:
+            years = self._births(place, whole.get(place, [best[place]])) if births else set()
+            return bool(years) and births.isdisjoint(years)
+
+        # A similar name with a year of birth of its own is another person's, wherever it stands.
+        anothers = {seen[p][each] for p, each in best.items() if each.sign is Sign.NEAR and is_born_otherwise(p)}
+        for place, sighting in best.items():
+            spelling, sign, rule = seen[place][sighting], sighting.sign, sighting.sign.value
+            rivals = [own for part, own in bearers.items() if _is_within(sighting.part, part)]
+            is_sure = self._weigh(place, sign, len(set().union(*(islice(own, 2) for own in rivals))))
+            if is_sure is None or spelling in anothers:
+                continue
+            if is_born_otherwise(place) and (place not in whole or self._host(place)):
+                is_sure, rule = False, f"{rule}, with another year of birth"
+            elif rivals:
+                rule += ", which someone else has too"
+            if sign is Sign.ADDRESSED and are_many:
+                is_sure = False
+            if sign is Sign.TITLED and {sex, _sex_in(spelling)} == {"male", "female"}:
+                is_sure = False
+            self._rivals[place] = rivals
+            yield place, self._find(place, rule, spelling, is_sure)
+        for place, own in whole.items():
+            self.spellings |= dict.fromkeys(texts.written(place, seen[place][each]) for each in own)
+
+    def _sightings(self, name: Name, places: Sequence[int]) -> dict[int, dict[Sighting, str]]:
+        """Each with its spelling, so that few rows have to be read again."""
+        seen = {}
+        for place in places:
+            text = self._texts.text(place)
+            seen[place] = {each: text[each.start : each.end] for each in name.sightings(text, self._texts.ordinary)}
+        return seen
+
+    def _strongest(self, name: Name, sightings: Collection[Sighting]) -> Sighting | None:
         """Where a row has someone else with a part of the name, that part alone stands for them."""
         anothers = [each.part for each in sightings if each.sign is Sign.ANOTHERS]
         is_alias = name.text != self.strings[0]
@@ -221,13 +225,12 @@ class Person:
             return False
         if sign in (Sign.SHORTENED, Sign.TITLED):
             return not rivals
-        names_another = bool(self._others(place))
         if sign is Sign.ADDRESSED:
-            return not (rivals or names_another)
+            return not (rivals or self._others(place))
         # In passing, a name that several others have points to no one.
         if sign is Sign.BARE:
-            return None if rivals > 1 or (rivals and names_another) else False
-        return None if rivals or names_another else False
+            return None if rivals > 1 or (rivals and self._others(place)) else False
+        return None if rivals or self._others(place) else False
 
     def _births(self, place: int, sightings: Sequence[Sighting]) -> set[str]:
         """The years of birth that follow the name, before any other name does."""
@@ -266,6 +269,16 @@ class Person:
 
     def _find(self, place: int, rule: str, spelling: str, is_sure: bool) -> Find:
         return Find(self._texts.rows[place], self.subject, rule, self._texts.written(place, spelling), is_sure)
+
+
+def _bearers(seen: Iterable[Mapping[Sighting, str]]) -> dict[tuple[int, ...], set[str]]:
+    """For each part of the name, the other names that have it."""
+    found: dict[tuple[int, ...], set[str]] = {}
+    for own in seen:
+        for sighting, spelling in own.items():
+            if sighting.sign is Sign.ANOTHERS:
+                found.setdefault(sighting.part, set()).add(re.sub("[._]", " ", spelling.lower()))
+    return found
 
 
 def _sex_in(text: str) -> str:
