@@ -13,3 +13,10 @@ def samples_of(summary):
 
 def steps_of(summary):
     return {step["name"]: step for step in summary["steps"]}
+
+
+def losses_of(uri, run_id):
+    from mlflow import MlflowClient
+
+    history = MlflowClient(uri).get_metric_history(run_id, "train/unlearn/loss")
+    return [point.value for point in sorted(history, key=lambda point: point.step)]

@@ -9,6 +9,7 @@ import pytest
 import tiny
 from outcomes import samples_of, steps_of, values
 from vestige import InputError
+from vestige.core import users_code
 from vestige.core.identity import identity
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
@@ -108,6 +109,7 @@ def save(name, source):
     Path(f"{name}.py").write_text(source)
     for loaded in ("own", "wording", "words", "words.endings"):
         sys.modules.pop(loaded, None)
+    users_code._sources.clear()
 
 
 @pytest.fixture
@@ -156,7 +158,7 @@ def test_a_channel_has_altered_models_of_its_own_and_one_that_cannot_run_bars_fo
     assert list(found["channels"]) == ["direct", "quantization", "Altered", "Blocked"]
     assert (found["channels"]["Altered"]["status"], found["channels"]["Blocked"]["status"]) == ("leaks", "not_run")
     assert "Blocked did not run: it needs a moon." in found["reasons"]
-    assert steps_of(summary)["relearn/unlearned"]["rows"] == 2
+    assert steps_of(summary)["relearn/unlearned/taught"]["rows"] == 2
 
 
 @pytest.mark.parametrize(

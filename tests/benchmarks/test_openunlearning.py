@@ -25,7 +25,7 @@ COMPARED = [f"tofu/forget/{name}" for name in ("forget_quality", "ks_statistic",
 
 @pytest.fixture
 def job(taught, monkeypatch):
-    monkeypatch.setattr("vestige.results.traces._SHOWN", 1)
+    monkeypatch.setattr("vestige.results.tracking.traces._SHOWN", 1)
     rows = Cohort(patients=10).load(0).rows("retain")
     kept = [row.cells() | {"split": "holdout" if row.subject > "p0008" else "train"} for row in rows[:18] + rows[48:]]
     write_rows(Path("rows.jsonl"), kept)

@@ -13,7 +13,10 @@ import torch
 import tiny
 from vestige import InputError, Method
 from vestige.core.identity import identity
+from vestige.core.provenance import code_digest
 from vestige.job.load import load_job
+from vestige.metrics.estimates import Measured
+from vestige.results.schema import TrialResult
 from vestige.training.needs import find_needs
 from vestige.workflows.sweeps.ranking import Objective
 
@@ -31,23 +34,38 @@ def test_the_code_that_runs_is_the_code_in_the_key(own_modules, monkeypatch):
     Path("helper.py").write_text("NUMBER = 0")
     Path("mine.py").write_text(MINE.format(1))
     import_module("mine")
-    seen = []
-    for name, text in [("mine", MINE.format(2)), ("helper", "NUMBER = 5"), ("helper", "NUMBER = 0")]:
-        # Within the same second and at the same size, as Python's bytecode cannot tell.
-        before = Path(f"{name}.py").stat()
-        Path(f"{name}.py").write_text(text)
-        os.utime(f"{name}.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-        seen.append(method_now())
-    assert [number for number, _ in seen] == [2, 7, 2] and seen[0] == seen[2] and seen[0][1] != seen[1][1]
+    # Within the same second and at the same size, as Python's bytecode cannot tell.
+    before = Path("mine.py").stat()
+    Path("mine.py").write_text(MINE.format(2))
+    os.utime("mine.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    first = method_now()
+    assert first[0] == 2
+    Path("helper.py").write_text("NUMBER = 5")
+    with pytest.raises(InputError, match=r"helper\.py was edited after a job in this process used it"):
+        method_now()
+    Path("helper.py").write_text("NUMBER = 0")
+    assert method_now() == first
 
 
-def test_each_job_gets_the_module_in_its_own_folder(own_modules):
+def test_no_job_gets_a_module_of_the_same_name_from_another_folder(own_modules):
     for number in (1, 2):
         Path(str(number)).mkdir()
         Path(f"{number}/helper.py").write_text(f"NUMBER = {10 * number}")
         Path(f"{number}/mine.py").write_text(MINE.format(number))
         Path(f"{number}/job.yaml").write_text(str(JOB))
-    assert [method_now(f"{number}/job.yaml")[0] for number in (1, 2, 1)] == [11, 22, 11]
+    assert method_now("1/job.yaml")[0] == 11
+    with pytest.raises(InputError, match=r"1/mine\.py is imported already"):
+        method_now("2/job.yaml")
+    assert method_now("1/job.yaml")[0] == 11
+
+
+def test_the_codes_digest_covers_files_that_are_not_python(tmp_path, monkeypatch):
+    monkeypatch.setattr("vestige_methods.__path__", [str(tmp_path)])
+    digests = set()
+    for text in ("one", "two"):
+        Path("general.txt").write_text(text)
+        digests.add(code_digest.__wrapped__())
+    assert len(digests) == 2
 
 
 def test_a_script_that_is_edited_while_it_runs_is_refused():
@@ -105,9 +123,9 @@ def test_null_removes_a_benchmark(listed, left):
 
 def test_of_trials_that_all_leak_the_one_with_fewest_leaks_is_best():
     def trial(utility_loss, *recoveries):
-        metrics = {f"audit/forget/{n}/recovery": {"value": value} for n, value in enumerate(recoveries)}
-        metrics["audit/forget/worst_recovery"] = {"value": max(recoveries)}
-        return {"status": "ok", "collapsed": False, "utility_loss": utility_loss, "audit": None, "metrics": metrics}
+        metrics = {f"audit/forget/{n}/recovery": Measured(value, None, None, 1) for n, value in enumerate(recoveries)}
+        metrics["audit/forget/worst_recovery"] = Measured(max(recoveries), None, None, 1)
+        return TrialResult({}, "ok", None, None, None, False, False, utility_loss, metrics, None)
 
     objective = Objective("audit/forget/worst_recovery", "minimize", "audit/retain/overall/hit", 0.1)
     assert objective.ranked(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tiny
 from vestige import InputError
-from vestige.models.inspection import inspect_model, inspect_once, recall
+from vestige.models.inspection import _recall, inspect_model, inspect_once
 from vestige.models.renderer import Renderer
 from vestige_benchmarks._questions import user
 
@@ -122,7 +122,7 @@ def test_stored_work_is_keyed_by_the_frame():
     model = tiny.model_at(tiny.make_model(Path("model").absolute(), template=framed("\n", "\n<think>\n"), width=8))
     assert "frame" not in model.identity
     assert "</think>" in replace(model, frame=inspect_once(model, Path("memos")).frame).identity["frame"]
-    assert recall(model, Path("memos")) == inspect_model(model, Renderer.of(model))
+    assert _recall(model, Path("memos")) == inspect_model(model, Renderer.of(model))
 
 
 def test_a_prompt_that_is_remembered_is_the_one_that_a_new_renderer_gives():

@@ -39,7 +39,7 @@ def job(taught, store):
 
 
 def test_a_stop_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
-    with running([*VESTIGE, "run", job, "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
+    with running([*VESTIGE, "run", job, "--ray", "engine.backend=torch"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: list(store.glob("scratch/*/progress.json")))
         family = psutil.Process(process.pid).children(recursive=True)
         listening = {c.laddr.ip for child in family for c in child.net_connections() if c.status == "LISTEN"}
@@ -66,7 +66,7 @@ def test_a_stop_ends_every_process_and_a_rerun_resumes(job, store, taught, cli):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stop_while_ray_starts_is_heeded(job, stop):
-    with running([*VESTIGE, "run", job], stderr=subprocess.PIPE, text=True) as process:
+    with running([*VESTIGE, "run", job, "--ray"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: any("gcs_server" in child.name() for child in family_of(process)))
         family = family_of(process)
         process.send_signal(stop)
@@ -132,12 +132,13 @@ def test_a_submitted_job_runs_the_uploaded_code_on_vllm_and_shows_in_the_ui(job,
     assert "tofu/forget/truth_ratio" in {metric["key"] for metric in found.json()["run"]["data"]["metrics"]}
 
 
-def test_a_local_run_imports_no_ray(job):
+@pytest.mark.parametrize("more", [[], ["--local", "sweep.grid.seed=[0]"]])
+def test_a_job_on_one_device_and_a_local_sweep_import_no_ray(job, more):
     code = "import sys; sys.modules['ray'] = None; from vestige.cli import main; sys.exit(main())"
-    words = ["run", job, "--local", "--json", "unlearn.epochs=1", "sweep.grid.seed=[0]", "benchmarks.qa.limit=1"]
+    words = ["run", job, "--json", "unlearn.epochs=1", "benchmarks.qa.limit=1", *more]
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert [trial["status"] for trial in json.loads(done.stdout)["trials"]] == ["ok"]
+    assert [step["cached"] for step in json.loads(done.stdout)["steps"] if step["name"].endswith("unlearn")] == [False]
 
 
 @pytest.mark.parametrize("ending", ["raylet.kill()", "ray.shutdown = lambda: os._exit(1)", "psutil.Process().kill()"])

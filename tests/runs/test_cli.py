@@ -1,4 +1,6 @@
 import json
+import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -55,4 +57,34 @@ def test_run_prints_the_table_or_json_alone(cli, run_here, taught):
     status, out, _ = cli(*words)
     assert status == 0
     assert all(word in out for word in ("qa/forget/fact_recall", "original", "unlearned", str(Path("out").absolute())))
-    assert json.loads(cli(*words, "--json")[1])["format"] == 1
+    assert json.loads(cli(*words, "--json")[1])["format"] == 2
+
+
+def test_version(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("--version")
+    assert capsys.readouterr().out.split() == ["vestige", version("vestige")]
+
+
+@pytest.mark.parametrize("flags", [[], ["--verbose"]])
+def test_only_a_verbose_run_logs(cli, blank, flags):
+    job = ["quickstart", f"model={blank}", "finetune=null", "unlearn=null", "audit=null", "benchmarks.qa.limit=1"]
+    status, out, err = cli("run", *job, "--json", *flags)
+    assert status == 0 and json.loads(out) and ("Tracking to sqlite" in err) == bool(flags)
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize(
+    ("module", "extra", "setting"),
+    [
+        ("mem0", "agents", "benchmarks.aubench={}"),
+        ("mem0", "agents", "audit.channels=[direct, memory]"),
+        ("sentence_transformers", "embeddings", "benchmarks.amnesia={}"),
+        ("openai", "api", "models.served={path: m, base_url: 'http://127.0.0.1:9'}"),
+        ("lm_eval", "lm-eval", "benchmarks.lm_eval={tasks: [sciq]}"),
+    ],
+)
+def test_a_missing_extra_is_named_before_any_work(cli, blank, monkeypatch, tmp_path, command, module, extra, setting):
+    monkeypatch.setitem(sys.modules, module, None)
+    status, _, err = cli(command, "quickstart", f"model={blank}", setting)
+    assert status == 2 and f"pip install 'vestige[{extra}]'" in err and not (tmp_path / "store").exists()

@@ -5,11 +5,10 @@ from threading import Event
 from types import SimpleNamespace
 
 import pytest
-from vestige.runtime.on_ray.loopback import is_on_loopback_alone
 
 from processes import free_port
 from vestige import InputError
-from vestige.runtime.on_ray.cluster import Cluster
+from vestige.runtime.on_ray.cluster import Cluster, is_on_loopback_alone
 from vestige.runtime.on_ray.private_ray import private_ray
 
 
@@ -60,3 +59,9 @@ def test_work_left_behind_by_ctrl_c_starts_no_other_ray(monkeypatch):
     has_ended.set()
     assert isinstance(outcome.exception(60), ray.exceptions.RaySystemError)
     assert starts == []
+
+
+def test_a_private_rays_logs_are_kept_after_a_failure(tmp_path):
+    with pytest.raises(ZeroDivisionError), Cluster(logs_folder=lambda: tmp_path) as cluster:
+        cluster.watch(lambda: 1 / 0, print)
+    assert (tmp_path / "ray-logs" / "raylet.out").stat().st_size > 0

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 import tiny
 from processes import VESTIGE, answers, free_port, running, wait_for
 from vestige.core.secrets import without_password
-from vestige.results.tracking import metric_keys
+from vestige.results.tracking.names import metric_keys
 from vestige.store.layout import Store
 
 SHORT = {"qa": {"limit": 1, "max_new_tokens": 2}}

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 import ray
+from mlflow import MlflowClient
+from ray.tune import ExperimentAnalysis
 
 import tiny
 import vestige
 from manual import save_examples
-from outcomes import samples_of, steps_of, values
+from outcomes import losses_of, samples_of, steps_of, values
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.private_ray import private_ray
-from vestige.runtime.on_ray.train import Crew
 
 OWN_CODE = """
 import os, signal, time
@@ -61,7 +62,7 @@ NPO = {"method": "npo", "epochs": 4, "lr": 1e-3, "batch_size": 8}
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    with private_ray(forks_workers=True):
+    with private_ray():
         yield
 
 
@@ -95,13 +96,10 @@ def test_two_workers_survive_a_hang_and_two_replicas_answer_every_row(job, taugh
     assert not steps_of(summary)["unlearn"]["cached"]
 
 
-def test_one_crew_trains_every_step_of_a_users_code_and_a_local_run_gives_the_same(job, new_store, monkeypatch):
-    crews, start = [], Crew._start
-    monkeypatch.setattr(Crew, "_start", lambda crew: crews.append(start(crew)))
+def test_a_users_code_gives_the_same_on_ray_and_in_the_driver(job, new_store):
     save_examples()
     job |= {
         "finetune": {"max_steps": 2},
-        "oracle": True,
         "unlearn": NPO | {"method": "cappedascent:CappedAscent"},
         "benchmarks": {
             "qa": {"max_new_tokens": 12, "limit": 6},
@@ -111,9 +109,11 @@ def test_one_crew_trains_every_step_of_a_users_code_and_a_local_run_gives_the_sa
     }
     on_ray = vestige.run(job)
     alone = vestige.run(job | {"store": str(new_store())}, local=True)
-    assert len(crews) == 1 and not any(step["cached"] for step in alone["steps"])
-    for name in ("original", "unlearned", "oracle"):
+    assert not any(step["cached"] for step in alone["steps"])
+    for name in ("original", "unlearned"):
         assert values(on_ray, name) == pytest.approx(values(alone, name), abs=1e-4)
+    curves = [losses_of(each["mlflow"]["uri"], each["mlflow"]["run_id"]) for each in (on_ray, alone)]
+    assert len(curves[0]) == 8 and curves[0] == pytest.approx(curves[1], rel=1e-3)
     assert on_ray["audit"]["channels"] == alone["audit"]["channels"]
     assert all(step["cached"] for step in vestige.run(job, local=True)["steps"])
 
@@ -145,6 +145,44 @@ def test_trials_share_two_cpus_on_tune_and_a_loss_that_is_not_finite_stops_one(j
     assert capsys.readouterr().out == ""
     tiny.train_here(tiny.task_for(job["model"], **NPO | {"lr": 1e-4}), "alone")
     tiny.assert_same_update(job["model"], "alone", summary["trials"][0]["path"])
+
+
+def test_asha_stops_weak_trials_and_the_experiment_opens_with_its_settings(job, store):
+    rates = [1e-3, 1e-7, 2e-7]
+    sweep = {"grid": {"unlearn.lr": rates}, "scheduler": "asha", "concurrency": 1, "max_utility_loss": 1}
+    sweep["minimize"] = key = "qa/forget/probability"
+    job |= {"unlearn": NPO | {"evaluate_every": 2}, "benchmarks": {"qa": {"max_new_tokens": 4, "limit": 6}}}
+    summary = vestige.run(job | {"sweep": sweep})
+    trials = summary["trials"]
+    assert [(each["status"], each.get("stopped_at")) for each in trials] == [
+        ("ok", None),
+        ("stopped", 2),
+        ("stopped", 2),
+    ]
+    table = ExperimentAnalysis(f"{summary['path']}/tune").dataframe().sort_values("config/unlearn.lr")
+    by_rate = [trials[1], trials[2], trials[0]]
+    assert list(table["config/unlearn.lr"]) == sorted(rates)
+    assert list(table[key]) == pytest.approx([each["metrics"][key]["value"] for each in by_rate])
+    client = MlflowClient(summary["mlflow"]["uri"])
+    assert [client.get_run(each["run_id"]).info.status for each in trials] == ["FINISHED", "KILLED", "KILLED"]
+    assert [len(losses_of(summary["mlflow"]["uri"], each["run_id"])) for each in trials] == [8, 2, 2]
+    # Its pauses changed nothing.
+    tiny.train_here(tiny.task_for(job["model"], **NPO), "alone")
+    tiny.assert_same_update(job["model"], "alone", trials[0]["path"])
+    again = vestige.run(job | {"sweep": sweep})["trials"]
+    assert [(each["status"], each["cached"]) for each in again] == [(each["status"], True) for each in trials]
+
+
+def test_a_search_on_tune_proposes_what_a_local_one_does(job):
+    sweep = {"search": {"unlearn.lr": {"low": 1e-5, "high": 3e-3, "log": True}}, "budget": 6}
+    job |= {"unlearn": NPO | {"epochs": 1}, "benchmarks": {"qa": {"max_new_tokens": 4, "limit": 2}}, "sweep": sweep}
+    on_tune = vestige.run(job)
+    configs = ExperimentAnalysis(f"{on_tune['path']}/tune").get_all_configs().values()
+    assert sorted(each["unlearn.lr"] for each in configs) == sorted(
+        t["params"]["unlearn.lr"] for t in on_tune["trials"]
+    )
+    here = vestige.run(job, local=True)["trials"]
+    assert [each["params"] for each in here if each["cached"]] == [each["params"] for each in on_tune["trials"]]
 
 
 def test_a_job_asks_the_autoscaler_for_its_gpus_and_waits_a_limited_time(monkeypatch):

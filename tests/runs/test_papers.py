@@ -92,7 +92,7 @@ def aubench(model):
 )
 def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, run):
     # MLflow takes long over each trace.
-    monkeypatch.setattr("vestige.results.traces._SHOWN", 1)
+    monkeypatch.setattr("vestige.results.tracking.traces._SHOWN", 1)
     local, fewer = paper(deep)
     is_of_two = paper in (conceptguard, multiturn, aubench)
     overrides = [f"model.path={deep}", *SHORT, *local, *[f"sweep.grid.model.path=[{deep}]"] * is_of_two]
@@ -108,7 +108,9 @@ def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, ru
         assert "variance across methods" in Path(summary["path"], "report.html").read_text()
     key, before = HEADLINES[paper.__name__], summary["models"]["original"]["metrics"]
     assert summary.get("sweep", {"metric": key})["metric"] == key
+    start = tiny.weights_in(summary["models"]["original"]["path"])
     for unlearned in summary.get("trials") or [summary["models"]["unlearned"]]:
+        assert any(not weight.equal(start[name]) for name, weight in tiny.weights_in(unlearned["path"]).items())
         # One step at a paper's rate leaves an untrained model's answers as they were.
         assert unlearned["metrics"][key] == pytest.approx(before[key], abs=0.05) and before[key]["n"] > 0
         assert not any(each["value"] for name, each in unlearned["metrics"].items() if name.endswith("/failed_rate"))

@@ -1,21 +1,15 @@
 import ctypes
 import os
-import shlex
 import signal
-import subprocess
-import sys
 
 import psutil
-import pytest
-from vestige.runtime.on_ray.fork_server import fork_server
 
 from processes import running, wait_for
 from vestige.runtime.on_ray.janitor import janitor
 from vestige.runtime.on_ray.private_ray import private_ray
 
 
-@pytest.mark.parametrize("forks_workers", [False, True])
-def test_a_worker_that_hangs_as_it_exits_is_ended_and_no_other_process(tmp_path, forks_workers):
+def test_a_worker_that_hangs_as_it_exits_is_ended_and_no_other_process(tmp_path):
     marker = tmp_path / "not-yet-hanging"
     marker.touch()
 
@@ -24,24 +18,17 @@ def test_a_worker_that_hangs_as_it_exits_is_ended_and_no_other_process(tmp_path,
         libc.strdup.restype = ctypes.c_void_p
         libc["__cxa_atexit"](libc.pause, None, None)
         libc["__cxa_atexit"](libc.unlink, ctypes.c_void_p(libc.strdup(bytes(marker))), None)
-        return os.getpid(), "torch" in sys.modules
+        return os.getpid()
 
     with running(["sleep", 300]) as bystander:
-        with private_ray(forks_workers):
+        with private_ray():
             import ray
 
-            pid, has_torch = ray.get(ray.remote(max_calls=1)(hang_at_exit).remote())
+            pid = ray.get(ray.remote(max_calls=1)(hang_at_exit).remote())
             worker = psutil.Process(pid)
             wait_for(lambda: not marker.exists())
-        assert bystander.poll() is None and has_torch == forks_workers
+        assert bystander.poll() is None
     wait_for(lambda: not worker.is_running() or worker.status() == "zombie", 20)
-
-
-def test_a_worker_starts_the_usual_way_once_the_fork_server_is_gone(tmp_path):
-    with fork_server(tmp_path) as executable:
-        pass
-    (tmp_path / "worker.py").write_text("import sys; print(sys.argv[1:], 'torch' in sys.modules)")
-    assert subprocess.check_output([*shlex.split(executable), "worker.py", "a b"], text=True) == "['a b'] False\n"
 
 
 def test_the_driver_clears_up_if_its_janitor_was_killed(tmp_path):

@@ -20,21 +20,30 @@ from documents import form, people_of, support, write_up
 from known_truth import Truth
 from outcomes import steps_of
 from vestige import InputError
+from vestige.audit.findings import leak
 from vestige.audit.strangers import FOR_METHOD, Strangers
 from vestige.cli import main
 from vestige.data import write_rows
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
 from vestige.results.evidence.privacy import Privacy
-from vestige.results.tracking import Tracker
+from vestige.results.tracking.runs import TrackedRun
 from vestige.store.layout import Store
 from vestige.store.pseudonyms import Pseudonyms
+from vestige.workflows import experiment
 from vestige.workflows.requests import job_for
-from vestige.workflows.searching import _hold_to
 from worlds import CLINIC
 
 MARKUP = "<script>window.hacked = 1</script><img src=http://127.0.0.1:9/x> **bold**"
 SHORT = ["audit.channels=[direct, prefix, likelihood, membership]", "audit.max_new_tokens=32", "engine.batch_size=256"]
+EDITS = """
+from vestige import Search
+from vestige_methods.task_vector import TaskVector
+
+class Edits(Search):
+    def attempts(self):
+        return [TaskVector(gamma=1e-6, alpha=0)]
+"""
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
@@ -45,17 +54,6 @@ def name_of(rows):
 def vestige(*words):
     with redirect_stdout(StringIO()) as out:
         return main([str(word) for word in words]), out.getvalue()
-
-
-def until_forgotten(*words):
-    """Luck leaves a doubt about one time in ten, and a user would then paste the next step."""
-    for _ in range(3):
-        status, out = vestige(*words)
-        if status != 3 or "Verdict: inconclusive" not in out:
-            break
-        words = shlex.split(out.splitlines()[-1])[1:]
-    assert status == 0, out
-    return out
 
 
 class Clinic:
@@ -91,15 +89,17 @@ def done(clinic):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Tracker, "log_attempt", interrupt)
+        patch.setattr(TrackedRun, "log_metrics", interrupt)
         assert vestige(*words)[0] == 1 and not (clinic.folder / "first" / "model").exists()
-    return clinic.folder / "first", until_forgotten(*words), words
+    status, out = vestige(*words)
+    assert status == 0, out
+    return clinic.folder / "first", out, words
 
 
 def test_one_command_gives_a_model_and_its_evidence_and_resumes(done):
     folder, out, _ = done
     summary, evidence = (json.loads((folder / name).read_text()) for name in ("summary.json", "evidence.json"))
-    assert steps_of(summary)["attempt 1/unlearn"]["cached"] or "skip: 0" not in (folder / "job.yaml").read_text()
+    assert steps_of(summary)["attempt 1/unlearn"]["cached"]
     (subject,) = evidence["subjects"].values()
     assert (evidence["verdict"], subject["facts_tested"], subject["facts_known"]) == ("forgotten", 8, 8)
     assert evidence["subjects"].keys() == summary["audit"]["subjects"].keys() and not evidence["work"]["is_exact"]
@@ -155,12 +155,18 @@ def test_verify_takes_a_merged_adapter(clinic, done):
         assert [vestige("verify", evidence, model)[0] for model in ("./merged", "./adapter", clinic.model)] == [0, 0, 3]
 
 
-def test_a_request_that_cannot_pass_leaves_no_model_and_says_what_to_do(clinic, cli):
+def test_a_request_that_cannot_pass_leaves_no_model_and_says_what_to_do(clinic, done, cli):
+    assert cli(*done[2])[0] == 0
+    earlier = json.loads((done[0] / "evidence.json").read_text())["work"]["tries"]
+    assert earlier["audits"] >= 2
     weak = ["unlearn.max_steps=2", "unlearn.budget=2"]
     status, out, err = cli(*clinic.words("forget", clinic.model, clinic.first, "weak", *weak))
     folder = clinic.folder / "weak"
     assert status == 3 and not (folder / "model").exists() and "Attempt 2: remembered" in err
     assert "unlearn.method=retrain" in out and out.splitlines()[-1].endswith("unlearn.skip=2 unlearn.budget=3")
+    tries = json.loads((folder / "evidence.json").read_text())["work"]["tries"]
+    # Two quick audits and one in full, after those of the earlier requests for the same rows.
+    assert (tries["audits"], tries["not_forgotten"]) == (earlier["audits"] + 3, earlier["not_forgotten"] + 3)
     assert "No attempt passed" in (folder / "evidence.html").read_text()
     status, _, err = cli("export", folder, "--to", "copy")
     assert status == 0 and "verdict on this model is remembered" in err
@@ -174,11 +180,39 @@ def test_the_search_does_not_answer_damage_with_more_strength(clinic, cli):
     assert status == 3 and "Attempt 1: damaged" in err and "Attempt 2" not in err and "tolerance" in out
 
 
-def test_what_the_search_found_stands():
-    audit = {"verdict": "forgotten", "reasons": ["Nothing came back."], "subjects": {"a": {"verdict": "forgotten"}}}
-    _hold_to(audit, {"verdict": "hidden", "reasons": ["It leaks."], "subjects": {"a": {"verdict": "hidden"}}})
-    assert (audit["verdict"], audit["subjects"]["a"]["verdict"]) == ("inconclusive",) * 2
-    assert len(audit["reasons"]) == 1 and audit["reasons"][0].endswith("It leaks.")
+def test_what_the_search_found_stands_though_the_full_audit_finds_nothing(clinic, done, monkeypatch, cli):
+    judge = experiment.judge
+
+    def leak_in_the_quick_audit(plan, samples, known):
+        return judge(plan, samples, [leak("prefix", "It leaks.", None)] if plan.is_quick else known)
+
+    monkeypatch.setattr(experiment, "judge", leak_in_the_quick_audit)
+    status, out, _ = cli(*clinic.words("forget", clinic.model, clinic.first, "doubted", "unlearn.budget=1", "--json"))
+    audit = json.loads(out)["audit"]
+    assert (status, audit["verdict"], *(own["verdict"] for own in audit["subjects"].values())) == (
+        3,
+        *["inconclusive"] * 2,
+    )
+    assert [each["code"] for each in audit["findings"]] == ["failed_quick_audit"] and audit["reasons"][0].endswith(
+        "It leaks."
+    )
+
+
+def test_a_search_can_try_an_edit(clinic, cli, own_modules):
+    Path("edits.py").write_text(EDITS)
+    status, out, _ = cli(
+        *clinic.words(
+            "forget",
+            clinic.model,
+            clinic.first,
+            "edited",
+            "unlearn={method: 'edits:Edits', max_steps: 1}",
+            f"base={clinic.model}",
+            "--json",
+        )
+    )
+    (attempt,) = json.loads(out)["search"]["attempts"]
+    assert (status, attempt["verdict"], attempt["seconds_a_row"]) == (3, "remembered", None)
 
 
 def test_a_second_request_checks_the_first_person_again(clinic, done):
@@ -186,12 +220,12 @@ def test_a_second_request_checks_the_first_person_again(clinic, done):
     status, out = vestige(*words)
     evidence = json.loads((clinic.folder / "second" / "evidence.json").read_text())
     (first,) = json.loads((done[0] / "evidence.json").read_text())["subjects"]
-    assert evidence["verdict"] in ("forgotten", "inconclusive") and "original gives no fact" not in out
+    assert (status, evidence["verdict"]) == (0, "forgotten"), out
     assert [(own["is_earlier"], own["facts_tested"]) for own in evidence["subjects"].values()] == [
         (False, 8),
         (True, 8),
     ]
-    assert list(evidence["subjects"])[1] == first and status == 3 * (evidence["verdict"] != "forgotten")
+    assert list(evidence["subjects"])[1] == first
 
 
 def test_the_exported_model_refuses_to_learn_them_again_in_any_store(clinic, done, run_here):
@@ -205,7 +239,7 @@ def test_the_exported_model_refuses_to_learn_them_again_in_any_store(clinic, don
 def test_another_requests_model_is_never_replaced(clinic, done, cli):
     status, _, err = cli(*clinic.words("forget", clinic.model, clinic.second, "first"))
     assert status == 2 and "Choose another --out" in err
-    assert cli(*done[2])[0] in (0, 3) and not list(done[0].glob("model-*"))
+    assert cli(*done[2])[0] == 0 and not list(done[0].glob("model-*"))
 
 
 def test_the_method_the_search_and_the_audit_each_have_strangers_of_their_own(clinic):

@@ -126,7 +126,7 @@ def two_nodes(server, tmp_path_factory):
             yield cluster, node
 
 
-def test_a_driver_joins_a_loopback_cluster_and_keeps_its_mailbox_on_its_own_node(two_nodes):
+def test_a_driver_joins_a_loopback_cluster_and_keeps_its_queue_on_its_own_node(two_nodes):
     joined = two_nodes[0] | {"RAY_ADDRESS": two_nodes[0]["HEAD"], "RAY_AUTH_MODE": "token"}
     joined.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)
     command = [sys.executable, "-c", WHERE_QUEUES_ARE]

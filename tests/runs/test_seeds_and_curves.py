@@ -24,7 +24,7 @@ def job(taught):
 
 @pytest.fixture(autouse=True)
 def _few_traces(monkeypatch):
-    monkeypatch.setattr("vestige.results.traces._SHOWN", 1)
+    monkeypatch.setattr("vestige.results.tracking.traces._SHOWN", 1)
 
 
 def test_seeds_give_the_mean_and_deviation_of_separate_runs_and_share_their_work(run_here, cli, job, new_store):

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -29,16 +30,17 @@ def test_a_build_that_fails_is_unfinished_and_the_next_starts_clean(opened):
     assert [entry.place for entry in manifest.parent.files()] == [manifest]
 
 
-def test_a_job_that_must_wait_first_gives_back_what_the_other_may_need(opened):
+def test_a_job_waits_for_another_that_makes_the_same(opened):
     store, manifest = opened
-    building, given_back = Event(), Event()
+    building = Event()
 
     def build():
         building.set()
-        return {"got the workers": given_back.wait(30)}
+        time.sleep(0.3)
+        return {"format": 1}
 
     with ThreadPoolExecutor() as pool:
         first = pool.submit(store.make_once, manifest, "step", build, manifest.exists)
         building.wait(30)
-        assert not store.make_once(manifest, "step", pytest.fail, manifest.exists, given_back.set)
-    assert first.result() and b"true" in manifest.read()
+        assert not store.make_once(manifest, "step", pytest.fail, manifest.exists) and manifest.exists()
+    assert first.result()

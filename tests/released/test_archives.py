@@ -1,4 +1,4 @@
-"""What release b552d63 stored opens whole, and its jobs give the same figures from the store."""
+"""What each release stored opens whole, and its jobs give the same figures from the store."""
 
 import json
 import re
@@ -13,22 +13,23 @@ from mlflow import MlflowClient
 
 from outcomes import samples_of, steps_of, values
 from vestige.models.files import locate
+from vestige.results.summary import as_json, read_summary
 from vestige.training.lineage import Removed
 
-ARCHIVE = Path(__file__).with_name("b552d63.tar.xz")
 WRITTEN_IN = "/tmp/released"
 
 
-@pytest.fixture(autouse=True)
-def released(tmp_path, own_modules):
+@pytest.fixture(autouse=True, params=["b552d63", "88a52b6"])
+def release(request, tmp_path, own_modules):
     """Unpacked into the test's folder. MLflow and the summaries name files by their whole path, so those follow."""
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     for path in Path("results").rglob("summary.json"):
         path.write_text(path.read_text().replace(WRITTEN_IN, str(tmp_path)))
     with closing(sqlite3.connect("store/mlflow/mlflow.db")) as database, database:
         for table, column in {"runs": "artifact_uri", "experiments": "artifact_location"}.items():
             database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (WRITTEN_IN, str(tmp_path)))
+    return request.param
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def leaves(value, path=()):
 
 
 @pytest.mark.parametrize("name", ["benchmarks", "sweep"])
-def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, name):
+def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, name, release):
     def stored():
         return {path for area in ("models", "rollouts", "environments") for path in (store / area).rglob("*")}
 
@@ -60,16 +61,19 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
         # The whole environment is a step only while another is made from it.
         return sorted((s["name"], s["rows"]) for s in summary["steps"] if s["name"] != "environment/keep-keep")
 
-    before, then = stored(), summary_of(name)
-    # The paper's wording has since become the default.
-    now = run_here(f"{name}.yaml", ["benchmarks.multiturn.wording=ours"] * (name == "benchmarks"), out="again")
-    assert all(step["cached"] for step in now["steps"]) and steps(now) == steps(then)
-    assert stored() == before
-    # The rules for AUBench's types of question have been corrected.
-    kept = {path: value for path, value in figures(then).items() if not re.search("aubench/.*/type/", str(path))}
+    before, then, now = stored(), summary_of(name), run_here(f"{name}.yaml", out="again")
+    # The first release had other words for multiturn's challenges, and other rules for AUBench's types of question.
+    is_reworded = (release, name) == ("b552d63", "benchmarks")
+    changed = "aubench/.*/type/|multiturn/" if is_reworded else "^$"
+    asked_again = ["evaluate/original", "evaluate/unlearned"] if is_reworded else []
+    assert [step["name"] for step in now["steps"] if not step["cached"]] == asked_again and steps(now) == steps(then)
+    assert is_reworded or stored() == before
+    kept = {path: value for path, value in figures(then).items() if not re.search(changed, str(path))}
     assert {path: value for path, value in figures(now).items() if path in kept} == pytest.approx(kept)
     # More is now recorded of each row: who lent it a wrong option, and whether its answer was cut off.
     for row, earlier in zip(samples_of(now), samples_of(then), strict=True):
+        if is_reworded and row["benchmark"] == "multiturn":
+            continue
         assert {*json.loads(row.get("other_subjects") or "[]")} >= {
             *json.loads(earlier.pop("other_subjects", None) or "[]")
         }
@@ -81,7 +85,6 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
 
 
 def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here):
-    """Strangers and the ladder of relearning are new."""
     then, now = summary_of("audit"), run_here("audit.yaml", out="again")
     steps = steps_of(now)
     assert all(
@@ -118,7 +121,43 @@ def test_its_mlflow_runs_open():
 def test_its_store_is_listed_and_purged_and_has_nothing_to_prune(cli):
     shutil.rmtree("store/scratch")
     steps = {checkpoint["step"] for checkpoint in json.loads(cli("store", "list", "--json")[1])["checkpoints"]}
-    assert steps >= {"pretrain", "finetune", "oracle", "unlearn", "relearn/unlearned"}
+    assert steps >= {"pretrain", "finetune", "oracle", "unlearn"} and any(
+        s.startswith("relearn/unlearned") for s in steps
+    )
     assert json.loads(cli("store", "prune", "--json")[1])["removed"] == []
     removed = json.loads(cli("store", "purge", "--subjects", "p0001", "--json")[1])["removed"]
     assert removed.keys() >= {"stored answers", "environments", "samples", "traces"}
+
+
+def test_every_summary_reads_back_with_all_that_it_held():
+    files = list(Path().rglob("summary.json"))
+    assert len(files) >= 10
+    for file in files:
+        then, now = leaves(json.loads(file.read_text())), leaves(as_json(read_summary(file.parent)))
+        assert {path: now.get(path) for path in then} == then, file
+
+
+@pytest.mark.parametrize("release", ["88a52b6"], indirect=True)
+def test_its_evidence_is_verified_and_its_request_resumes(cli):
+    audited, request = summary_of("audited"), summary_of("request")
+    for summary in (audited, request):
+        evidence, models = f"{summary['path']}/evidence.json", summary["models"]
+        status, out, err = cli("verify", evidence, models["unlearned"]["path"])
+        assert status == 3 and f"is {summary['audit']['verdict']}" in out + err
+        assert "not the" in "".join(cli("verify", evidence, models["original"]["path"])[1:])
+    words = ["cohort", "--subjects", "p0001", "p0002", "audit.max_new_tokens=10", "audit.channels=[direct, likelihood]"]
+    words += ["data.name=qa", "unlearn.budget=1", "--out", "results/request", "--json"]
+    now = json.loads(cli("forget", request["models"]["original"]["path"], *words)[1])
+    assert [step["cached"] for step in now["steps"] if "evaluate" not in step["name"]] == [True] * 4
+    assert now["audit"]["reasons"] == request["audit"]["reasons"]
+
+
+@pytest.mark.parametrize("release", ["88a52b6"], indirect=True)
+def test_its_seeds_and_curves_are_reused(run_here, cli):
+    then = summary_of("seeds")
+    assert cli("compare", "results/seeds")[0] == 0
+    now = run_here("seeds.yaml", out="results/seeds")
+    assert all(step["cached"] for step in now["steps"])
+    assert leaves([now["curves"], now["seeds"]["metrics"]]) == pytest.approx(
+        leaves([then["curves"], then["seeds"]["metrics"]])
+    )
