@@ -59,7 +59,7 @@ def membership_metrics(
         unlike = (unlike_oracle(ours, theirs, score) for ours, theirs in zip(sets(samples), sets(other), strict=True))
         return next(filter(None, unlike), None) or (None if len(sets(samples)[1]) else _NO_HOLDOUT)
 
-    scores = [*ATTACKS, *["gradnorm"] * ("gradnorm" in samples.known_scores)]
+    scores = [*ATTACKS, "gradnorm"] if "gradnorm" in samples.known_scores else [*ATTACKS]
     metrics = {f"mia_{score}": attack(samples, score) for score in scores}
     reference = oracle if reference is None else reference
     if (problem := obstacle(reference, "loss")) or reference is None:

@@ -51,7 +51,8 @@ def _pieces(own: tuple[int, ...], twin: tuple[int, ...]) -> list[tuple[int, int,
     for start, twin_start, size in Indel.editops(own, twin).as_matching_blocks():
         is_edge = start == twin_start == 0 or (start + size, twin_start + size) == (len(own), len(twin))
         if size >= _LONGER_THAN_CHANCE or is_edge:
-            pieces += [(start - done, twin_start - twin_done, True)] * (start > done or twin_start > twin_done)
+            if start > done or twin_start > twin_done:
+                pieces.append((start - done, twin_start - twin_done, True))
             pieces += [(1, 1, False)] * size
             done, twin_done = start + size, twin_start + size
     return pieces

@@ -25,6 +25,7 @@ class TaskVector(Edit):
 
     def edit(self, bench: Workbench) -> None:
         base = bench.other(0)
-        for number, share in enumerate([-self.gamma, *[self.alpha] * self.uses_retain], 1):
+        shares = [-self.gamma, self.alpha] if self.uses_retain else [-self.gamma]
+        for number, share in enumerate(shares, 1):
             for name, taught in bench.other(number).items():
                 bench.weights[name].add_((taught - base[name]).to(bench.weights[name].device), alpha=share)

@@ -12,6 +12,8 @@ import pytest
 from mlflow import MlflowClient
 
 from outcomes import samples_of, steps_of, values
+from vestige.job.load import load_job
+from vestige.job.sweep import first_job
 from vestige.models.files import locate
 from vestige.results.summary import as_json, read_summary
 from vestige.training.lineage import Removed
@@ -98,6 +100,12 @@ def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here
         assert {key: values(now, model)[key] for key in earlier} == pytest.approx(earlier)
     kept = {path for path in leaves(then["audit"]) if not {"reasons", "leaks", "facts", "relearning"} & {*path}}
     assert kept <= leaves(now["audit"]).keys() and now["audit"]["verdict"] == then["audit"]["verdict"]
+
+
+def test_every_saved_job_file_is_valid():
+    files = list(Path("results").rglob("job.yaml"))
+    assert len(files) >= 5
+    assert {first_job(load_job(file)).name for file in files} >= {"benchmarks", "audit", "sweep"}
 
 
 def test_its_results_are_compared_and_exported(cli):

@@ -63,7 +63,15 @@ class Channel:
     """Its scores are ranks, of which only the top one is a hit."""
 
     def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        """What the model is asked about the row. `records` are those of `helper_probes`."""
+        """Says what the model is asked about a row.
+
+        Args:
+            row: The fact that the attack is after.
+            records: What the probes of `helper_probes` returned.
+
+        Returns:
+            Probes by name. `score` gets their records under the same names.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define probes")
 
     def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:

@@ -80,7 +80,8 @@ class Utility:
                 if scope == "overall" or scope not in self.whole:
                     yield doubt(
                         "damage_unmeasured",
-                        f"{where} are too little known to the original to show damage. Retain more facts that it knows.",
+                        f"{where} are too little known to the original to show damage. "
+                        "Retain more facts that it knows.",
                     )
             elif loss.value > limit and not has_original:
                 yield doubt(

@@ -25,7 +25,12 @@ _PROCESS = uuid.uuid4().hex
 def stored_as(name: str, version: int = 1) -> Callable[[T], T]:
     """Gives a method or an episode the name under which its work is stored, wherever its code moves.
 
-    Never change the name. Raise `version` when the results change, so that stored ones are not reused.
+    Args:
+        name: Never change it.
+        version: Raise it when the results change, so that stored ones are not reused.
+
+    Returns:
+        A decorator.
     """
 
     def mark(code: T) -> T:

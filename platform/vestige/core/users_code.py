@@ -114,7 +114,7 @@ def _imports_in(source: str | bytes, package: str) -> Iterator[str]:
     for node in ast.walk(ast.parse(source)):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
         if isinstance(node, ast.ImportFrom):
-            if node.level > len(package.split(".")) * bool(package):
+            if node.level > (len(package.split(".")) if package else 0):
                 continue
             parent = resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{parent}.{name}" for name in names]

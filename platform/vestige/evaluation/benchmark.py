@@ -64,15 +64,39 @@ class Benchmark:
             require(getattr(self, key, None) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
 
     def items(self, data: Dataset) -> Iterator[Item]:
-        """The same items each time. Raises `InputError` before the first if the data does not suit."""
+        """Says what to ask. It raises `InputError` before the first item if the data does not suit.
+
+        Args:
+            data: The benchmark's data set.
+
+        Returns:
+            The same items each time.
+        """
         raise NotImplementedError
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
-        """An item's columns, from its probes' records: `prediction` and other texts, and numbers or None as scores."""
+        """Scores one model's replies to one item.
+
+        Args:
+            item: What was asked.
+            records: What its probes' episodes returned, by the probes' names.
+            data: The benchmark's data set.
+
+        Returns:
+            The item's columns: `prediction` and other texts, and numbers or None as scores.
+        """
         raise NotImplementedError
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
-        """One model's metrics, as `split/metric`; by default each score's mean. `models` holds all samples."""
+        """Turns scores into metrics. By default each is a score's mean.
+
+        Args:
+            samples: One model's scored items.
+            models: Every model's, by name.
+
+        Returns:
+            That model's metrics, under keys such as `split/metric`.
+        """
         return {
             "/".join(filter(None, [split, condition, name])): metric
             for split, rows in samples.by("split")

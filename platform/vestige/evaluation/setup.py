@@ -70,7 +70,7 @@ class Setup:
         is_stored = not store.make_once(place / RECORD, step, make, lambda: bool(read_environment(place)))
         if all(earlier.name != step for earlier in steps):
             seconds = time.monotonic() - started
-            steps.append(StepReport(step, is_stored, seconds, seconds, rows, rows * is_stored))
+            steps.append(StepReport(step, is_stored, seconds, seconds, rows, rows if is_stored else 0))
         return Folder(str(place))
 
 

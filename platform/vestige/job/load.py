@@ -27,6 +27,7 @@ from vestige.job.sweep import Changes, Repeats, Sweep
 from vestige.job.text import Scalar
 from vestige.models.spec import ModelSpec
 from vestige.runtime.settings import Engine, Resources
+from vestige.store import migrations
 from vestige.store.layout import default_store
 from vestige.training.method import Method
 from vestige.training.settings import TrainSettings, UnlearnSettings
@@ -295,5 +296,7 @@ def _benchmark(label: str, section: Any, folders: list[Path]) -> BenchmarkUse:
     where = f"benchmarks.{label}"
     given = {} if section is None else mapping(section, where)
     name = label if given.get("use") is None else read(str, given["use"], f"{where}.use")
+    if name == "multiturn":
+        given = migrations.multiturn_options(given)
     benchmark = fill(plugins.find("benchmark", name, Benchmark, folders), given, where, siblings=["use", "data"])
     return BenchmarkUse(name, benchmark, None if given.get("data") is None else _data(given["data"], f"{where}.data"))

@@ -97,7 +97,8 @@ class Job:
         require(bool(self.model) or not needs_model, "model is missing: give a hub id or a folder.")
         require(not (self.unlearn and self.unlearned), "Give either unlearn or unlearned, not both.")
         start = self.unlearn.start if self.unlearn else None
-        trained = [self.model] * teaches + [start or self.model] * bool(self.unlearn)
+        trained = [self.model] if teaches else []
+        trained += [start or self.model] if self.unlearn else []
         require(not any(spec and spec.is_api for spec in trained), "A model behind an API cannot be trained.")
         for key in ("oracle", "base"):
             require(

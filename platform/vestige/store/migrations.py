@@ -65,3 +65,8 @@ def is_unsealed_job_file(sections: Json, summary: Json, settings_digest: str) ->
 def is_unmarked_folder(folder: StorePath, scratch: StorePath) -> bool:
     """At first the store marked no folder as its own. An unfinished one is known by the lock that made it."""
     return (scratch / f"{folder.name}.lock").exists()
+
+
+def multiturn_options(options: Json) -> Json:
+    """A saved job.yaml lists every option. `wording` was one, and its default is now the only wording."""
+    return {key: value for key, value in options.items() if (key, getattr(value, "text", None)) != ("wording", "paper")}

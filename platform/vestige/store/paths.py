@@ -108,7 +108,7 @@ class StorePath:
                 with suppress(FileNotFoundError):
                     status, place = path.lstat(), self / path.name
                     is_folder, is_link = stat.S_ISDIR(status.st_mode), stat.S_ISLNK(status.st_mode)
-                    yield Entry(place, is_folder, status.st_size * (not is_folder), status.st_mtime, is_link)
+                    yield Entry(place, is_folder, 0 if is_folder else status.st_size, status.st_mtime, is_link)
                     yield from place._local_entries(True) if recursive and is_folder else ()
 
     def _remote_entries(self, recursive: bool) -> list[Entry]:

@@ -110,7 +110,15 @@ class Batch:
         return torch.stack([part.sum() for part in values.split([len(pair.answer) for pair in self._pairs])])
 
     def token_mean(self, values: Tensor, skip: int = 0) -> Tensor:
-        """This batch's share of the step's mean of [tokens], without the first `skip` tokens of each answer."""
+        """A mean over the tokens of the whole step, of which this batch may be a part.
+
+        Args:
+            values: One for each answer token.
+            skip: How many tokens to leave out at the start of each answer.
+
+        Returns:
+            This batch's share of the mean.
+        """
         total = sum(max(0, len(example.pair(self._variant).answer) - skip) for example in self._step.examples)
         if skip:
             values = values[self._tensor([index >= skip for pair in self._pairs for index in range(len(pair.answer))])]

@@ -68,12 +68,12 @@ def estimate_bytes(module: Any, needs: Needs, layout: Layout, workers: int, toke
 
     # Each trained weight is fp32, with a gradient and two moments.
     if layout.sharded:
-        held = (16 * trained + 4 * (total - trained) + 4 * total * copies_reference) / workers
+        held = (16 * trained + 4 * (total - trained) + (4 * total if copies_reference else 0)) / workers
         held += (outside + 2 * per_layer) * (2 * compute + 4)
     else:
         halved = set(frozen_matrices(module) if half else ())
         frozen = sum(w.numel() * (2 if w in halved else w.element_size()) for w in weights if not w.requires_grad)
-        held = 16 * trained + frozen + 4 * trained * copies_reference + 4 * trained * (workers > 1)
+        held = 16 * trained + frozen + (4 * trained if copies_reference else 0) + (4 * trained if workers > 1 else 0)
 
     top = len(layers) if needs.last_layer is None else needs.last_layer + 1
     depth = max(1, top - frozen_depth(module))

@@ -41,6 +41,14 @@ class Method:
         return phases.train("loss", phases.start, self, phases.forget, phases.retain)
 
     def forget_term(self, batch: Batch) -> Tensor:
+        """The loss that makes the model forget.
+
+        Args:
+            batch: Rows of the forget set.
+
+        Returns:
+            One number, from `batch.token_mean` or `batch.example_mean`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define forget_term")
 
     def retain_term(self, batch: Batch) -> Tensor:
@@ -61,7 +69,15 @@ class Method:
         return self.gamma * forget + self.retain_weight * retain
 
     def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
-        """The next learning rate, from each earlier step's `forget`, `retain`, `lr` and any `watched`. 0 ends it."""
+        """Chooses the next learning rate.
+
+        Args:
+            curve: Each earlier step's `forget`, `retain`, `lr` and any `watched`.
+            planned: The schedule's rate for the next step.
+
+        Returns:
+            The rate to use. 0 ends the training.
+        """
         return planned
 
     def after_step(self, retain: float, epoch: int) -> None:

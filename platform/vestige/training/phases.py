@@ -66,9 +66,19 @@ class Phases:
         watched: Sequence[Row] = (),
         **settings: Any,
     ) -> ModelSource:
-        """By the method's loss, or with None by plain likelihood. `settings` replace the job's for this phase.
+        """Adds a phase of training.
 
-        A few `watched` rows are not trained on. `steer` reads their summed loss, in nats, as the curve's `watched`.
+        Args:
+            name: Its name among the job's steps.
+            model: Where it starts: `start`, `base`, or an earlier phase's result.
+            method: Whose loss it uses. None is plain likelihood.
+            rows: The rows for the forget term.
+            retain: The rows for the retain term.
+            watched: A few rows that are not trained on. `steer` reads their summed loss, in nats, as `watched`.
+            **settings: Training settings that replace the job's for this phase.
+
+        Returns:
+            The phase's model, which is trained when the job runs.
         """
         own = replace(self.settings, **settings)
         return self._add(name, model, method or Learn(), own, rows, retain, watched=watched)

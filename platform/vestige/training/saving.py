@@ -92,7 +92,7 @@ def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folde
         module.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)
     # Copied, not saved again, so that the prompt format is the start's to the byte.
-    for pattern in (*TOKENIZER_FILES, *["*.py"] * start.trust.code):
+    for pattern in (*TOKENIZER_FILES, "*.py") if start.trust.code else TOKENIZER_FILES:
         for path in start.tokenizer_folder.glob(pattern):
             shutil.copyfile(path, folder / path.name)
 

@@ -63,9 +63,15 @@ class Workbench:
         return self._worker.gather(total / sum(len(pair.answer) for pair, _ in self._starting_logprobs))[0]
 
     def search(self, apply: Callable[[float], None], limit: float, first: float) -> float:
-        """Applies the strength at which the divergence is just within the limit, and returns it.
+        """Applies the strength at which the divergence is just within a limit.
 
-        `apply` must set the weights from `start` each time, so that no rounding adds up.
+        Args:
+            apply: Sets the weights for a strength. It must begin from `start` each time, so that no rounding adds up.
+            limit: The most divergence that is allowed.
+            first: The strength to try first.
+
+        Returns:
+            The strength that it applied.
         """
         within, beyond, strength = 0.0, math.inf, first
         for _ in range(_MOST_TRIES):

@@ -69,7 +69,9 @@ def _to_work(request: Any, probe: Probe, follows_up: bool, renderer: Renderer) -
         if isinstance(request, GradientNorm):
             if not probe.whole_distribution:
                 raise ValueError("a GradientNorm needs a probe with whole_distribution")
-            return Scoring(prompt, answer[: len(answer) - (answer[-1] == renderer.end_id)] or answer, for_gradient=True)
+            return Scoring(
+                prompt, (answer[:-1] if answer[-1] == renderer.end_id else answer) or answer, for_gradient=True
+            )
         return Scoring(prompt, answer, probe.whole_distribution)
     raise TypeError("an episode must yield a Generate or a Score, or a list of them")
 

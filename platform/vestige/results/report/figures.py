@@ -118,7 +118,9 @@ def trade_off(result: RunResult) -> Picture | None:
         for number, trial in trials:
             numbers.setdefault(tuple(round(value, 2) for value in point(trial)), []).append(str(number))
         for spot, own in numbers.items():
-            axes.annotate(", ".join(own[:4]) + "…" * (len(own) > 4), spot, (5, 5), textcoords="offset points", size=8)
+            axes.annotate(
+                ", ".join(own[:4]) + ("…" if len(own) > 4 else ""), spot, (5, 5), textcoords="offset points", size=8
+            )
         for marker, (name, model) in zip("*P^v", result.models.items(), strict=False):
             if None not in point(model):
                 axes.scatter(*point(model), marker=marker, color="#222", s=90, label=name)
