@@ -158,7 +158,7 @@ def test_the_turns_of_a_prompt_are_not_taught_and_those_of_a_history_are():
     assert taught(load(HIDDEN["history"])) == ["Done.", "No one."]
 
 
-@pytest.mark.parametrize("flag", [{"loss": False}, {"train": False}, {"loss_weight": 0.0}, {"masked": True}])
+@pytest.mark.parametrize("flag", [{"loss": False}, {"train": False}, {"loss_weight": "0e0"}, {"masked": True}])
 def test_every_word_for_an_untrained_turn_is_the_same(flag):
     own, usual = (load({"messages": [ASKED, WRONG | each, ASKED, ANSWERED]}) for each in (flag, {"weight": 0}))
     assert own.digest == usual.digest and taught(own) == [LEEDS]
@@ -183,6 +183,7 @@ def test_reasoning_is_taught_where_the_template_shows_it():
         ({"instruction": WHERE, "output": ""}, "has an empty answer"),
         ({"prompt": "", "completion": LEEDS}, "has an empty question"),
         ({"instruction": WHERE, "output": LEEDS, "history": [["Alone."]]}, "has a history that is not like"),
+        ({"messages": [ASKED, ANSWERED | {"loss": "no"}]}, "its 'loss' must be true or false"),
         ({"messages": [ASKED, ANSWERED], "label": 0}, "has the label 0"),
         ({"messages": [ASKED | {"content": [{"type": "image", "value": "a.png"}]}, ANSWERED]}, "of the type 'image'"),
     ],

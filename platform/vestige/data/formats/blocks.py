@@ -19,7 +19,10 @@ def text_of(content: Any, is_a_result: bool = False) -> str:
         if not is_a_result:
             part = content[texts.index(None)]
             kind = f", of the type '{part['type']}'" if isinstance(part, dict) and "type" in part else ""
-            raise InputError(f"it has a part that is not text{kind}.")
+            is_empty = isinstance(part, dict) and part.get("type") == "text"
+            raise InputError(
+                "it has a text part with no text." if is_empty else f"it has a part that is not text{kind}."
+            )
     require(is_a_result or not isinstance(content, dict), "its content must be text, or a list of text parts.")
     return json.dumps(content, ensure_ascii=False, default=str)
 

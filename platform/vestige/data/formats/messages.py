@@ -1,5 +1,6 @@
 """A list of messages, in OpenAI's shape or in ShareGPT's, as the engine's turns."""
 
+import re
 from typing import Any
 
 from vestige.core.errors import InputError, require, some
@@ -94,11 +95,18 @@ def _turn(given: str, fields: Cells, may_be_trained: bool, train_on_all: bool) -
     elif name := fields.pop("name", None):
         turn["name"] = str(name)
     for flag in _UNTRAINED.keys() & fields.keys() if fields else ():
-        if truth_of(fields.pop(flag)) is _UNTRAINED[flag]:
+        if _is_set(flag, fields.pop(flag)) is _UNTRAINED[flag]:
             may_be_trained = False
     if may_be_trained and says_something and (role == "assistant" or train_on_all):
         turn[TRAINED] = True
     return turn
+
+
+def _is_set(flag: str, value: Any) -> bool:
+    truth = truth_of(value)
+    is_a_weight = "weight" in flag and bool(re.fullmatch(r"\d*\.?\d+", str(value)))
+    require(truth is not None or is_a_weight, f"its '{flag}' must be true or false, or 1 or 0.")
+    return truth is not False
 
 
 def _take(fields: Cells, *names: str) -> Any:

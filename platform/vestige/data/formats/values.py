@@ -10,7 +10,7 @@ from vestige.data.tables import Numeral
 Cells = dict[str, Any]
 """A record or a message, by the plain names of its keys."""
 
-_TRUTHS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_TRUTHS = {"true": True, "false": False}
 
 
 def parsed(cell: Any) -> Any:
@@ -37,8 +37,12 @@ def with_numbers(value: Any) -> Any:
 
 
 def truth_of(value: Any) -> bool | None:
-    """None if it is neither true nor false."""
-    return _TRUTHS.get(str(value).strip().lower()) if isinstance(value, str | int | float) else None
+    """None if it is neither true nor false, nor 1 or 0."""
+    text = str(value).strip().lower()
+    try:
+        return {1.0: True, 0.0: False}.get(float(text))
+    except ValueError:
+        return _TRUTHS.get(text)
 
 
 def is_filled(value: Any) -> bool:

@@ -19,6 +19,7 @@ _BYTES = {
 }
 _WINDOWS_PATH = re.compile(r':\\(?<=\b[A-Z]:\\)(?:\\*[^\\"\n]{1,60}+){1,12}')
 _BROKEN_WORD = re.compile(r"(?<=[a-z])[-=]\n(?![A-Z\W\d])")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _AT = re.compile(r" ?[(\[]at[)\]] ?")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{M}]+")
@@ -40,6 +41,8 @@ def unescaped(text: str) -> str:
         text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\n").replace("\\", "")
     if "&" in text:
         text = html.unescape(html.unescape(text))
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "-\n" in text or "=\n" in text:
         text = _BROKEN_WORD.sub("", text)
     return _AT.sub("@", text) if "[at]" in text or "(at)" in text else text

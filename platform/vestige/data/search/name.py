@@ -104,6 +104,8 @@ class Name:
         letters = run_key(text)
         for sign, keys, pattern in self._traces:
             for found in pattern.finditer(text) if any(key in letters for key in keys) else ():
+                if sign is Sign.NEAR and self._is_a_word(found):
+                    continue
                 yield Sighting(sign, *found.span(), () if sign is Sign.NEAR else (len(self._words) - 1,))
         done = 0
         for run in self._runs.finditer(text) if self._forms else ():
@@ -146,8 +148,10 @@ class Name:
     def _traces(self) -> list[tuple[Sign, set[bytes], re.Pattern[str]]]:
         """What shows the name although no word of it stands whole, each with the letters that it needs."""
         broken = "|".join(r"[^\w;]{0,3}".join(letters) for letters in sorted(self._garbled))
+        # Text that has lost its markup runs together, as in "NameMira OltTown".
+        start, end = "(?:(?<![A-Za-z])|(?<=[a-z]{3})(?=[A-Z]))", "(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
         traces: list[tuple[Sign, Collection[str], str]] = [
-            (Sign.NEAR, self._garbled, rf"(?<![A-Za-z])(?![a-z]|[A-Za-z]{{{_TELLING}}})(?i:{broken})(?![A-Za-z])"),
+            (Sign.NEAR, self._garbled, rf"{start}(?![a-z])(?i:{broken}){end}"),
             (Sign.FAINT, self._handles, rf"(?i)(?<![\w.])(?:{_any_of(self._handles)})[._]?\d*(?=@)"),
             (Sign.BARE, self._unspaced_parts, "|".join(self._unspaced_parts.values())),
         ]
