@@ -185,6 +185,13 @@ def test_a_column_that_seems_part_of_the_question_is_not_left_out(column):
     assert load(path="rows.json", ignore=[column]).rows()[0].question == "Name the drug."
 
 
+def test_an_id_stops_the_request_only_where_a_model_could_have_read_it():
+    rows = "subject,question,answer,related\np-107,Where?,Oslo,\np-108,When?,May,p-107\n"
+    assert load({"rows.csv": rows}, path="rows.csv", forget={"subjects": ["p-107"]}).left == []
+    with pytest.raises(InputError, match="'p-107', a name of p-107"):
+        load({"rows.csv": rows.replace("May", "After p-107")}, path="rows.csv", forget={"subjects": ["p-107"]})
+
+
 def test_a_retained_row_that_names_a_subject_stops_the_request():
     rows = [{"subject": "p1", "question": f"What is Mira Olt's {fact}?", "answer": "A"} for fact in ("job", "town")]
     rows.append({"id": "other", "subject": "p2", "question": "Who drives Jon Aske?", "answer": "Mira Olt does."})

@@ -183,8 +183,8 @@ class Person:
             is_sure = self._weigh(place, sign, len(set().union(*(islice(own, 2) for own in rivals))))
             if is_sure is None or spelling in anothers:
                 continue
-            if is_born_otherwise(place) and (place not in whole or self._host(place)):
-                is_sure, rule = False, f"{rule}, with another year of birth"
+            if is_born_otherwise(place):
+                is_sure, rule = sign is Sign.WHOLE, f"{rule}, with another year of birth"
             elif rivals:
                 rule += ", which someone else has too"
             if sign is Sign.ADDRESSED and are_many:

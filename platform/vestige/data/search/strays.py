@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from vestige.core.spelling import as_seen, look_alikes
+from vestige.data.mentions import texts_of
 from vestige.data.rows import Row
 from vestige.data.search.answers import Find
 from vestige.data.search.bystanders import people_in
@@ -13,7 +14,7 @@ from vestige.data.search.identifiers import Identifier
 from vestige.data.search.name import Name, Sign
 from vestige.data.search.texts import Texts
 
-_END = 640
+_END, _OPENING = 640, 300
 _FEWEST_SHARING, _LEAST_SHARE = 4, 0.03
 """An inferred name that more of the other subjects have is a heading or a term."""
 
@@ -54,7 +55,8 @@ def naming(removed: Sequence[Row], retained: Sequence[Row], subjects: Collection
     for text, each in sought.items():
         finds = []
         for place in sorted({place for key in keys[text] for place in holders[key]}):
-            if spelling := _spelling(each, others.text(place)):
+            spelling = _spelling(each, others.text(place))
+            if spelling and not (text in subjects and _is_a_reference(text, retained[place])):
                 subject = given.get(text) or inferred[text]
                 finds.append(Find(retained[place], subject, f"a name of {subject}", others.written(place, spelling)))
         if text in given or len({find.row.subject for find in finds}) <= most:
@@ -69,11 +71,18 @@ def _inferred(own: Texts, ordinary: Collection[str]) -> dict[str, str]:
         if row.question:
             people = people_in(folded(row.question), ordinary)
             uses.update({(row.subject, each.name) for each in people if each.is_sure or sizes[row.subject] > 1})
-        elif first := next((each for each in people_in(own.text(place), ordinary) if each.is_sure), None):
+        elif first := next((each for each in people_in(own.text(place)[:_OPENING], ordinary) if each.is_sure), None):
             uses[row.subject, first.name] += sizes[row.subject]
     usual = [(subject, name) for (subject, name), count in uses.items() if count > sizes[subject] / 2]
     owners = Counter(name for _, name in usual)
     return {name: subject for subject, name in usual if owners[name] == 1}
+
+
+def _is_a_reference(subject: str, row: Row) -> bool:
+    """Whether an id stands only in a column that no trainer shows, such as one of related cases."""
+    lines = [line for line in row.aside.splitlines() if subject in line]
+    is_shown = any(subject in text for text in texts_of(row)) or any(line.startswith("rejected") for line in lines)
+    return bool(lines) and not is_shown and not subject.replace(" ", "").isalpha()
 
 
 def _sought(text: str) -> Name | Identifier:
