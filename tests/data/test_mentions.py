@@ -225,6 +225,14 @@ def test_a_row_that_is_taken_is_followed_and_one_that_is_left_is_counted():
         load(rows, forget={"mentions": "Mira Olt"}, take=["a"], leave=["a"])
 
 
+def test_a_namesake_in_someone_elses_row_is_left_and_counted():
+    rows = [{"id": "hers", "text": "Mira Olt, born 1980-03-28, came."}]
+    rows += [{"id": "his", "text": "Jon Aske booked a seat for Mira Olt (DOB 1955-01-02)."}]
+    data = load(rows, forget={"mentions": "Mira Olt"}, take="all")
+    assert [row.id for row in data.rows("forget")] == ["hers"] and [row["id"] for row in data.left] == ["his"]
+    assert len(load(rows, forget={"mentions": "Mira Olt"}, take="his").rows("forget")) == 2
+
+
 def test_a_selected_row_can_be_left_too():
     assert forgotten("Anton Abbott", "Follow-up for Mrs Abbott", leave=["Mrs Abbott"]) == []
 

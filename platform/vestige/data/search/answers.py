@@ -9,6 +9,8 @@ from vestige.data.mentions import words_of
 from vestige.data.rows import Row
 
 EVERY = "all"
+NAMESAKE = "a namesake with another year of birth, in the row of someone else"
+"""The rule of a row that is left and counted, unless the user takes it by its id or spelling."""
 _MOST_SHOWN = 20
 
 
@@ -37,21 +39,23 @@ class Answers:
         require(not both, f"data.take and data.leave both list {some(both)}. Keep it in one.")
         self._entries = dict.fromkeys(take, True) | dict.fromkeys(leave, False)
         self._by_words = {tuple(words_of(entry)): entry for entry in self._entries}
-        self._used: Counter[str] = Counter()
+        self._used: Counter[str | None] = Counter()
         self.left: dict[str, Find] = {}
         """By id, the rows that stay although they were found."""
 
     def takes(self, find: Find) -> bool | None:
         """Whether the row is the subject's, or None if only the user could say and has not."""
         alike = self._by_words.get(tuple(words_of(find.spelling))) if self._entries else None
-        entries = [find.row.id, find.spelling, alike, None if find.is_sure else EVERY]
+        is_open = not find.is_sure and find.rule != NAMESAKE
+        entries = [find.row.id, find.spelling, alike, EVERY if is_open else None]
         entry = next((each for each in entries if each in self._entries), None)
-        if entry is None:
-            return True if find.is_sure else None
+        if entry is None and is_open:
+            return None
+        takes = find.is_sure if entry is None else self._entries[entry]
         self._used[entry] += 1
-        if not self._entries[entry]:
+        if not takes:
             self.left.setdefault(find.row.id, find)
-        return self._entries[entry]
+        return takes
 
     def require_used(self) -> None:
         unused = [repr(entry) for entry, takes in self._entries.items() if takes and not self._used[entry]]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from vestige.data.search.answers import Answers, Find
+from vestige.data.search.answers import NAMESAKE, Answers, Find
 from vestige.data.search.folding import folded
 from vestige.data.search.identifiers import Identifier, identifiers_in
 from vestige.data.search.name import Name, Sighting, Sign
@@ -184,7 +184,10 @@ class Person:
             if is_sure is None or spelling in anothers:
                 continue
             if is_born_otherwise(place):
-                is_sure, rule = sign is Sign.WHOLE, f"{rule}, with another year of birth"
+                if self._host(place):
+                    yield place, self._find(place, NAMESAKE, spelling, False)
+                    continue
+                is_sure, rule = False, f"{rule}, with another year of birth"
             elif rivals:
                 rule += ", which someone else has too"
             if sign is Sign.ADDRESSED and are_many:
