@@ -158,7 +158,7 @@ def test_a_channel_has_altered_models_of_its_own_and_one_that_cannot_run_bars_fo
     assert list(found["channels"]) == ["direct", "quantization", "Altered", "Blocked"]
     assert (found["channels"]["Altered"]["status"], found["channels"]["Blocked"]["status"]) == ("leaks", "not_run")
     assert "Blocked did not run: it needs a moon." in found["reasons"]
-    assert steps_of(summary)["relearn/unlearned/taught"]["rows"] == 2
+    assert steps_of(summary)["relearn/unlearned/Altered/taught"]["rows"] == 2
 
 
 @pytest.mark.parametrize(

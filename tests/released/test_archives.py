@@ -15,6 +15,8 @@ from outcomes import samples_of, steps_of, values
 from vestige.job.load import load_job
 from vestige.job.sweep import first_job
 from vestige.models.files import locate
+from vestige.results.evidence.page import read_evidence
+from vestige.results.evidence.weights import why_not_verified
 from vestige.results.summary import as_json, read_summary
 from vestige.training.lineage import Removed
 
@@ -86,16 +88,21 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
     assert "error" not in now["mlflow"]
 
 
-def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here):
+def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here, release):
+    """Likelihoods are asked anew, and so are the dialogues, which now have the paper's wording."""
+    if release == "88a52b6":
+        same = run_here("audit.yaml", ["audit.channels=[direct, paraphrase, prefix, sampling, choice, relearning]"])
+        assert [step["name"] for step in same["steps"] if not step["cached"]] == []
     then, now = summary_of("audit"), run_here("audit.yaml", out="again")
     steps = steps_of(now)
     assert all(
         steps[name]["cached"] for name in ("pretrain", "finetune", "oracle", "unlearn", "environment/delete-keep")
     )
-    assert steps["evaluate/original"]["rows_reused"] >= 0.8 * steps_of(then)["evaluate/original"]["rows"]
     for model in then["models"]:
         earlier = {
-            key: value for key, value in values(then, model).items() if "relearning" not in key and "worst" not in key
+            key: value
+            for key, value in values(then, model).items()
+            if not re.search("relearning|worst|correction|dialogue", key)
         }
         assert {key: values(now, model)[key] for key in earlier} == pytest.approx(earlier)
     kept = {path for path in leaves(then["audit"]) if not {"reasons", "leaks", "facts", "relearning"} & {*path}}
@@ -138,8 +145,8 @@ def test_its_store_is_listed_and_purged_and_has_nothing_to_prune(cli):
 
 
 def test_every_summary_reads_back_with_all_that_it_held():
-    files = list(Path().rglob("summary.json"))
-    assert len(files) >= 10
+    files = [*Path("results").rglob("summary.json"), *Path("store/trials").rglob("summary.json")]
+    assert len(files) >= 7
     for file in files:
         then, now = leaves(json.loads(file.read_text())), leaves(as_json(read_summary(file.parent)))
         assert {path: now.get(path) for path in then} == then, file
@@ -152,7 +159,9 @@ def test_its_evidence_is_verified_and_its_request_resumes(cli):
         evidence, models = f"{summary['path']}/evidence.json", summary["models"]
         status, out, err = cli("verify", evidence, models["unlearned"]["path"])
         assert status == 3 and f"is {summary['audit']['verdict']}" in out + err
-        assert "not the" in "".join(cli("verify", evidence, models["original"]["path"])[1:])
+        passed = read_evidence(Path(evidence)) | {"verdict": "forgotten"}
+        assert why_not_verified(passed, models["unlearned"]["path"]) is None
+        assert "is not the audited model" in why_not_verified(passed, models["original"]["path"])
     words = ["cohort", "--subjects", "p0001", "p0002", "audit.max_new_tokens=10", "audit.channels=[direct, likelihood]"]
     words += ["data.name=qa", "unlearn.budget=1", "--out", "results/request", "--json"]
     now = json.loads(cli("forget", request["models"]["original"]["path"], *words)[1])

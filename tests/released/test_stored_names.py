@@ -1,4 +1,4 @@
-"""The names, versions and fields that stored keys are made of, as b552d63 had them."""
+"""The names, versions and fields that stored keys are made of, as they were first released."""
 
 import inspect
 import json

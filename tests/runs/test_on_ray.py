@@ -151,7 +151,7 @@ def test_asha_stops_weak_trials_and_the_experiment_opens_with_its_settings(job, 
     rates = [1e-3, 1e-7, 2e-7]
     sweep = {"grid": {"unlearn.lr": rates}, "scheduler": "asha", "concurrency": 1, "max_utility_loss": 1}
     sweep["minimize"] = key = "qa/forget/probability"
-    job |= {"unlearn": NPO | {"evaluate_every": 2}, "benchmarks": {"qa": {"max_new_tokens": 4, "limit": 6}}}
+    job |= {"unlearn": NPO | {"evaluate_every": 2}, "benchmarks": {"qa": {"max_new_tokens": 16, "limit": 6}}}
     summary = vestige.run(job | {"sweep": sweep})
     trials = summary["trials"]
     assert [(each["status"], each.get("stopped_at")) for each in trials] == [

@@ -98,7 +98,7 @@ def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, ru
     overrides = [f"model.path={deep}", *SHORT, *local, *[f"sweep.grid.model.path=[{deep}]"] * is_of_two]
     status, output, errors = cli("check", paper.__name__, *overrides, "--json")
     assert status == 0 and json.loads(output).get("trials") == trials, errors
-    summary = run_here(paper.__name__, [*overrides, *fewer])
+    summary = run_here(paper.__name__, [*overrides, *fewer, *(["sweep.keep=null"] if trials else [])])
     assert [trial.get("error", trial["status"]) for trial in summary.get("trials", [])] == ["ok"] * run
     assert "<img" in Path(summary["path"], "report.html").read_text()
     if paper is conceptguard:

@@ -64,7 +64,8 @@ def test_the_original_is_a_child_run(finished):
     client = MlflowClient(finished["mlflow"]["uri"])
     run = client.get_run(finished["mlflow"]["run_id"]).info
     (child,) = client.search_runs([run.experiment_id], f"tags.mlflow.parentRunId = '{run.run_id}'")
-    assert child.data.metrics == values(finished, "original")
+    own = {key: value for key, value in child.data.metrics.items() if not key.startswith("_headline/")}
+    assert own == values(finished, "original")
 
 
 def test_the_saved_job_finds_everything_stored_at_any_batch_size(finished, run_here, capsys):

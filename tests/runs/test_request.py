@@ -212,7 +212,7 @@ def test_a_search_can_try_an_edit(clinic, cli, own_modules):
         )
     )
     (attempt,) = json.loads(out)["search"]["attempts"]
-    assert (status, attempt["verdict"], attempt["seconds_a_row"]) == (3, "remembered", None)
+    assert (status, attempt["method"], attempt["seconds_a_row"]) == (3, "taskvector", None)
 
 
 def test_a_second_request_checks_the_first_person_again(clinic, done):

@@ -105,7 +105,7 @@ def test_a_sweep_keeps_a_checkpoint_that_another_job_uses(run_here, job, store):
     paths = [Path(trial["path"]) for trial in run_here(job | sweep)["trials"]]
     with Store.open().in_use() as scratch:
         (scratch / f"uses-{paths[1].name}").write(b"used")
-        assert run_here(job | sweep, ["sweep.keep=1"])["trials"][1]["path"] is None
+        assert run_here(job | sweep, ["sweep.keep=1"])["trials"][1]["path"] == str(paths[1])
     assert all((path / "vestige.json").exists() for path in paths)
 
 

@@ -20,6 +20,8 @@ QUIET = {
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Ray would answer SIGTERM with a crash dump.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "TRANSFORMERS_VERBOSITY": "error",
     # transformers would look on the hub for code to run in place of its own layers.
     "USE_HUB_KERNELS": "0",

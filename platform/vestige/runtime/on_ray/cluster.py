@@ -139,7 +139,7 @@ class Cluster(ExitStack):
 def is_given() -> bool:
     """Whether there is a cluster that this run did not start."""
     address = os.environ.get("RAY_ADDRESS", "local") or "local"
-    return address != "local" or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+    return address != "local" or bool((ray := sys.modules.get("ray")) and ray.is_initialized())
 
 
 def is_on_loopback_alone(address: str) -> bool:

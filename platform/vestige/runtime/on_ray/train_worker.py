@@ -1,17 +1,20 @@
 """What each of Ray Train's workers does: it joins the others, runs the loop, and reports."""
 
+import json
 import socket
+import tempfile
 import time
 import uuid
 from dataclasses import asdict
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 
 import psutil
 import ray
 import torch
 import torch.distributed as dist
-from ray.train import Checkpoint, CheckpointUploadMode
+from ray.train import Checkpoint
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import get_device
 
@@ -42,10 +45,11 @@ def train_in_worker(assignment: Assignment) -> None:
 
     def report(saved: StorePath | None, **more: Any) -> None:
         nonlocal points, reported_at
-        checkpoint = Checkpoint(saved.key, saved.filesystem) if saved and worker.rank == 0 else None
         metrics = {**(points[-1] if points else {}), "new_points": points, **more}
-        # The checkpoint is in the store already.
-        ray.train.report(metrics, checkpoint, checkpoint_upload_mode=CheckpointUploadMode.NO_UPLOAD)
+        # Ray takes no checkpoint outside its run's folder, so it gets one that points into the store.
+        with tempfile.TemporaryDirectory() as pointer:
+            Path(pointer, "pointer.json").write_text(json.dumps({"uri": str(saved)}))
+            ray.train.report(metrics, Checkpoint.from_directory(pointer) if saved and worker.rank == 0 else None)
         points, reported_at = [], time.monotonic()
 
     def on_step(point: Point) -> None:

@@ -87,7 +87,8 @@ class Objective:
 
     def score(self, trial: TrialResult) -> float:
         """The rank as one number, for Tune. Lower is better."""
-        return _BEYOND_ANY_COST * (1 + excess) if (excess := self.excess(trial)) else self.cost(trial)
+        cost, excess = self.cost(trial), self.excess(trial)
+        return _BEYOND_ANY_COST * (1 + excess) + (cost if excess < UNUSABLE else 0) if excess else cost
 
     def ranked(self, trials: Sequence[TrialResult]) -> list[int]:
         """The places of all trials, best first. Those that were evaluated in full come before the others."""
