@@ -152,7 +152,8 @@ def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
 
 def _read_json(path: Path, expected: set[str], shrink: Convert | None) -> Table:
     """One list of objects, or objects one after another, whatever the file is called."""
-    values, lines = [], []
+    values: list[Any] = []
+    lines = []
     for line, value in _json_values(path):
         values.append(
             _converted(value, shrink, f"{path}, line {line}") if shrink and isinstance(value, dict) else value

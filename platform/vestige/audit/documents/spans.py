@@ -46,7 +46,7 @@ class Span:
 
 def find_spans(passage: Passage, corpus: Corpus) -> list[Span]:
     fields = corpus.filled_fields(passage)
-    found, taken = [], set()
+    found, taken = [], set[int]()
     for (first, stop), frame in fields.items():
         if not _is_usual(span := _span(passage, first, stop, frame), first, corpus):
             found.append(span)

@@ -15,7 +15,7 @@ _FAMILY = r"(?:(?:last|family|sur)[ _-]?name|lname|nachname|family|last)"
 _FIELD = Scanner(
     rf"(?<![a-z])(?:(?P<given>{_GIVEN})|{_FAMILY})[\"'*]* ?[:=>][\s\"'*\[]{{0,8}}"
     r"(?P<value>[^\W\d_][\w'-]*(?: [^\W\d_][\w'-]*(?![\w'-]| ?[:=]| name)){0,2})",
-    "first given fore christian fname vorname prenom last family sur lname nachname".split(),
+    ["first", "given", "fore", "christian", "fname", "vorname", "prenom", "last", "family", "sur", "lname", "nachname"],
 )
 _NEXT_FIELD = 120
 _CAPITALISED = r"[A-Z](?:'[A-Z])?[a-z][A-Za-z]*(?:-[A-Za-z]+)?"

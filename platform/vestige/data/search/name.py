@@ -10,8 +10,9 @@ import regex
 from anyascii import anyascii
 
 from vestige.data.names import UNSPACED
-from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name, opens_sentence
+from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name
 from vestige.data.search.folding import folded
+from vestige.data.search.place import AROUND, Place
 from vestige.data.search.scanning import Scanner
 from vestige.data.search.spellings import LONG_WORD, changed_forms, is_another_given_name, is_like, same_words, slips
 from vestige.data.search.texts import run_key, word_key
@@ -24,15 +25,11 @@ _GAP = r"(?:[\s_*|+/'`^>-]|</?\w[^<>]{0,80}>|[.,;](?=\w)|\", ?\"){0,24}"
 _CAMEL_START = rf"(?:{_START}|(?-i:(?<=[a-z])(?=[A-Z][a-z]+[A-Z])))"
 _HONORIFIC = "(?=さん|様|氏|先生|女士|小姐| ?씨| ?님)"
 _PARTICLES = frozenset(["van", "von", "der", "den", "de", "del", "della", "da", "di", "du", "la", "bin", "ibn"])
-_BEFORE = re.compile(r"([^\W\d_][^\W\d_']*(?:'[a-z]+)?)([\W\d_]*)$")
-_AFTER = re.compile(r"([\W\d_]*)([^\W\d_]+(?:'(?!s\b)[^\W\d_]+)?)?(:?)")
 _SUFFIX = re.compile(rf"(?i),? ({'|'.join(sorted(SUFFIXES))})\b")
 _SPEAKING = re.compile(
     r"(?i)\b(?:i am|i'm|im|this is|name is|it's|its|call me|thank you|(?:hi|hey|hello) there)\W{1,3}$"
 )
 _IN_A_HANDLE = re.compile(r"(?:[._][a-z]?)?\d*@|_?\d{2}")
-_NO_PERSON = frozenset(["in", "at", "near", "the", "a", "an", "st", "last", "next", "der", "die", "das"])
-_AROUND = 40
 _TELLING = 7
 """So many letters in a row are a name's, and no chance."""
 
@@ -203,7 +200,7 @@ class Name:
             return Sighting(Sign.NEAR, *run.span()) if is_a_name else None
         words = self._any_form.findall(run[0].lower())
         part = tuple(dict.fromkeys(self._forms[word][0] for word in words))
-        place = _Place(text, *run.span(), ordinary)
+        place = Place(text, *run.span(), ordinary)
         changed = [word for word in words if not self._forms[word][1]]
         if len(part) > 1:
             return self._several_words(place, part, changed)
@@ -211,7 +208,7 @@ class Name:
             return self._changed_word(place, part)
         return self._with_a_neighbour(place, part) or self._alone(place, part)
 
-    def _several_words(self, place: "_Place", part: tuple[int, ...], changed: list[str]) -> Sighting | None:
+    def _several_words(self, place: Place, part: tuple[int, ...], changed: list[str]) -> Sighting | None:
         span, has_comma = (place.start, place.end), "," in place.spelling
         if has_comma and (place.name_before or place.name_after) and (part[0] == 0 or place.name_before):
             # The end of one name in a list, and the beginning of the next.
@@ -234,7 +231,7 @@ class Name:
             return Sighting(Sign.ANOTHERS, *span, part)
         return Sighting(Sign.SHORTENED, *span, part)
 
-    def _changed_word(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+    def _changed_word(self, place: Place, part: tuple[int, ...]) -> Sighting | None:
         if part == (0,) or not place.spelling.istitle():
             return None
         if place.before.lower() in TITLES and not is_given_name(place.spelling):
@@ -244,7 +241,7 @@ class Name:
         is_a_name = not place.name_before and place.spelling.lower() not in place.ordinary
         return Sighting(Sign.FAINT, place.start, place.end, part) if is_plural and is_a_name else None
 
-    def _with_a_neighbour(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+    def _with_a_neighbour(self, place: Place, part: tuple[int, ...]) -> Sighting | None:
         """Where the word beside it makes a name of it: this one, or another."""
         is_given = part == (0,)
         if is_given and (rest := self._middle_and_surname.match(place.text, place.end)):
@@ -272,7 +269,7 @@ class Name:
                 return Sighting(Sign.ANOTHERS, *span, part)
         return None
 
-    def _alone(self, place: "_Place", part: tuple[int, ...]) -> Sighting | None:
+    def _alone(self, place: Place, part: tuple[int, ...]) -> Sighting | None:
         word, before, is_given = place.spelling, place.before.lower(), part == (0,)
         span, is_close = (place.start, place.end), len(place.gap_before) < 4
         is_titled = is_close and place.gap_before.strip(" .") == "" and before in TITLES | STAFF_TITLES
@@ -289,7 +286,7 @@ class Name:
         if word.islower() and word in FUNCTION_WORDS:
             return None
         is_greeted = is_close and before in GREETINGS and not place.gap_before.startswith((".", "\n"))
-        is_speaking = bool(_SPEAKING.search(place.text[max(0, place.start - _AROUND) : place.start]))
+        is_speaking = bool(_SPEAKING.search(place.text[max(0, place.start - AROUND) : place.start]))
         is_ended = place.gap_after != " " or place.after in ("", "here", "again")
         if word.istitle() and (is_greeted or is_speaking or place.after in ("here", "again")):
             return Sighting(Sign.ADDRESSED if is_given else Sign.BARE, *span, part)
@@ -307,65 +304,6 @@ class Name:
         surnames = _any_of(self._words[-1])
         middle = r"[\"'(]?([A-Z][A-Za-z]*|[a-z](?=[._]))(?:[\"').][ _]?|[ _])"
         return re.compile(rf"[ ._]{middle}(?:[A-Z]\.? |([A-Z][a-z]+) )?(?i:{surnames}){_END}")
-
-
-class _Place:
-    """Some words of a text, with the word on either side."""
-
-    def __init__(self, text: str, start: int, end: int, ordinary: Collection[str]) -> None:
-        self.text, self.start, self.end, self.ordinary = text, start, end, ordinary
-        self.spelling = text[start:end]
-        before = _BEFORE.search(text, max(0, start - _AROUND), start)
-        self.before, self.gap_before = before.groups() if before else ("", "")
-        self.before_start = before.start() if before else start
-        after = _AFTER.match(text, end, end + _AROUND)
-        assert after
-        self.gap_after, self.after, self._is_label_after = after[1], after[2] or "", bool(after[3])
-        self.after_end = end + len(self.gap_after) + len(self.after)
-
-    @property
-    def name_before(self) -> bool:
-        if self.gap_before != " " or not self._is_capitalised(self.before):
-            return False
-        word = self.before.lower()
-        if word in ("will", "may") or (word not in NO_NAMES and is_given_name(word)):
-            return True
-        return word not in NO_NAMES and not (word in self.ordinary and opens_sentence(self.text, self.before_start))
-
-    @property
-    def name_after(self) -> bool:
-        is_name = self._is_capitalised(self.after) and self.after.lower() not in NO_NAMES
-        return is_name and self.gap_after in (" ", "-") and not self._is_label_after
-
-    @property
-    def is_surname(self) -> bool:
-        """The capital before it is not just a sentence's first."""
-        if not self.name_before:
-            return False
-        is_a_subject = is_given_name(self.before) or bool(DOES_SOMETHING.match(self.text, self.end))
-        return is_a_subject or not opens_sentence(self.text, self.before_start)
-
-    @property
-    def is_listed_by_surname(self) -> bool:
-        """As in "Olt, Peter"."""
-        if self.gap_after != ", " or not self._is_capitalised(self.after) or self.after.lower() in NO_NAMES:
-            return False
-        is_introduced = self.before.lower() in ROLES or bool(DOES_SOMETHING.match(self.text, self.after_end))
-        return is_introduced or is_given_name(self.after)
-
-    def may_be_a_person(self, is_given: bool) -> bool:
-        """A capitalised word alone could also be a place, a month, a label or a sentence's first."""
-        if self.gap_before == " " and self.before.lower() in _NO_PERSON:
-            return False
-        if re.match(r" \d|,? \d{5}", self.gap_after) or (self.gap_after.startswith(":") and not is_given):
-            return False
-        word = self.spelling.lower()
-        is_plain = (word in self.ordinary or word in FUNCTION_WORDS) and opens_sentence(self.text, self.start)
-        return not is_plain or bool(DOES_SOMETHING.match(self.text, self.end))
-
-    def _is_capitalised(self, word: str) -> bool:
-        """Like the words themselves. Beside a name, a word in capitals is an abbreviation."""
-        return len(word) > 1 and word[0].isupper() and (not word.isupper() or self.spelling.isupper())
 
 
 def _any_of(words: Iterable[str]) -> str:
