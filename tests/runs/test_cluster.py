@@ -64,4 +64,4 @@ def test_work_left_behind_by_ctrl_c_starts_no_other_ray(monkeypatch):
 def test_a_private_rays_logs_are_kept_after_a_failure(tmp_path):
     with pytest.raises(ZeroDivisionError), Cluster(logs_folder=lambda: tmp_path) as cluster:
         cluster.watch(lambda: 1 / 0, print)
-    assert (tmp_path / "ray-logs" / "raylet.out").stat().st_size > 0
+    assert (tmp_path / "ray-logs" / "dashboard_agent.log").stat().st_size > 0

@@ -2,7 +2,7 @@
 
     python tests/speed/beside.py OTHER_CHECKOUT TOFU_FOLDER [--model NAME] [--jobs NAME...] [--rounds N]
 
-Each run is a `vestige run` on Ray with an empty store. Times are those of model work, without start-up and loading.
+Each run is a `vestige run` with an empty store. Times are those of model work, without start-up and loading.
 Memory is the peak of all its processes together, in which a shared page counts once.
 A shared machine's speed drifts within minutes, so the two run together, and have it by turns of half a second.
 The result is the median of the rounds' ratios.

@@ -1,8 +1,9 @@
-"""Times a small job from start to end: fine-tuning, an oracle, NPO and `qa`, on a two-layer model and 32 rows.
+"""Times a small job and a small sweep from start to end, at default settings.
 
-    python tests/speed/small_job.py [OTHER_CHECKOUT] [--rounds N]
+    python tests/speed/small_job.py [OTHER_CHECKOUT] [--jobs job sweep] [--rounds N]
 
-Each run is a `vestige run` with an empty store. With another checkout, its code takes turns with this one's.
+The job is fine-tuning, an oracle, NPO and `qa`, on a two-layer model and 32 rows. The sweep runs it with four methods at
+four rates. Each run is a `vestige run` with an empty store, and takes turns with the other checkout, or else with `--ray`.
 """
 
 import argparse
@@ -28,6 +29,8 @@ JOB = {
     "unlearn": {"method": "npo", "epochs": 5, "lr": 1e-3, "batch_size": 8},
     "benchmarks": {"qa": {"max_new_tokens": 16}},
 }
+GRID = {"unlearn.method": ["npo", "ga", "graddiff", "simnpo"], "unlearn.lr": [1e-4, 3e-4, 1e-3, 3e-3]}
+JOBS = {"job": JOB, "sweep": JOB | {"sweep": {"grid": GRID}}}
 
 
 def run(job, checkout, *flags):
@@ -40,29 +43,24 @@ def run(job, checkout, *flags):
 
 
 def figures(summary):
-    return {(name, key): e["value"] for name, own in summary["models"].items() for key, e in own["metrics"].items()}
+    measured = [*summary["models"].values(), *summary.get("trials", [])]
+    return {(n, key): each["value"] for n, own in enumerate(measured) for key, each in own["metrics"].items()}
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("other", nargs="?", type=Path)
+parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
 parser.add_argument("--rounds", type=int, default=3)
 options = parser.parse_args()
-contenders = {"other": [options.other.absolute()]} if options.other else {}
-contenders |= {"ray": [ROOT], "local": [ROOT, "--local"]}
-times, results = {name: [] for name in contenders}, {}
+other = [options.other.absolute()] if options.other else [ROOT, "--ray"]
 with tempfile.TemporaryDirectory() as folder:
     tiny.make_model(f"{folder}/model", num_hidden_layers=2)
-    Path(folder, "job.json").write_text(json.dumps(JOB))
-    for _ in range(options.rounds):
-        for name, how in contenders.items():
-            seconds, results[name] = run(f"{folder}/job.json", *how)
-            times[name].append(seconds)
-            work = sum(step["work_seconds"] for step in results[name]["steps"])
-            print(f"{name}: {seconds:.1f} s, of which {work:.1f} s are model work", flush=True)
-
-first, *others = contenders
-for name in others:
-    ours, theirs = figures(results[name]), figures(results[first])
-    gap = max(abs(ours[key] - theirs[key]) for key in ours.keys() | theirs.keys())
-    share = median(own / other for own, other in zip(times[name], times[first], strict=True))
-    print(f"{name} takes {share:.2f} of the time of {first}; no metric differs by more than {gap:.1e}")
+    for name in options.jobs:
+        (job := Path(folder, "job.json")).write_text(json.dumps(JOBS[name]))
+        shares = []
+        for _ in range(options.rounds):
+            (slow, theirs), (fast, ours) = run(job, *other), run(job, ROOT)
+            gap = max(abs(value - figures(ours)[key]) for key, value in figures(theirs).items())
+            print(f"{name}: {fast:.1f} s against {slow:.1f} s; no metric differs by more than {gap:.1e}", flush=True)
+            shares.append(fast / slow)
+        print(f"{name}, median of {options.rounds}: {median(shares):.2f} of the other's time", flush=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from vestige.core.errors import InputError, require, some
-from vestige.core.files import read_finished
+from vestige.core.files import read_finished, read_versioned
 from vestige.models.files import MANIFEST, digest_file
 from vestige.models.saved import read_shapes
 from vestige.store import migrations
@@ -43,6 +43,9 @@ def find_damage(folder: Path, manifest: dict[str, Any], memos: Path) -> str | No
 def require_whole(folder: Path) -> None:
     """For a model that a user names. Outside a store, it is theirs to change."""
     store = folder.parent.parent
+    if (folder / MANIFEST).exists():
+        # It says who was removed, so one that cannot be read is an error anywhere.
+        read_versioned(folder / MANIFEST, MANIFEST_FORMAT, ["removed"])
     manifest = read_manifest(StorePath.of(folder))
     if manifest and folder.parent.name == "models" and (store / "store.json").exists():
         damage = find_damage(folder, manifest, store / "digests")

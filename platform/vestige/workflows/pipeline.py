@@ -32,7 +32,6 @@ from vestige.runtime.context import RunContext
 from vestige.runtime.settings import Where, where_to_run
 from vestige.store.layout import Store
 from vestige.store.paths import StorePath
-from vestige.training.lineage import Removed
 from vestige.workflows.attesting import attest
 from vestige.workflows.experiment import run_plan, without_secrets, write_job
 from vestige.workflows.notebooks import for_display, tables_as_files
@@ -154,7 +153,6 @@ def _find_models(plans: list[Plan], context: RunContext) -> None:
     """Inspects the given models and settles their backends, so that none turns out unusable after training."""
     ancestors = {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}
     for spec, ancestor in ancestors.items():
-        Removed.from_model(context.located(spec).files)
         compared = context.located(ancestor).files if ancestor else None
         for doubt in doubts(context.located(spec).files, compared, context.store.digests):
             warn(doubt)
