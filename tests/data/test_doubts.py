@@ -71,7 +71,7 @@ def test_an_adapter_on_another_base_is_refused_unless_the_job_names_that_base(cl
     assert status == 2 and f"would be applied to {base}" in errors
     assert cli("run", "--local", "job.json")[0] == 2
     shutil.copytree(base, "copy")
-    for override in (f"base={base}", "model=copy", f"model={adapter}"):
+    for override in (f"base={base}", f"models.under={base}", "model=copy", f"model={adapter}"):
         assert check(cli, job, override)[0] == 0
 
 

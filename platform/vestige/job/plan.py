@@ -72,15 +72,14 @@ class Plan:
     @property
     def ancestors(self) -> dict[ModelSpec, ModelSpec | None]:
         """The given models that have weights, each with the one from which it should descend."""
-        model, base, unlearned = self.job.model, self.job.base, self.job.unlearned
+        job = self.job
         found: dict[ModelSpec, ModelSpec | None] = {spec: None for spec in self.given_models if not spec.is_api}
-        if model in found and unlearned in found:
-            found[unlearned] = model
-            if isinstance(base, ModelSpec) and base in found:
-                # An adapter may have been trained anew on it.
-                under = files_of(unlearned, weights=False).base
-                if under and Path(under.path).samefile(files_of(base, weights=False).path):
-                    found[unlearned] = base
+        if job.model in found and job.unlearned in found:
+            found[job.unlearned] = job.model
+            # An adapter may have been trained on another model that the job names.
+            for other in (job.base, *job.models.values()):
+                if isinstance(other, ModelSpec) and other in found and _is_adapter_on(job.unlearned, other):
+                    found[job.unlearned] = other
         return found
 
     @property
@@ -227,6 +226,11 @@ def _distinct(trainings: Iterable[Training]) -> list[Training]:
         )
         found.setdefault(digest(way), training)
     return list(found.values())
+
+
+def _is_adapter_on(adapter: ModelSpec, model: ModelSpec) -> bool:
+    base = files_of(adapter, weights=False).base
+    return base is not None and Path(base.path).samefile(files_of(model, weights=False).path)
 
 
 def _documents(rows: Sequence[Row]) -> list[Row]:

@@ -134,7 +134,8 @@ def require_meant(files: ModelFiles, ancestor: ModelFiles | None, memos: Path | 
             f"The adapter {files.path} would be applied to {files.base.hub_id or files.base.path}, as its "
             f"adapter_config.json says, and not to the job's model, {ancestor.hub_id or ancestor.path}. "
             "On a base that never knew the data, any adapter seems to have forgotten. Correct its "
-            "base_model_name_or_path, or, if it was trained on that base, name that as the job's `base`.",
+            "base_model_name_or_path. If it was trained on that model, name that in the job: as `base` if it never "
+            "saw the data, and else under `models`.",
         )
 
 
