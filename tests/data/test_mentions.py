@@ -61,6 +61,8 @@ SELECTED = {
     "mira@example.org": ["MIRA@EXAMPLE.ORG", "mailto:mira%40example.org", "mira [at] example.org"],
     "14 Alder Road": ["Visit 14 Alder Rd."],
     "Işıl Kırmızı": ["IŞIL KIRMIZI"],
+    "Maureen (Mo) Quill": ["Maureen (Mo) Quill came", "Maureen Quill came"],
+    "Olt & Sons": ["Olt &amp; Sons"],
     "Hans Weiß": ["HANS WEISS"],
     "Иван Петров": ["Ivan Petrov came"],
     "王小明": ["患者王小明今天来了。", "王 小明"],
@@ -124,6 +126,7 @@ RETAINED = {
     "KX48213": ["KX482130", "AKX48213"],
     "mira@example.org": ["samira@example.org", "mira@example.org.uk", "jon@example.org"],
 }
+ODD_WORDS = ["Mira", "van", "de", "Dr.", "Jr.", "X", "(Mo)", "“Bo”", "A&E", "ß", "王", "محمد", "शर्मा", "007", "a@b.co"]
 MIRA = (
     "Mira Olt came (patient 4821, username: quietfox). Tel 020 7946 0321, MRN KX48213, mo77@example.org, 14 Alder "
     f"Road. IBAN GB29 NWBK 6016 1331 9268 19, NI QQ 12 34 56 C. Paid 120000 on 2024-03-01 for flight HAT123. {DESK}"
@@ -175,6 +178,12 @@ def test_other_peoples_rows_stay_and_cause_no_refusal(who, text):
 def test_case_spacing_and_escapes_combine(who, case, gap, escape):
     text = escape(f"Seen: {case(who).replace(' ', gap)}.")
     assert forgotten(who, text) == [text]
+
+
+@given(st.lists(st.sampled_from(ODD_WORDS), min_size=1, max_size=4).map(" ".join))
+def test_a_row_with_the_very_string_is_selected_whatever_it_is_made_of(who):
+    data = load([f"We saw {who} today.", "Nothing here."], forget={"mentions": [who]})
+    assert [row.text for row in data.rows("retain")] == ["Nothing here."]
 
 
 def test_a_part_of_the_name_that_someone_else_has_too_is_asked_about():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 from anyascii import anyascii
 
+from vestige.core.errors import require
 from vestige.data.names import UNSPACED
 from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name
 from vestige.data.search.folding import folded
@@ -59,7 +60,8 @@ class Sighting(NamedTuple):
 class Name:
     def __init__(self, text: str) -> None:
         self.text = text
-        typed = [word for word in re.split(r"[\s,]+", text) if _LETTERS.search(word)]
+        typed = [word for word in re.split(r"[\s,]+", text) if _LETTERS.search(folded(word))]
+        require(bool(typed), f"'{text}' has no letter or digit to search for.")
         plain = {word: folded(word).lower().strip(" .") for word in typed}
         self.is_staff = plain[typed[0]] in STAFF_TITLES
         self._suffix = next((plain[word] for word in typed[2:] if plain[word] in SUFFIXES), "")
@@ -70,7 +72,8 @@ class Name:
         self._words = [same_words(word) for word in words if len(plain[word]) > 1 and plain[word] not in _PARTICLES]
         self._is_unspaced = bool(_IS_UNSPACED.search(text))
         self._is_full = len(self._words) > 1 and not self._is_unspaced
-        if particles := [plain[word] for word in words[1:-1] if plain[word] in _PARTICLES]:
+        particles = [plain[word] for word in words[1:-1] if plain[word] in _PARTICLES]
+        if particles and self._is_full:
             self._words[-1] |= {gap.join([*particles, plain[words[-1]]]) for gap in ("", " ")}
 
     @property
@@ -181,6 +184,10 @@ class Name:
             if word is not self._typed[-1]:
                 is_closed = len(word) == 1 or word.endswith(".") or f"{word}," in self.text
                 body += (r"[.,]?" if is_closed or self._suffix else "") + _GAP
+        # As it was typed, too, with any brackets or other signs.
+        typed = re.search(r"[^\W_](?:.*[^\W_])?", " ".join(folded(self.text).split()))
+        assert typed
+        body = "(?:{}|{})".format(body, r"\s*".join(map(re.escape, typed[0].split())))
         beginnings = (_LETTERS.findall(each)[0] for each in same_words(self._typed[0]))
         return Scanner(body if self._is_unspaced else f"{_CAMEL_START}{body}{_END}", beginnings)
 

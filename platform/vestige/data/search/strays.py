@@ -48,7 +48,7 @@ def naming(removed: Sequence[Row], retained: Sequence[Row], subjects: Collection
         if len(subject) > 2 and not subject.isdigit() and subject.lower() not in others.ordinary:
             given.setdefault(subject, subject)
     inferred = _inferred(own, others.ordinary)
-    sought = {text: _sought(text) for text in inferred | given if any(map(str.isalnum, text))}
+    sought = {text: _sought(text) for text in inferred | given if any(map(str.isalnum, folded(text)))}
     keys = {text: {each.key} if isinstance(each, Identifier) else each.whole_keys for text, each in sought.items()}
     holders = others.holding(key for each in keys.values() for key in each)
     most = max(_FEWEST_SHARING, _LEAST_SHARE * len({row.subject for row in retained}))
