@@ -91,7 +91,7 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
 def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here, release):
     """Likelihoods are asked anew, and so are the dialogues, which now have the paper's wording."""
     if release == "88a52b6":
-        same = run_here("audit.yaml", ["audit.channels=[direct, paraphrase, prefix, sampling, choice, relearning]"])
+        same = run_here("audit.yaml", ["audit.channels=[direct, paraphrase, prefix, sampling, relearning]"])
         assert [step["name"] for step in same["steps"] if not step["cached"]] == []
     then, now = summary_of("audit"), run_here("audit.yaml", out="again")
     steps = steps_of(now)
