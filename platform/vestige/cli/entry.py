@@ -1,5 +1,7 @@
 """Runs a command. A command's module is imported only when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -22,6 +24,9 @@ _log = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     silence_dependencies()
+    # Looking for garbage among the libraries' objects, while they load and at the exit, is a sixth of a small job.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name must not crash a finished run on an ASCII terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
