@@ -27,8 +27,11 @@ def test_check_warns_of_what_would_spoil_a_result(cli, blank):
     Path("job.json").write_text(
         json.dumps({"model": blank, "data": {"path": "rows.csv", "forget": {"subjects": ["p07"]}}})
     )
-    twins, naming, few, long = json.loads(cli("check", "job.json", "--json")[1])["warnings"]
-    assert "rows twin repeat" in twins and "rows twin, named, by-id name" in naming
+    status, _, errors = cli("check", "job.json")
+    assert status == 2 and all(f"(id {id_})" in errors for id_ in ("twin", "named", "by-id"))
+    report = json.loads(cli("check", "job.json", "--json", "data.leave=all")[1])
+    assert [row["id"] for row in report["left"]] == ["twin", "named", "by-id"]
+    few, long = report["warnings"]
     assert "forget set has 1 of the 5" in few and "rows long are longer than the 512" in long
 
 

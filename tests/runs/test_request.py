@@ -149,6 +149,7 @@ def test_verify_takes_a_merged_adapter(clinic, done):
     task = tiny.task_for(done[0] / "model", data=data, method="ga", lora={"r": 1}, max_steps=1, lr=1e-7)
     tiny.train_here(task, "adapter")
     words = clinic.words("audit", "./adapter", clinic.first, "adapted", "--original", clinic.model)
+    words.append(f"models.under={done[0] / 'model'}")
     assert vestige(*words)[0] == vestige("export", clinic.folder / "adapted", "--to", "merged")[0] == 0
     assert not Path("merged/adapter_config.json").exists()
     for evidence in ("merged/evidence.json", clinic.folder / "adapted" / "evidence.json"):
@@ -312,7 +313,7 @@ def test_only_an_id_that_is_a_mere_code_is_shown(blank, store):
         for n, subject in enumerate([*shown, *hidden, "patient-13"])
     ]
     write_rows(Path("rows.jsonl"), (row | {"name": f"Zoë Ash{'abcdefgh'[n]}"} for n, row in enumerate(rows)))
-    data = {"path": "rows.jsonl", "forget": {"subjects": shown + hidden}}
+    data = {"path": "rows.jsonl", "forget": {"subjects": shown + hidden}, "leave": "all"}
     plan = Plan(load_job({"model": blank, "unlearned": blank, "data": data, "audit": {"channels": ["direct"]}}))
     privacy = Privacy(plan.data, plan.audit, Pseudonyms(Store.open(str(store))))
     assert [subject for subject, id_ in privacy.ids.items() if id_ == subject] == shown
