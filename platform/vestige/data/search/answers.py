@@ -9,6 +9,8 @@ from vestige.data.mentions import words_of
 from vestige.data.rows import Row
 
 EVERY = "all"
+WHOLE_NAME = "the name"
+"""The rule of a row that only its id can leave, since a doubtful row may have the same spelling."""
 NAMESAKE = "a namesake with another year of birth, in the row of someone else"
 """The rule of a row that is left and counted, unless the user takes it by its id or spelling."""
 _MOST_SHOWN = 20
@@ -48,6 +50,8 @@ class Answers:
         alike = self._by_words.get(tuple(words_of(find.spelling))) if self._entries else None
         is_open = not find.is_sure and find.rule != NAMESAKE
         entries = [find.row.id, find.spelling, alike, EVERY if is_open else None]
+        if find.is_sure and find.rule == WHOLE_NAME:
+            entries = [find.row.id, *(each for each in entries if each and self._entries.get(each))]
         entry = next((each for each in entries if each in self._entries), None)
         if entry is None and is_open:
             return None

@@ -11,6 +11,7 @@ from anyascii import anyascii
 
 from vestige.core.errors import require
 from vestige.data.names import UNSPACED
+from vestige.data.search.answers import WHOLE_NAME
 from vestige.data.search.bystanders import DOES_SOMETHING, is_given_name
 from vestige.data.search.folding import folded
 from vestige.data.search.place import AROUND, Place
@@ -38,7 +39,7 @@ _TELLING = 7
 class Sign(Enum):
     """From the strongest. Each value is the rule's name, as the user reads it."""
 
-    WHOLE = "the name"
+    WHOLE = WHOLE_NAME
     REARRANGED = "the name in another order, or with a middle name"
     SHORTENED = "a shorter form of the name"
     TITLED = "the surname with a title or an initial"
