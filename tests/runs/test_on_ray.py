@@ -166,6 +166,7 @@ def test_asha_stops_weak_trials_and_the_experiment_opens_with_its_settings(job, 
     client = MlflowClient(summary["mlflow"]["uri"])
     assert [client.get_run(each["run_id"]).info.status for each in trials] == ["FINISHED", "KILLED", "KILLED"]
     assert [len(losses_of(summary["mlflow"]["uri"], each["run_id"])) for each in trials] == [8, 2, 2]
+    assert not list(store.glob("scratch/*/progress.json"))
     # Its pauses changed nothing.
     tiny.train_here(tiny.task_for(job["model"], **NPO), "alone")
     tiny.assert_same_update(job["model"], "alone", trials[0]["path"])

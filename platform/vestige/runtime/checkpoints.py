@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -45,6 +45,18 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class SavedProgress:
+    """Of a paused training. With the optimiser's state, it is three times the model's size."""
+
+    folder: StorePath
+    lock: StorePath
+
+    def remove(self) -> None:
+        with locked(self.lock):
+            self.folder.remove()
+
+
+@dataclass(frozen=True)
 class TrainedModels:
     specs: Mapping[Training, ModelSpec]
     snapshots: Mapping[int, ModelSpec]
@@ -76,7 +88,7 @@ class Checkpoints:
             self._made[source] = self._make(source, *self._inputs(source))
         return self._made[source]
 
-    def snapshots_in_turn(self, training: Training) -> Generator[tuple[int, ModelSpec], None, None]:
+    def snapshots_in_turn(self, training: Training) -> Iterator[tuple[int, ModelSpec]]:
         """Trains only as far as the snapshot that is asked for. `get` carries on from the last."""
         context, (start, *others) = self._context, self._inputs(training)
         folder, scratch = self._places(training, start, others)
@@ -91,13 +103,12 @@ class Checkpoints:
             if not is_whole(snapshot, context):
                 # The method ended the training before this step.
                 return
-            try:
-                yield step, self._record(training, snapshot, start, step)
-            except GeneratorExit:
-                # With the optimiser's state, it is three times the model's size.
-                with locked(context.store.scratch / f"{folder.name}.lock"):
-                    scratch.remove()
-                raise
+            yield step, self._record(training, snapshot, start, step)
+
+    def progress_of(self, training: Training) -> SavedProgress:
+        start, *others = self._inputs(training)
+        folder, scratch = self._places(training, start, others)
+        return SavedProgress(scratch, self._context.store.scratch / f"{folder.name}.lock")
 
     def _inputs(self, training: Training) -> list[Model]:
         return [self._context.model(self.get(each)) for each in (training.start, *training.others)]

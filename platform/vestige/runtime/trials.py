@@ -21,6 +21,11 @@ OnEvent = Callable[[str, Config, Any], None]
 
 
 @dataclass(frozen=True)
+class Stopped:
+    """An event from the scheduler. The trial cannot say so itself, since Tune may end its process at once."""
+
+
+@dataclass(frozen=True)
 class SearchSpace:
     """It is seeded and goes in waves, so that a rerun proposes the same trials and finds them in the store."""
 

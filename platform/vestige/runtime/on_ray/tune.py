@@ -22,7 +22,7 @@ from vestige.runtime.on_ray.events import Events
 from vestige.runtime.on_ray.quiet import quieten
 from vestige.runtime.on_ray.searcher import optuna_search
 from vestige.runtime.pickling import pack
-from vestige.runtime.trials import CACHED, SCORE, SNAPSHOT, Config, OnEvent, SearchSpace, Trainable
+from vestige.runtime.trials import CACHED, SCORE, SNAPSHOT, Config, OnEvent, SearchSpace, Stopped, Trainable
 
 _RESTARTS = 3
 _MOST_SNAPSHOTS = 2**20
@@ -72,7 +72,7 @@ def run_on_tune(cluster: Cluster, experiment: Experiment, on_event: OnEvent) -> 
             metric=SCORE,
             mode="min",
             search_alg=searcher,
-            scheduler=_Asha(SNAPSHOT, max_t=_MOST_SNAPSHOTS, reduction_factor=2) if experiment.with_asha else None,
+            scheduler=_Asha(cluster.events) if experiment.with_asha else None,
             num_samples=trials,
             reuse_actors=True,
             trial_dirname_creator=lambda each: f"trial_{each.trial_id}",
@@ -111,10 +111,17 @@ def trial(
 
 
 class _Asha(ASHAScheduler):
+    def __init__(self, events: Events) -> None:
+        super().__init__(SNAPSHOT, max_t=_MOST_SNAPSHOTS, reduction_factor=2)
+        self._events = events
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> Any:
         """A stored trial sets the bar for the others, and keeps the outcome that it had."""
         decision = super().on_trial_result(tune_controller, trial, result)
-        return self.CONTINUE if result[CACHED] else decision
+        if result[CACHED] or decision != self.STOP:
+            return self.CONTINUE
+        self._events.put((trial.trial_id, trial.config, Stopped()))
+        return decision
 
 
 class _Unprinted(TrialProgressCallback):

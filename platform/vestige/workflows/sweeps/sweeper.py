@@ -1,6 +1,5 @@
 """A sweep on the driver: the shared steps, then the trials, then the finalists."""
 
-import re
 import shutil
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
@@ -9,30 +8,27 @@ from typing import Any
 
 from vestige.core.console import progress, say, warn
 from vestige.core.errors import RunError
-from vestige.core.files import atomically, make_folder
-from vestige.core.identity import users_modules
 from vestige.job.plan import Plan, distinct_unlearnings
 from vestige.job.schema import Job
 from vestige.job.sweep import Sweep, Trial, first_job, screened, trial_name
 from vestige.results.across_methods import across_methods
 from vestige.results.evidence.content import Attestation
-from vestige.results.folder import JOB_FILE, TUNE, TUNE_FILES, settings_digest, trial_folders
+from vestige.results.folder import JOB_FILE, TUNE, settings_digest, trial_folders
 from vestige.results.publishing import publish
 from vestige.results.schema import RunResult, SweepResult, TrialResult
 from vestige.results.summary import NAME
 from vestige.results.tracking.names import names_subjects
 from vestige.results.tracking.runs import TrackedRun
 from vestige.runtime.context import RunContext
-from vestige.runtime.local import run_in_turn
-from vestige.runtime.on_ray.nodes import unseen_by_nodes
-from vestige.runtime.trials import Config, SearchSpace
+from vestige.runtime.trials import Config, SearchSpace, Stopped
 from vestige.store.paths import StorePath
 from vestige.workflows.experiment import run_plan, without_secrets, write_job
 from vestige.workflows.sweeps.keeping import Keeper
+from vestige.workflows.sweeps.launching import Launcher
 from vestige.workflows.sweeps.proposals import Proposals
 from vestige.workflows.sweeps.ranking import UNUSABLE, Objective
-from vestige.workflows.sweeps.records import copy_record, is_finished, paths_named, record_of
-from vestige.workflows.sweeps.trials import Ended, Started, Stepped, TrialRunner, data_of_sweep
+from vestige.workflows.sweeps.records import copy_record, is_finished, record_of
+from vestige.workflows.sweeps.trials import Ended, Paused, Started, Stepped, TrialRunner
 
 _TRIALS_BETWEEN_DROPS = 8
 
@@ -128,9 +124,10 @@ class Sweeper:
         total = space.budget if isinstance(space, SearchSpace) else len(space)
         numbers: dict[str, int] = {}
         runs: dict[int, TrackedRun] = {}
+        paused: dict[int, Paused] = {}
         ended: set[int] = set()
 
-        def on_event(trial_id: str, config: Config, event: Started | Stepped | Ended) -> None:
+        def on_event(trial_id: str, config: Config, event: Started | Stepped | Paused | Stopped | Ended) -> None:
             if trial_id not in numbers:
                 # A search may propose the same settings twice.
                 candidates = finalists or range(len(self._proposals.configs))
@@ -139,26 +136,33 @@ class Sweeper:
             number = numbers[trial_id]
             if isinstance(event, Stepped):
                 runs[number].log_point(event.step, event.point)
-            elif isinstance(event, Ended) and number not in ended:
+            elif isinstance(event, Paused):
+                paused[number] = event
+            elif isinstance(event, Ended | Stopped) and number not in ended:
                 ended.add(number)
-                self._collect(number, event, runs[number], bool(finalists))
+                self._collect(
+                    number, event if isinstance(event, Ended) else paused[number].stop(), runs[number], bool(finalists)
+                )
                 show(len(ended))
                 if self._settings.keep and not finalists and len(ended) % _TRIALS_BETWEEN_DROPS == 0:
                     most = max(self._settings.keep, self._settings.screen.finalists if self._settings.screen else 0)
                     self._keeper.drop_all_but(self._ranked()[:most])
 
         with progress("finalists" if finalists else "sweep", total, "trials") as show:
-            self._launch(space, total, on_event, bool(finalists))
+            runner, name = self._runner(bool(finalists)), f"{TUNE}/finalists" if finalists else TUNE
+            Launcher(self._context, self._plans, self._settings.concurrency).run(
+                runner, space, on_event, self._folder, name
+            )
         for number in (number for number in finalists or range(total) if number not in ended):
             failed = TrialResult.failed(self._proposals.trials[number].params, "its process died or hung each time")
             self._collect(
                 number, Ended(failed, None, [], []), runs.get(number) or self._open_trial(number, False), False
             )
 
-    def _launch(self, space: Sequence[Config] | SearchSpace, total: int, on_event: Any, is_final: bool) -> None:
-        context, settings = self._context, self._settings
-        runner = TrialRunner(
-            folder=context.scratch,
+    def _runner(self, is_final: bool) -> TrialRunner:
+        settings = self._settings
+        return TrialRunner(
+            folder=self._context.scratch,
             objective=self._objective,
             on_the_way=self._on_the_way,
             limit=settings.screen.limit if settings.screen and not is_final else None,
@@ -167,41 +171,6 @@ class Sweeper:
             where="local",
             beside=0,
         )
-        if context.where == "local":
-            data_of_sweep(context.scratch).update(self._plans[0].loaded)
-            run_in_turn(runner, space, on_event)
-            data_of_sweep.cache_clear()
-            return
-        from vestige.runtime.on_ray.tune import Experiment, run_on_tune
-
-        resources, capacity = context.resources, context.cluster.capacity
-        # This checks that the cluster can hold a trial, and that every node sees the store.
-        context.capacity  # noqa: B018
-        fits = max(1, capacity.room_for(resources.gpus_per_replica) * resources.gpus_per_replica // resources.widest)
-        at_once = min(
-            fits, settings.concurrency or fits, space.wave if isinstance(space, SearchSpace) else total, total
-        )
-        is_in_actor = resources.widest == 1 and not (capacity.is_spread and unseen_by_nodes(self._files()))
-        runner = replace(runner, where="local" if is_in_actor else "ray", beside=at_once)
-        share = capacity.share(at_once) if is_in_actor else None
-        # Tune's own folder also has pickles of the job, and is open to other users.
-        name = f"{TUNE}/finalists" if is_final else TUNE
-        experiment = Experiment(runner, space, context.scratch.path / name, at_once, share, bool(runner.scheduled))
-        run_on_tune(context.cluster, experiment, on_event)
-        make_folder(self._folder / TUNE, "the folder of Tune's experiment")
-        for file in experiment.folder.rglob("*"):
-            if re.fullmatch(TUNE_FILES, (inner := file.relative_to(context.scratch.path / TUNE)).as_posix()):
-                with atomically(self._folder / TUNE / inner, private=True) as draft:
-                    shutil.copyfile(file, draft)
-
-    def _files(self) -> list[StorePath]:
-        """One of each file or folder that a trial reads outside the store."""
-        paths = set()
-        for job in (plan.job for plan in self._plans):
-            paths |= {*paths_named(job.resolved(), skipped=("store",))}
-            paths |= {Path(module.__file__ or "") for kind in job.classes for module in users_modules(kind)}
-        firsts = (next((each for each in path.rglob("*") if each.is_file()), path) for path in paths)
-        return list(map(StorePath.of, firsts))
 
     def _open_trial(self, number: int, is_final: bool) -> TrackedRun:
         trial = self._proposals.trials[number]

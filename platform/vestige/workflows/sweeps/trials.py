@@ -4,7 +4,6 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +17,7 @@ from vestige.job.plan import Plan
 from vestige.job.sweep import Trial, screened
 from vestige.results.schema import RunResult, TrialResult
 from vestige.results.summary import FORMAT, NAME, as_json, from_json, read_summary
-from vestige.runtime.checkpoints import Checkpoint, is_whole
+from vestige.runtime.checkpoints import Checkpoint, SavedProgress, is_whole
 from vestige.runtime.context import RunContext
 from vestige.runtime.settings import Where
 from vestige.runtime.trials import CACHED, SCORE, SNAPSHOT, Config, Report
@@ -51,6 +50,20 @@ class Ended:
     checkpoints: Sequence[Checkpoint]
     snapshots: Sequence[TrialResult]
     seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Paused:
+    """The trial waits for the scheduler."""
+
+    if_stopped: Ended
+    note: StorePath
+    progress: SavedProgress
+
+    def stop(self) -> Ended:
+        write_json(self.note, {"format": FORMAT, "ended": as_json(self.if_stopped)})
+        self.progress.remove()
+        return self.if_stopped
 
 
 def is_a_trials_own(step: str) -> bool:
@@ -97,9 +110,6 @@ class TrialRunner:
                 report(_report(self.on_the_way, replace(snapshot, cached=ended.trial.cached), number))
         if ended.trial.status != "stopped":
             report(_report(self.objective, ended.trial))
-        elif not ended.trial.cached:
-            # Tune waits for the exit that `_Work` put off.
-            raise SystemExit(0)
 
 
 @dataclass(frozen=True)
@@ -165,7 +175,7 @@ class _Work:
         return Ended(trial, str(record), result.checkpoints, snapshots)
 
     def _until_stopped(self, note: StorePath) -> Ended | None:
-        """Trains from snapshot to snapshot for as long as the scheduler lets it. None if it may finish."""
+        """Trains from snapshot to snapshot, until a report ends the trial. It returns a stop that is stored."""
         if stored := read_finished(note, FORMAT, ["ended"]):
             ended = from_json(Ended, stored["ended"])
             return replace(ended, trial=replace(ended.trial, cached=True))
@@ -180,18 +190,14 @@ class _Work:
         models = {
             name: context.runner(checkpoints.get(each)) for name, each in plan.models.items() if each is not unlearned
         }
-        with closing(checkpoints.snapshots_in_turn(unlearned)) as saved:
-            for number, (step, spec) in enumerate(saved, 1):
-                found = measure_models(plan, models | {f"step {step}": context.runner(spec)}, context).metrics
-                snapshot = self.runner.on_the_way.assess(self.trial.params, found[f"step {step}"], found["original"])
-                snapshots.append(replace(snapshot, path=context.located(spec).files.path, stopped_at=step))
-                try:
-                    self.report(_report(self.runner.on_the_way, snapshots[-1], number))
-                except SystemExit:
-                    ended = Ended(replace(snapshots[-1], status="stopped"), None, checkpoints.records, snapshots)
-                    context.store.mark(note.parent)
-                    write_json(note, {"format": FORMAT, "ended": as_json(ended)})
-                    return ended
+        context.store.mark(note.parent)
+        for number, (step, spec) in enumerate(checkpoints.snapshots_in_turn(unlearned), 1):
+            found = measure_models(plan, models | {f"step {step}": context.runner(spec)}, context).metrics
+            snapshot = self.runner.on_the_way.assess(self.trial.params, found[f"step {step}"], found["original"])
+            snapshots.append(replace(snapshot, path=context.located(spec).files.path, stopped_at=step))
+            ended = Ended(replace(snapshots[-1], status="stopped"), None, checkpoints.records, snapshots)
+            self.send(Paused(ended, note, checkpoints.progress_of(unlearned)))
+            self.report(_report(self.runner.on_the_way, snapshots[-1], number))
         return None
 
 
