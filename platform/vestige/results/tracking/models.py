@@ -22,17 +22,19 @@ class LoggedModels:
         self._connection = connection
         self._known: dict[tuple[str, str], Any] = {}
 
-    def log_all(self, result: RunResult, run_id: str, label: str) -> None:
-        """Logs the checkpoints, each after its parent, and then the models that the job only named."""
-        roles = {model.path: name for name, model in result.models.items()}
+    def log_lineage(self, result: RunResult, name: str, run_id: str, label: str) -> None:
+        """Logs one of the result's models and the checkpoints on its way, each after its parent."""
+        roles = {model.path: role for role, model in result.models.items()}
         for each in result.checkpoints:
+            if each.step.startswith("oracle") != (name == "oracle"):
+                continue
             start = roles.get(each.parent_path, Path(each.parent_path).name)
             parent = self._log(each.parent_path, each.parent_digest, start, run_id)
-            name = f"{roles.get(each.path, each.step)} {label or each.settings['method']}"
+            # MLflow's columns cut a name's end off, so what differs between trials comes first.
+            shown = f"{label} {roles.get(each.path, each.step)}"
             tags = {"step": each.step, "parent": parent.name, "parent_model_id": parent.model_id, _STATE: "stored"}
-            self._log(each.path, each.digest, name, run_id, tags, each.settings)
-        for name, model in result.models.items():
-            self._log(model.path, model.digest, f"{name} {label}", run_id)
+            self._log(each.path, each.digest, shown, run_id, tags, each.settings)
+        self._log(result.models[name].path, result.models[name].digest, f"{label} {name}", run_id)
 
     def id_of(self, path: str, digest: str) -> str:
         return str(self._known[path, digest].model_id)

@@ -137,7 +137,7 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
 
         assert self.id
         client, model, provenance = self.connection.client, result.models[name], result.provenance
-        self.models.log_all(result, self.id, self.label)
+        self.models.log_lineage(result, name, self.id, self.label)
         model_id = self.models.id_of(model.path, model.digest)
         client.log_outputs(self.id, [LoggedModelOutput(model_id, 0)])
         parents = [(each.parent_path, each.parent_digest) for each in result.checkpoints if each.path == model.path]
