@@ -12,6 +12,7 @@ import layouts
 import tiny
 from documents import form, people_of, write_up
 from vestige.data import write_rows
+from vestige.results.tracking.names import parameters
 from worlds import CLINIC
 
 PEOPLE = people_of(CLINIC, 12, seed=7)
@@ -41,6 +42,13 @@ def test_the_flags_answer_for_doubtful_rows_and_the_evidence_counts_those_left(c
         text = Path("out", name).read_text()
         assert "left 1 row of the retained data" in text and "only 12 other subjects" in text
         assert name == "report.html" or "Otl" not in text
+
+
+def test_no_spelling_and_no_files_name_goes_to_mlflow():
+    data = {"take": ["Mira Otl"], "leave": ["Olt"], "files": {"olt.txt": "train"}, "ignore": ["olt.pdf"]}
+    for settings in ({"data": data}, {f"data.{key}": value for key, value in data.items()}):
+        shown = dict(parameters(settings, with_text=False))
+        assert len(shown) == 4 and "olt" not in str(shown).lower() and "Mira" not in str(shown)
 
 
 @pytest.mark.parametrize("command", ["forget", "audit"])

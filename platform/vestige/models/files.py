@@ -139,11 +139,6 @@ def require_meant(files: ModelFiles, ancestor: ModelFiles | None, memos: Path | 
         )
 
 
-def doubts(files: ModelFiles, ancestor: ModelFiles | None, memos: Path | None) -> list[str]:
-    require_meant(files, ancestor, memos)
-    return []
-
-
 def read_config(path: Path) -> dict[str, Any]:
     try:
         config: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))

@@ -20,7 +20,7 @@ from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, plans_of
 from vestige.job.schema import Job
 from vestige.job.sweep import Repeats, Sweep, first_job, first_work
-from vestige.models.files import doubts
+from vestige.models.files import require_meant
 from vestige.models.sizes import least_serving_bytes
 from vestige.results.folder import JOB_FILE, remove_evidence, require_replaceable
 from vestige.results.publishing import publish
@@ -154,8 +154,7 @@ def _find_models(plans: list[Plan], context: RunContext) -> None:
     ancestors = {spec: ancestor for plan in plans for spec, ancestor in plan.ancestors.items()}
     for spec, ancestor in ancestors.items():
         compared = context.located(ancestor).files if ancestor else None
-        for doubt in doubts(context.located(spec).files, compared, context.store.digests):
-            warn(doubt)
+        require_meant(context.located(spec).files, compared, context.store.digests)
     backends = dict.fromkeys(context.runner(spec).backend for plan in plans for spec in plan.given_models)
     for helper in (helper for plan in plans for helper in plan.helpers):
         context.helper(helper)

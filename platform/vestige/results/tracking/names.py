@@ -8,7 +8,7 @@ from typing import Any
 from vestige.core.digests import digest
 
 _LONGEST_KEY, _LONGEST_VALUE = 250, 6000
-_REQUEST = re.compile("subjects|mentions|^rows ")
+_REQUEST = re.compile(r"subjects|mentions|^rows |\b(?:take|leave|files|ignore)(?:':| )")
 
 
 def metric_key(key: str) -> str:
@@ -35,7 +35,7 @@ def parameters(section: Mapping[str, Any], with_text: bool, prefix: str = "") ->
     for key, value in section.items():
         if key == "request" and not with_text:
             continue
-        if isinstance(value, Mapping) and not key.endswith("mentions"):
+        if isinstance(value, Mapping) and not key.endswith(("mentions", "files")):
             yield from parameters(value, with_text, f"{prefix}{key}.")
         elif len(str(value)) > _LONGEST_VALUE or (not with_text and _REQUEST.search(f"{key} {value}")):
             yield metric_key(prefix + key), f"{len(value)} values" if isinstance(value, list) else "not shown"
@@ -46,6 +46,6 @@ def parameters(section: Mapping[str, Any], with_text: bool, prefix: str = "") ->
 def without_subjects(value: Any) -> Any:
     """A subject's id can be a person's name."""
     if isinstance(value, dict):
-        kept = (key for key in value if not key.endswith(("subjects", "mentions")))
+        kept = (key for key in value if not key.endswith(("subjects", "mentions", "take", "leave")))
         return {key: without_subjects(value[key]) for key in kept}
     return [without_subjects(item) for item in value] if isinstance(value, list) else value
