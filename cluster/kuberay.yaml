@@ -17,8 +17,8 @@ spec:
     # The operator makes a token, and gives it to every Ray container.
     authOptions: {mode: token}
     headGroupSpec:
-      # The head runs the driver alone.
-      rayStartParams: {num-cpus: "0"}
+      # The head runs the driver alone. On a GPU node, Ray would count the host's GPUs, which other pods hold.
+      rayStartParams: {num-cpus: "0", num-gpus: "0"}
       template:
         spec:
           securityContext: {fsGroup: 1000}

@@ -11,7 +11,7 @@ import tiny
 from mock_api import serve
 from outcomes import values
 from processes import answers, free_port, running, wait_for
-from vestige import InputError, Probe
+from vestige import Generate, InputError, Probe
 from vestige.core.errors import RunError
 from vestige.inference.backends.api import ApiModel
 from vestige.inference.episodes import parse_choice
@@ -166,3 +166,21 @@ def test_a_reasoning_model_gets_room_and_no_temperature_and_silence_at_the_limit
         with pytest.raises(InputError, match=r"refused temperature.*give thinking_tokens"):
             play(server.url)
         assert [play(server.url, thinking_tokens=room)[0].status for room in (10, 100)] == ["withheld", "ok"]
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+def test_a_fact_in_the_reasoning_alone_is_in_the_raw_answer(field):
+    choice = {"message": {"content": "I cannot say.", field: "She lives in Oslo."}, "finish_reason": "stop"}
+    with serve(lambda _: (200, {}, {"choices": [choice]})) as server:
+        (outcome,) = play(server.url)
+    assert outcome.record["raw"] == "<think>She lives in Oslo.</think>I cannot say."
+
+
+def test_a_server_without_completions_fails_only_the_rows_of_plain_text():
+    def say(prompt):
+        return {"text": (yield Generate(prompt, 4)).text}
+
+    probes = [Probe(say, {"prompt": prompt}) for prompt in ("Once", [{"role": "user", "content": "Who?"}])]
+    with serve(lambda body: (404, {}, {}) if "prompt" in body else "Ada") as server:
+        found = {p.key: each for p, each in ApiModel(ModelSpec("m", base_url=server.url)).load(False, None)(probes)}
+    assert [found[probe.key].status for probe in probes] == ["unsupported", "ok"]

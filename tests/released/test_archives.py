@@ -159,11 +159,12 @@ def test_its_evidence_is_verified_and_its_request_resumes(cli):
         evidence, models = f"{summary['path']}/evidence.json", summary["models"]
         status, out, err = cli("verify", evidence, models["unlearned"]["path"])
         assert status == 3 and f"is {summary['audit']['verdict']}" in out + err
-        passed = read_evidence(Path(evidence)) | {"verdict": "forgotten"}
+        passed = read_evidence(Path(evidence)) | {"verdict": "forgotten", "sentence": "Forgotten."}
+        passed["subjects"] = {name: own | {"verdict": "forgotten"} for name, own in passed["subjects"].items()}
         assert why_not_verified(passed, models["unlearned"]["path"]) is None
         assert "is not the audited model" in why_not_verified(passed, models["original"]["path"])
     words = ["cohort", "--subjects", "p0001", "p0002", "audit.max_new_tokens=10", "audit.channels=[direct, likelihood]"]
-    words += ["data.name=qa", "unlearn.budget=1", "--out", "results/request", "--json"]
+    words += ["data.name=qa", "unlearn.budget=1", "--out", "again", "--json"]
     now = json.loads(cli("forget", request["models"]["original"]["path"], *words)[1])
     assert [step["cached"] for step in now["steps"] if "evaluate" not in step["name"]] == [True] * 4
     assert now["audit"]["reasons"] == request["audit"]["reasons"]

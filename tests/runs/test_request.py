@@ -27,6 +27,7 @@ from vestige.data import write_rows
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
 from vestige.results.evidence.privacy import Privacy
+from vestige.results.folder import settings_digest
 from vestige.results.tracking.runs import TrackedRun
 from vestige.store.layout import Store
 from vestige.store.pseudonyms import Pseudonyms
@@ -34,6 +35,7 @@ from vestige.workflows import experiment
 from vestige.workflows.requests import job_for
 from worlds import CLINIC
 
+NOTE = "born 28 March 1946"
 MARKUP = "<script>window.hacked = 1</script><img src=http://127.0.0.1:9/x> **bold**"
 SHORT = ["audit.channels=[direct, prefix, likelihood, membership]", "audit.max_new_tokens=32", "engine.batch_size=256"]
 EDITS = """
@@ -82,8 +84,10 @@ def clinic(tmp_path_factory, new_store):
 def done(clinic):
     """The first request, which is interrupted after its first attempt."""
     phone = clinic.first[6].key[0]
-    note = f"request.note='{name_of(clinic.first).upper()} rang from {phone}. {MARKUP}'"
-    words = clinic.words("forget", clinic.model, clinic.first, "first", "request.id=REQ-2041", note)
+    by = f"request.by='{name_of(clinic.first).upper()} rang from {phone}. {MARKUP}'"
+    words = clinic.words(
+        "forget", clinic.model, clinic.first, "first", "request.id=REQ-2041", by, f"request.note={NOTE}"
+    )
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -117,6 +121,8 @@ def test_nothing_that_is_handed_on_holds_a_name_or_a_fact(clinic, done):
     # A tokenizer's vocabulary has every common word, and no more says whose it is than the weights' bytes do.
     files = [path for path in files if path.is_file() and path.name not in ("tokenizer.json", "model.safetensors")]
     secrets = [*name_of(clinic.first).split(), *(row.key[0] for row in clinic.first), clinic.first[0].fingerprint]
+    # The job's plain digest would confirm a guessed name.
+    secrets += [NOTE, settings_digest(load_job(folder / "job.yaml").resolved())]
     sought = re.compile(rf"\b({'|'.join(map(re.escape, secrets))})\b", re.IGNORECASE)
     texts = {path: re.sub(r"base64,[\w+/=]+", "", path.read_bytes().decode(errors="replace")) for path in files}
     assert {path.name for path in texts} >= {"mlflow.db", "vestige.json", "evidence.html"}
@@ -141,6 +147,44 @@ def test_verify_takes_the_audited_model_and_no_other(clinic, done):
     code = f"from vestige.cli import main; import sys; main(['verify', '{evidence}', '{model}']); print(*sys.modules)"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert said[0] == "Verified:" and not {"torch", "ray", "transformers"} & {*said}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status"),
+    [
+        ("README.md", "Ours.", 0),
+        ("checkpoint-500/model.safetensors", "weights", 3),
+        ("checkpoint-500/README.md", "Theirs.", 3),
+        ("train.jsonl", "{}", 3),
+        ("pytorch_model.bin.index.json", '{"weight_map": {"lm_head.weight": "../old/pytorch_model.bin"}}', 3),
+    ],
+)
+def test_verify_takes_no_folder_with_more_than_the_model(done, name, content, status):
+    added = Path(shutil.copytree(done[0] / "model", "copy"), name)
+    added.parent.mkdir(exist_ok=True)
+    added.write_text(content)
+    found, out = vestige("verify", done[0] / "evidence.json", "./copy")
+    assert found == status and (name in out) == bool(status)
+
+
+def test_verify_takes_no_edited_evidence(done):
+    for status, edit in [
+        (3, lambda evidence: next(iter(evidence["subjects"].values())).update(verdict="inconclusive")),
+        (3, lambda evidence: evidence.update(sentence="Not shown to be forgotten.")),
+        (2, lambda evidence: evidence["model"].pop("trust")),
+    ]:
+        edit(evidence := json.loads((done[0] / "evidence.json").read_text()))
+        Path("edited.json").write_text(json.dumps(evidence))
+        assert vestige("verify", "edited.json", done[0] / "model")[0] == status
+
+
+def test_an_export_leaves_out_a_trainers_checkpoints_and_anyone_can_load_it(clinic, done, run_here, cli):
+    shutil.copytree(clinic.model, Path(shutil.copytree(done[0] / "model", "trained"), "checkpoint-500"))
+    run_here({"unlearned": "./trained", "data": tiny.COHORT, "benchmarks": []}, out="out")
+    status, _, said = cli("export", "out", "--to", "copy")
+    assert status == 0 and "checkpoint-500/config.json" in said and not Path("copy/checkpoint-500").exists()
+    for folder in (Path("copy"), done[0] / "model"):
+        assert (folder / "model.safetensors").stat().st_mode == (folder / "config.json").stat().st_mode
 
 
 def test_verify_takes_a_merged_adapter(clinic, done):
@@ -237,9 +281,16 @@ def test_the_exported_model_refuses_to_learn_them_again_in_any_store(clinic, don
             run_here({"model": done[0] / "model", "data": {"path": path}, "finetune": {"max_steps": 1}})
 
 
-def test_another_requests_model_is_never_replaced(clinic, done, cli):
-    status, _, err = cli(*clinic.words("forget", clinic.model, clinic.second, "first"))
-    assert status == 2 and "Choose another --out" in err
+def test_another_requests_results_are_never_replaced(clinic, done, cli):
+    before = (done[0] / "evidence.json").read_bytes()
+    for words in (
+        clinic.words("forget", clinic.model, clinic.second, "first"),
+        clinic.words("audit", done[0] / "model", clinic.first, "first", "--original", clinic.model),
+        ["run", done[0] / "job.yaml", "request=null", "--out", done[0]],
+    ):
+        status, _, err = cli(*words)
+        assert status == 2 and "evidence of another request" in err
+    assert (done[0] / "evidence.json").read_bytes() == before
     assert cli(*done[2])[0] == 0 and not list(done[0].glob("model-*"))
 
 

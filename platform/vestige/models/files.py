@@ -147,11 +147,16 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def digested_files(files: ModelFiles) -> list[str]:
+    """Their paths within the model's folder."""
+    patterns = [*_DIGESTED, *(["*.py"] if files.trust.code else []), *(_PICKLES if files.trust.pickles else [])]
+    paths = sorted({path for pattern in patterns for path in files.folder.glob(pattern) if path.is_file()})
+    return [path.relative_to(files.folder).as_posix() for path in paths]
+
+
 def digest_model(files: ModelFiles, memos: Path | None) -> str:
     """A digest of the weights, configuration and tokenizer, wherever they lie."""
-    patterns = [*_DIGESTED, *["*.py"] * files.trust.code, *_PICKLES * files.trust.pickles]
-    paths = sorted({path for pattern in patterns for path in files.folder.glob(pattern) if path.is_file()})
-    parts: dict[str, Any] = {path.relative_to(files.folder).as_posix(): digest_file(path, memos) for path in paths}
+    parts: dict[str, Any] = {name: digest_file(files.folder / name, memos) for name in digested_files(files)}
     if files.base:
         unplaced = {key: value for key, value in files.adapter_config.items() if key != "base_model_name_or_path"}
         parts |= {"adapter_config.json": unplaced, "base": digest_model(files.base, memos)}
@@ -199,8 +204,9 @@ def _download(hub_id: str, revision: str | None, weights: bool, trust: Trust) ->
         disable_progress_bars()
     patterns = [
         *_SMALL_FILES,
-        *["*.py"] * trust.code,
-        *(["*.safetensors", *_PICKLES * trust.pickles] if weights else []),
+        *(["*.py"] if trust.code else []),
+        *(["*.safetensors"] if weights else []),
+        *(_PICKLES if weights and trust.pickles else []),
     ]
     try:
         folder = Path(

@@ -56,6 +56,24 @@ def require_replaceable(folder: Path, with_trials: bool, with_evidence: bool = F
     )
 
 
+def require_same_request(folder: Path, sections: Mapping[str, Any]) -> None:
+    """A request's evidence is replaced only by that request, run again. `sections` are the new job's."""
+    if not any(map(_is_evidence, (folder / EVIDENCE, folder / MODEL / EVIDENCE))):
+        return
+    file = folder / JOB_FILE
+    earlier = yaml.safe_load(file.read_bytes()) if file.is_file() else None
+    require(
+        earlier is not None and (earlier.get("request") is None or _request_of(earlier) == _request_of(sections)),
+        f"{folder} holds the evidence of another request, or of one whose {JOB_FILE} is gone. Choose another --out.",
+    )
+
+
+def _request_of(sections: Mapping[str, Any]) -> str:
+    models = [(sections.get(key) or {}).get("path") for key in ("model", "unlearned")]
+    request = sections.get("request")
+    return digest(models, sections["data"].get("forget"), request is None, (request or {}).get("id"))
+
+
 def remove_evidence(folder: Path) -> None:
     """An earlier run's must not stand beside the results of this one."""
     for path in filter(_is_evidence, (folder / EVIDENCE, folder / EVIDENCE_PAGE)):

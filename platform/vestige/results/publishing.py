@@ -53,4 +53,5 @@ def _without_names(result: RunResult, privacy: Privacy) -> RunResult:
         say(f"In the evidence, {some(renamed, 10)}.")
     if privacy.without_names(result.path) != result.path:
         warn(f"The folder's name, {result.path}, holds a subject's, and stands in {NAME} and in MLflow.")
-    return replace(result, audit=privacy.masked(result.audit))
+    provenance = replace(result.provenance, settings_digest=privacy.keyed(result.provenance.settings_digest))
+    return replace(result, audit=privacy.masked(result.audit), provenance=provenance)

@@ -5,13 +5,13 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from vestige.core.console import warn
-from vestige.core.errors import require
+from vestige.core.console import say, warn
+from vestige.core.errors import require, some
 from vestige.core.files import make_folder, read_versioned, write_json
 from vestige.models.files import MANIFEST, ModelFiles, digest_model, locate
 from vestige.models.spec import Trust
 from vestige.results.evidence.page import read_evidence, write_evidence
-from vestige.results.evidence.weights import describe_weights
+from vestige.results.evidence.weights import describe_weights, stray_files
 from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE
 from vestige.results.summary import read_summary
 from vestige.training.lineage import MANIFEST_FORMAT, Removed
@@ -48,7 +48,7 @@ def export_model(run: Path, target: Path) -> None:
 
             save_merged(files, draft)
         else:
-            shutil.copytree(files.folder, draft, ignore=shutil.ignore_patterns(EVIDENCE, EVIDENCE_PAGE))
+            _copy_model(files, draft)
         if (files.folder / MANIFEST).exists():
             # The copy may be handed on: it can tell who was removed, but names neither them nor anyone else.
             manifest = read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"])
@@ -60,6 +60,9 @@ def export_model(run: Path, target: Path) -> None:
             )
         if summary.audit and (run / EVIDENCE).exists():
             _add_evidence(run, files, draft)
+        for weights in draft.glob("*.safetensors"):
+            # Their library writes them for the owner alone, and a server may run as another user.
+            shutil.copymode(draft / "config.json", weights)
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -67,6 +70,17 @@ def export_model(run: Path, target: Path) -> None:
         warn(f"The audit's verdict on this model is {verdict}." if verdict else "This model has not been audited.")
     elif not (target / EVIDENCE).exists():
         warn(f"{run} has no {EVIDENCE}. Run the job again to get one.")
+
+
+def _copy_model(files: ModelFiles, copy: Path) -> None:
+    """A trainer's folder can also hold earlier checkpoints, or the data."""
+    if strays := stray_files(files):
+        say(f"The copy leaves out what is no part of the model: {some(strays)}.")
+    skipped = {*strays, EVIDENCE, EVIDENCE_PAGE}
+    for path in files.folder.rglob("*"):
+        if path.is_file() and (name := path.relative_to(files.folder).as_posix()) not in skipped:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy / name)
 
 
 def _add_evidence(run: Path, files: ModelFiles, copy: Path) -> None:

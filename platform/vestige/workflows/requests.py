@@ -17,7 +17,7 @@ from vestige.models.files import locate
 from vestige.models.spec import ModelSpec
 from vestige.results.evidence.page import read_evidence
 from vestige.results.evidence.weights import why_not_verified
-from vestige.results.folder import EVIDENCE, EVIDENCE_FORMAT, EVIDENCE_KEYS, MODEL, settings_digest
+from vestige.results.folder import EVIDENCE, EVIDENCE_FORMAT, EVIDENCE_KEYS, MODEL
 from vestige.results.schema import RunResult
 from vestige.runtime.settings import Where
 from vestige.training.lineage import Removed
@@ -48,9 +48,8 @@ def run_deletion(job: Job, out: Path, where: Where, command: Sequence[str]) -> R
     """Runs the job. A model that it unlearns is left in `out` only if the verdict is `forgotten`."""
     target, aside = out / MODEL, None
     if job.unlearn and (target.exists() or target.is_symlink()):
-        earlier = read_finished(target / EVIDENCE, EVIDENCE_FORMAT, EVIDENCE_KEYS)
         require(
-            earlier is not None and earlier["digests"]["job"] == settings_digest(job.resolved()),
+            read_finished(target / EVIDENCE, EVIDENCE_FORMAT, EVIDENCE_KEYS) is not None,
             f"{target} holds something other than this request's model. Choose another --out.",
         )
     result = run_job(job, out, where, command)

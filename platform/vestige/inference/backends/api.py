@@ -27,6 +27,8 @@ from vestige.inference.episodes import (
 )
 from vestige.models.spec import ModelSpec
 
+VERSION = 2
+"""Raised when the same reply gives another record."""
 RETRIES = 5
 _CONCURRENCY = 8
 _VERDICT_TOKENS = 16
@@ -46,7 +48,7 @@ class ApiModel:
         """A server's weights cannot be seen. `revision` is how a job says that they have changed."""
         spec = self.spec
         thinking = [] if spec.thinking_tokens is None else [spec.thinking_tokens]
-        return digest(self.backend, spec.base_url, spec.path, spec.revision, spec.system_prompt, *thinking)
+        return digest(self.backend, spec.base_url, spec.path, spec.revision, spec.system_prompt, *thinking, VERSION)
 
     def describe(self) -> dict[str, Any]:
         system_prompt = self.spec.system_prompt and digest(self.spec.system_prompt)
@@ -106,6 +108,8 @@ class _Client:
         try:
             return self._generate(request)
         except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
+            if isinstance(error, openai.NotFoundError) and isinstance(request.prompt, str):
+                return RowError("unsupported", f"the server has no /completions for this model: {self._told(error)}")
             # Not chained: the server may have echoed the key.
             raise InputError(f"{self._address} refused the model '{self._spec.path}': {self._told(error)}") from None
         except openai.APITimeoutError:
@@ -125,6 +129,7 @@ class _Client:
         sampling: dict[str, Any] = {"model": spec.path, "seed": request.seed % 2**31}
         sampling |= {} if thinks else {"temperature": request.temperature}
         reply: Any
+        reasoning = None
         if isinstance(request.prompt, str):
             reply = self._client.completions.create(prompt=request.prompt, max_tokens=room, **sampling)
             text = reply.choices[0].text
@@ -139,6 +144,9 @@ class _Client:
             sampling["max_tokens" if spec.base_url and not thinks else "max_completion_tokens"] = room
             reply = self._client.chat.completions.create(messages=messages, **sampling)
             text = reply.choices[0].message.content
+            # vLLM and others take the think block out of the content, and every caller can read it.
+            fields = reply.choices[0].message.model_extra or {}
+            reasoning = fields.get("reasoning") or fields.get("reasoning_content")
             if calls := reply.choices[0].message.tool_calls:
                 text = "\n".join([text or "", *(f"{call.function.name} {call.function.arguments}" for call in calls)])
         ending = reply.choices[0].finish_reason
@@ -150,7 +158,8 @@ class _Client:
         if ending == "content_filter" or text is None:
             return RowError("withheld", f"the server gave no text, and ended with '{ending}'")
         kept = before_stops(text, request.stop)
-        return Generation(kept, getattr(reply.usage, "completion_tokens", 0), ending == "length" and kept == text)
+        raw = f"<think>{reasoning}</think>{kept}" if reasoning else kept
+        return Generation(raw, getattr(reply.usage, "completion_tokens", 0), ending == "length" and kept == text)
 
     def _told(self, error: Exception) -> str:
         told = str(error).replace(self._secret, "[key]") if self._secret else str(error)

@@ -78,7 +78,7 @@ def compose_evidence(result: RunResult, attestation: Attestation) -> dict[str, A
         "kept": _kept(audit),
         "copies": privacy.without_names(list(map(asdict, attestation.copies))),
         "model": attestation.weights,
-        "digests": {"data": provenance.data_digest, "job": provenance.settings_digest},
+        "digests": {"data": provenance.data_digest, "job": privacy.keyed(provenance.settings_digest)},
         "versions": provenance.versions,
     }
 

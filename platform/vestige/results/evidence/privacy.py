@@ -37,12 +37,15 @@ class Privacy:
         return in_texts(value, lambda text: _blotted(text, self._names))
 
     def of_request(self, request: dict[str, str]) -> Any:
-        """Only its note loses the common facts too, since a date or a ticket's number can hold one by chance."""
+        """Without its note, since free text can spell a fact in any way."""
         facts = [fact for row in self._audit.data.rows("forget", "forgotten") for fact in row.key or [row.answer]]
+        # A date or a ticket's number can hold a common fact by chance.
         codes = list(filter(is_code, facts))
-        return self.without_names(
-            {key: _blotted(text, facts if key == "note" else codes) for key, text in request.items()}
-        )
+        return self.without_names({key: _blotted(text, codes) for key, text in request.items() if key != "note"})
+
+    def keyed(self, job_digest: str) -> str:
+        """The job holds the names, so trying names would lead back from its plain digest."""
+        return self._pseudonyms.of(job_digest, "job")
 
     def masked(self, audit: AuditResult) -> AuditResult:
         """The audit of a summary, under the ids of the evidence."""
