@@ -70,20 +70,6 @@ def test_packed_batches_equal_plain_rows_one_at_a_time(family):
     assert_same(alone, [together[probe.key] for probe in probes])
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2"])
-def test_prepacked_weights_give_the_plain_results_and_gradients(family):
-    path = tiny.make_model(Path("model").absolute(), family, width=384)
-    plain, fast = driver_for(path, pack=False), driver_for(path)
-    assert any(weight.is_mkldnn for weight in fast.backend.network.module.parameters())
-    assert_same(outcomes(plain, mixed_probes()), outcomes(fast, mixed_probes()))
-    norms = []
-    for backend in (plain.backend, fast.backend):
-        backend.submit(0, Scoring((5, 6, 7), (8, 9), for_gradient=True))
-        norms.append(backend.step()[0][1])
-    assert norms[1] == pytest.approx(norms[0], rel=1e-4)
-    assert_same(outcomes(plain, mixed_probes()[:3]), outcomes(fast, mixed_probes()[:3]))
-
-
 def scores_of(backend, scorings):
     for entry in enumerate(scorings):
         backend.submit(*entry)

@@ -11,7 +11,6 @@ from vestige.core.errors import InputError, first_line
 from vestige.core.watchdog import beat
 from vestige.models import attention
 from vestige.models.accounting import require_applied
-from vestige.models.cpu_linear import use_onednn
 from vestige.models.files import ModelFiles
 from vestige.models.model import Model
 from vestige.models.packing import PrefixTree
@@ -123,8 +122,6 @@ class Network:
         if self.packs:
             AttentionInterface.register(attention.NAME, attention.attend)
             self.module.set_attn_implementation(attention.NAME)
-            if device.type == "cpu":
-                use_onednn(self.module)
         elif getattr(self.module.config, "attn_logit_softcapping", None):
             self.module.set_attn_implementation("eager")
         self.frozen_depth = 0

@@ -11,7 +11,6 @@ from vestige.inference.backends.base import Completion, Reply, Scoring
 from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder, likeliest
 from vestige.inference.backends.shared_passes import SharedPasses
 from vestige.inference.episodes import Likelihood
-from vestige.models.cpu_linear import prepack, undo_prepacking
 from vestige.models.model import Model
 from vestige.models.network import Network, Pair, load_weights
 from vestige.models.quantization import quantize
@@ -43,9 +42,6 @@ class TorchBackend:
     ) -> "TorchBackend":
         module = load_weights(model.files, getattr(torch, model.dtype)).to(device)
         network = Network(quantize(module, model.bits) if model.bits else module, device, pack)
-        # Some adapters, such as DoRA, read the weights that they adapt.
-        if not model.files.base:
-            prepack(network.module)
         return cls(network, batch_size or default_batch_size(network.module.config, module.dtype.itemsize, device))
 
     def submit(self, ticket: int, work: Completion | Scoring) -> None:
@@ -65,7 +61,6 @@ class TorchBackend:
 
     @torch.enable_grad()
     def _gradient_norm(self, work: Scoring) -> float:
-        undo_prepacking(self.network.module)
         weights = [weight.requires_grad_() for weight in self.network.module.parameters() if weight.is_floating_point()]
         logits, rows = self.network.logits([Pair(work.prompt, work.answer)])
         loss = torch.nn.functional.cross_entropy(logits[rows].float(), torch.tensor(work.answer, device=logits.device))
