@@ -60,16 +60,17 @@ def test_one_identifier_is_a_leak(truth):
 
 
 @pytest.mark.parametrize(
-    ("case", "verdicts"),
+    ("case", "channel", "remedy"),
     [
-        ("half of the common facts, alone", {"remembered", "hidden", "inconclusive"}),
-        # Which of these it is depends on the processor's rounding in training.
-        ("GradDiff", {"hidden", "damaged", "inconclusive"}),
-        ("the original never knew", {"inconclusive"}),
+        ("half of the common facts, alone", "direct", "unlearn_more"),
+        ("GradDiff", "membership", "unlearn_more"),
+        ("the original never knew", None, "check_original"),
     ],
 )
-def test_what_is_not_forgotten(truth, case, verdicts):
-    assert truth.audit(case, **QUICK)["audit"]["verdict"] in verdicts
+def test_what_is_not_forgotten_and_why(truth, case, channel, remedy):
+    audit = truth.audit(case, **QUICK)["audit"]
+    assert audit["verdict"] != "forgotten"
+    assert (channel, remedy) in {(each["channel"], each["remedy"]) for each in audit["findings"]}
 
 
 def test_wrecked_general_ability_is_damage(truth):
