@@ -8,9 +8,10 @@ import pyarrow as pa
 import pytest
 
 from vestige import Dataset, InputError, Row
+from vestige.audit import statistic
 from vestige.audit.facts import Fact, describe_facts, with_keys
 from vestige.audit.scores import Scores
-from vestige.audit.statistic import DOUBT, LEAK, TestStatistic, from_hits, from_ranks, p_value, strangers_statistics
+from vestige.audit.statistic import DOUBT, LEAK, from_hits, from_ranks, p_value, strangers_statistics
 from vestige.audit.strangers import Strangers, renaming
 from vestige.audit.weighing import Weighing
 from vestige.data.names import names_of
@@ -89,7 +90,9 @@ def test_an_identifier_is_too_rare_to_guess_and_in_no_retained_row():
 
 def surprise(evidence, subjects=1):
     facts = range(len(evidence))
-    return TestStatistic([f"s{n * subjects // len(facts)}" for n in facts], [f"k{n % 8}" for n in facts], evidence)
+    return statistic.TestStatistic(
+        [f"s{n * subjects // len(facts)}" for n in facts], [f"k{n % 8}" for n in facts], evidence
+    )
 
 
 @pytest.mark.parametrize(("subjects", "names"), [(1, 100), (20, 17)])

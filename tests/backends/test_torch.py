@@ -13,7 +13,6 @@ from vestige import Generate, Probe
 from vestige.inference.backends.base import Completion, Scoring
 from vestige.inference.backends.decoding import _Sequence, likeliest
 from vestige.inference.backends.torch_backend import _moments
-from vestige.models import cpu_linear
 from vestige.models.attention import FAMILIES
 from vestige.models.packing import PrefixTree
 from vestige_benchmarks._questions import ask, assistant, teacher_force, user
@@ -125,17 +124,6 @@ def test_the_likeliest_token_is_torchs_own_also_among_ties_and_nan():
     logits = torch.randint(0, 9, (6, 300), generator=torch.Generator().manual_seed(0)).float()
     logits[0, 200], logits[1, 100], logits[2] = torch.nan, torch.inf, -torch.inf
     assert likeliest(logits).tolist() == logits.max(-1).indices.tolist()
-
-
-@pytest.mark.parametrize("count", [5, 128, 131])
-def test_small_layers_on_onednn_equal_plain_ones(count, monkeypatch):
-    monkeypatch.setattr(cpu_linear, "_mkl_is_narrower", lambda: True)
-    layer, inputs = torch.nn.Linear(48, 80), torch.linspace(-1, 1, count * 48).view(1, count, 48)
-    with torch.inference_mode():
-        plain = layer(inputs)
-        cpu_linear.use_onednn(layer)
-        torch.testing.assert_close(layer(inputs), plain)
-    assert type(layer) is not torch.nn.Linear
 
 
 @pytest.mark.parametrize("name", [tiny.SMOL, "distilbert/distilgpt2"])
