@@ -37,7 +37,7 @@ QUICK := tests/data tests/job tests/metrics tests/store/test_make_once.py tests/
 	tests/runs/test_cli.py tests/runs/test_pipeline.py tests/runs/test_tracking.py
 
 test-quick: install
-	.venv/bin/pytest -q -n 2 --dist loadfile $(QUICK) $(ARGS)
+	.venv/bin/pytest -q -m "not vllm" -n 2 --dist loadfile $(QUICK) $(ARGS)
 
 test-vllm: $(VLLM_ENV)/.installed
 	$(VLLM_ENV)/bin/pytest -m vllm $(VLLM_TESTS) $(ARGS)

@@ -41,7 +41,7 @@ class Answers(vestige.Benchmark):
 
 def run(backend, folder, data, benchmarks, local=False):
     job = {"model": MODEL, "data": data, "benchmarks": benchmarks, "store": f"{folder}/store"}
-    summary = vestige.run(job | {"engine": {"backend": backend, "batch_size": BATCH}}, local=local)
+    summary = vestige.run(job | {"engine": {"backend": backend, "batch_size": BATCH}}, local=local, ray=not local)
     metrics = {key: estimate["value"] for key, estimate in summary["models"]["original"]["metrics"].items()}
     return sum(step["work_seconds"] for step in summary["steps"]), metrics
 

@@ -24,7 +24,7 @@ if sys.argv[1:2] == ["--one"]:
         "benchmarks": {"qa": {"max_new_tokens": 16}},
         "store": f"{folder}/store",
     }
-    steps = vestige.run(job | {"engine": {"backend": "torch", "batch_size": 128}})["steps"]
+    steps = vestige.run(job | {"engine": {"backend": "torch", "batch_size": 128}}, ray=True)["steps"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"{steps[0]['rows']:,} questions: {time.monotonic() - started:.0f} s, driver {peak:.2f} GB", steps, flush=True
