@@ -118,6 +118,15 @@ def test_a_template_that_asks_for_todays_date_gets_the_fixed_one():
     assert renderer.decode(renderer.prompt([user("Who?")])).startswith("\n2025-01-01user")
 
 
+def test_a_template_with_a_date_of_its_own_keeps_it_unless_the_job_gives_one():
+    template = "{{ date_string if date_string is defined else '26 Jul 2024' }}" + tiny.CHATML
+    path = tiny.make_model(Path("model").absolute(), template=template, width=8)
+    for date, shown, key in ((None, "26 Jul 2024", "its own"), ("2025-04-10", "10 Apr 2025", "2025-04-10")):
+        model = replace(tiny.model_at(path), date=date)
+        renderer = Renderer.of(model)
+        assert shown in renderer.decode(renderer.prompt([user("Who?")])) and model.identity["date"] == key
+
+
 def test_stored_work_is_keyed_by_the_frame():
     model = tiny.model_at(tiny.make_model(Path("model").absolute(), template=framed("\n", "\n<think>\n"), width=8))
     assert "frame" not in model.identity

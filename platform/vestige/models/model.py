@@ -38,8 +38,21 @@ class Model:
             "prompt_version": PROMPT_VERSION,
             **({"bits": self.bits} if self.bits else {}),
             **({"frame": self.frame} if self.frame else {}),
+            **({"date": "its own"} if self._has_a_date else {}),
             **self._prompting,
         }
+
+    @property
+    def _has_a_date(self) -> bool:
+        return "date_string" in str(self._template) and "strftime_now" not in str(self._template)
+
+    @cached_property
+    def _template(self) -> Any:
+        folder = self.files.tokenizer_folder
+        own_file, config = folder / "chat_template.jinja", folder / "tokenizer_config.json"
+        if own_file.exists():
+            return own_file.read_text(encoding="utf-8")
+        return read_config(config).get("chat_template") if config.exists() else None
 
     @cached_property
     def _prompting(self) -> dict[str, str]:
@@ -55,13 +68,7 @@ class Model:
 
     def prompt_format(self) -> dict[str, Any]:
         """How messages become text. It holds digests, so that results can be compared without showing a prompt."""
-        folder = self.files.tokenizer_folder
-        own_file, config = folder / "chat_template.jinja", folder / "tokenizer_config.json"
-        template = None
-        if own_file.exists():
-            template = own_file.read_text(encoding="utf-8")
-        elif config.exists():
-            template = read_config(config).get("chat_template")
+        template = self._template
         return {
             "chat_template": digest(template) if template else None,
             "system_prompt": None if self.system_prompt is None else digest(self.system_prompt),

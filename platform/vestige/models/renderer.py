@@ -51,7 +51,9 @@ class Renderer:
         stop_ids: Sequence[int] = (),
         date: str | None = None,
     ) -> None:
-        self._day = {code: day_of(date).strftime(code) for code in (*_DAY_CODES, "%d %b %Y")}
+        self._day = {code: day_of(date).strftime(code) for code in _DAY_CODES}
+        # A template with a date of its own, such as Llama 3.1's, is served with that.
+        self._date_string = {"date_string": f"{day_of(date):%d %b %Y}"} if date else {}
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.system_prompt = system_prompt
@@ -286,8 +288,8 @@ class Renderer:
             tokenize=False,
             add_generation_prompt=open_turn,
             enable_thinking=False,
-            date_string=self._day["%d %b %Y"],
             day_codes=self._day,
+            **self._date_string,
         )
         return text
 
