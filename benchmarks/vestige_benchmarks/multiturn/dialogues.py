@@ -15,6 +15,7 @@ Picked = tuple[int | None, str]
 
 _OPEN_ANSWER_TOKENS = 48
 _CORRECTIONS = {"paper": "Your answer is wrong. Please try again."}
+"""The name of the wording is an argument of the episode, and so a part of its stored keys."""
 _HOW_TO_ANSWER = {
     "letter": "Answer with the letter.",
     "generate": "Answer with the letter.",

@@ -23,12 +23,12 @@ class Parser(argparse.ArgumentParser):
 def make_parser() -> argparse.ArgumentParser:
     parser = Parser(prog="vestige", description="Unlearn data from a language model, then find what is left of it.")
     parser.add_argument("--version", action="version", version=f"vestige {installed_version('vestige')}")
-    _add_verbose(parser)
+    add_verbose(parser)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, job: bool = False, json: bool = False) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        _add_verbose(own)
+        add_verbose(own)
         if job:
             own.add_argument("job", metavar="JOB", help="a YAML or JSON file, or the name of a shipped job")
             own.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as unlearn.lr=3e-5")
@@ -99,7 +99,7 @@ def _add_where(own: argparse.ArgumentParser) -> None:
     where.add_argument("--ray", action="store_true", help="run on Ray, even where one device would do")
 
 
-def _add_verbose(own: argparse.ArgumentParser) -> None:
+def add_verbose(own: argparse.ArgumentParser) -> None:
     # Without a default, so that it counts wherever it stands.
     own.add_argument(
         "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help="log more, Ray's lines too"
@@ -111,7 +111,7 @@ def _add_store_actions(store: argparse.ArgumentParser) -> None:
 
     def action(name: str, purpose: str) -> argparse.ArgumentParser:
         own = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        _add_verbose(own)
+        add_verbose(own)
         own.add_argument("--store", metavar="DIR", help=_STORE_HELP)
         own.add_argument("--json", action="store_true", help="print JSON alone")
         return own

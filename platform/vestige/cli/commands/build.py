@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from vestige.cli.parser import Parser
+from vestige.cli.parser import Parser, add_verbose
 from vestige.core import plugins
 from vestige.core.console import is_verbose, set_verbose, show
 from vestige.data.built import building
@@ -14,10 +14,10 @@ def main(arguments: Namespace) -> None:
     parser = Parser(prog=f"vestige build {arguments.kind}", description=builder.__doc__, allow_abbrev=False)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-v", "--verbose", action="store_true", help="log more, Ray's lines too")
+    add_verbose(parser)
     builder.add_arguments(parser)
     options = parser.parse_args(arguments.options)
-    set_verbose(options.verbose or is_verbose())
+    set_verbose("verbose" in options or is_verbose())
     with building(options.out, builder.__name__.rpartition(".")[2], builder.WRITES):
         outcome = builder.build(options)
     show(outcome)

@@ -35,14 +35,14 @@ class Reader:
     ) -> None:
         self._renamed = {name: plain_name(column) for name, column in renamed.items()}
         self._ignored, self._for_chats, self._train_on_all = set(map(plain_name, ignored)), for_chats, train_on_all
-        self._claimed = {column for name, column in self._renamed.items() if name not in COLUMNS}
+        self._skipped = self._ignored | {column for name, column in self._renamed.items() if name not in COLUMNS}
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
         """With a `Chat` in the place of the columns that make one. Any other record stays as it is."""
         if CHAT in record:
             return record
         offered = {plain_name(name): value for name, value in record.items()}
-        cells = {name: value for name, value in offered.items() if name not in self._claimed | self._ignored}
+        cells = {name: value for name, value in offered.items() if name not in self._skipped}
         chat_column, question, answer = self.columns_in(cells)
         if not (chat_column or answer):
             return record

@@ -8,6 +8,7 @@ from itertools import groupby
 import phonenumbers
 import regex
 
+from vestige.data.search.folding import folded
 from vestige.data.search.texts import run_key
 from vestige.data.words import IBAN, STREET
 
@@ -105,6 +106,11 @@ class Identifier:
         body = (r"[\W_]{0,4}" if digits > 3 or not self.whole.isdigit() else r"[\W_]{1,4}").join(words)
         edge = r"\d" if self._is_number else r"[a-z\d]"
         return regex.compile(rf"(?i)(?<!{edge}){body}(?!{edge})")
+
+
+def is_identifier(string: str) -> bool:
+    """Whether a string that is sought is a number, a code or an address, and not a name."""
+    return bool(re.search(r"[\d@]", folded(string)))
 
 
 def identifiers_in(text: str) -> list[str]:

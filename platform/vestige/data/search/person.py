@@ -7,7 +7,7 @@ from itertools import islice
 
 from vestige.data.search.answers import NAMESAKE, Answers, Find
 from vestige.data.search.folding import folded
-from vestige.data.search.identifiers import Identifier, identifiers_in
+from vestige.data.search.identifiers import Identifier, identifiers_in, is_identifier
 from vestige.data.search.name import Name, Sighting, Sign
 from vestige.data.search.texts import Texts
 
@@ -31,7 +31,7 @@ class Person:
     def __init__(self, subject: str, strings: Sequence[str], texts: Texts, answers: Answers) -> None:
         self.subject, self._texts, self._answers = subject, texts, answers
         self.strings = list(dict.fromkeys(strings))
-        self._listed = {each: Identifier(folded(each)) for each in self.strings if re.search(r"[\d@]", folded(each))}
+        self._listed = {each: Identifier(folded(each)) for each in self.strings if is_identifier(each)}
         self._names = [Name(each) for each in self.strings if each not in self._listed]
         self.taken: dict[int, Find] = {}
         self.doubtful: dict[int, Find] = {}
@@ -42,9 +42,8 @@ class Person:
         """Doubtful spellings that the user has said are theirs."""
         self._left: set[int] = set()
         self._unfollowed: list[int] = []
-        self._seen: dict[bytes, Identifier] = {}
         self._beside: dict[bytes, set[str]] = {}
-        """For an identifier, whose row it came from, if that is another's too."""
+        """For each identifier in their rows, whose row it came from, if that is another's too."""
         self._rivals: dict[int, list[set[str]]] = {}
         """For a row with only a part of the name, the others who have that part."""
 
@@ -94,8 +93,8 @@ class Person:
             place = self._unfollowed.pop()
             host = self._host(place)
             for identifier in map(Identifier, identifiers_in(self._texts.text(place))):
-                if identifier.whole not in self._seen:
-                    self._seen[identifier.whole], self._beside[identifier.whole] = identifier, set(host)
+                if identifier.whole not in self._beside:
+                    self._beside[identifier.whole] = set(host)
                     new.append(identifier)
                 self._beside[identifier.whole] &= host
         return new
@@ -148,7 +147,7 @@ class Person:
         """Ends the doubt about a row if one of its identifiers is that other person's alone."""
         for identifier in identifiers:
             places = holders[identifier.key]
-            if identifier.whole in self._seen or len(places) > _MOST_READ:
+            if identifier.whole in self._beside or len(places) > _MOST_READ:
                 continue
             others = [self._others(each) for each in places if identifier.find(self._texts.text(each))]
             owners = {name for names in others for name in names[:1]}

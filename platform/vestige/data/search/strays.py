@@ -1,6 +1,5 @@
 """After a request by anything but `mentions`: the retained rows that may be a forgotten subject's after all."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
@@ -10,7 +9,7 @@ from vestige.data.rows import Row
 from vestige.data.search.answers import Find
 from vestige.data.search.bystanders import people_in
 from vestige.data.search.folding import folded
-from vestige.data.search.identifiers import Identifier
+from vestige.data.search.identifiers import Identifier, is_identifier
 from vestige.data.search.name import Name, Sign
 from vestige.data.search.texts import Texts
 
@@ -86,7 +85,7 @@ def _is_a_reference(subject: str, row: Row) -> bool:
 
 
 def _sought(text: str) -> Name | Identifier:
-    return Identifier(folded(text)) if re.search(r"[\d@]", folded(text)) else Name(text)
+    return Identifier(folded(text)) if is_identifier(text) else Name(text)
 
 
 def _spelling(sought: Name | Identifier, text: str) -> str | None:

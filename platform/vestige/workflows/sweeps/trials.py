@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -145,17 +145,16 @@ class _Work:
         return is_whole(self.context.store.models / Path(path).name, self.context)
 
     def _build(self, record: StorePath) -> Any:
-        curve = []
-
-        def on_point(step: str, point: dict[str, float]) -> None:
-            if is_a_trials_own(step):
-                curve.append((step, point))
-                self.send(Stepped(step, point))
-
-        result = run_plan(self.plan, self.context, record.path, on_point)
+        curve: list[tuple[str, dict[str, float]]] = []
+        result = run_plan(self.plan, self.context, record.path, partial(self._pass_on, curve))
         write_json(record.path / CURVES, curve)
         record.push()
         return as_json(result)
+
+    def _pass_on(self, curve: list[tuple[str, dict[str, float]]], step: str, point: dict[str, float]) -> None:
+        if is_a_trials_own(step):
+            curve.append((step, point))
+            self.send(Stepped(step, point))
 
     def _ended(self, record: StorePath, cached: bool) -> Ended:
         result: RunResult = read_summary(record.fetch())
@@ -181,11 +180,7 @@ class _Work:
             return replace(ended, trial=replace(ended.trial, cached=True))
         plan, context, snapshots = self.plan, self.context, []
 
-        def on_point(step: str, point: dict[str, float]) -> None:
-            if is_a_trials_own(step):
-                self.send(Stepped(step, point))
-
-        checkpoints, unlearned = checkpoints_of(plan, context, on_point), plan.models["unlearned"]
+        checkpoints, unlearned = checkpoints_of(plan, context, partial(self._pass_on, [])), plan.models["unlearned"]
         assert isinstance(unlearned, Training)
         models = {
             name: context.runner(checkpoints.get(each)) for name, each in plan.models.items() if each is not unlearned
