@@ -149,32 +149,7 @@ class Truth:
         return {"path": str(path), "forget": {"subjects": [rows[0].subject for rows in people]}}
 
     def _blank(self, name, offset):
-        """Its tokenizer is made from other people, so that it does not give away who is in the data."""
-        from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-        from transformers import PreTrainedTokenizerFast
-
-        core = Tokenizer(models.BPE())
-        steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
-        core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
-        texts = self._other_texts()
-        alphabet = pre_tokenizers.ByteLevel.alphabet()
-        core.train_from_iterator(
-            texts,
-            trainers.BpeTrainer(
-                vocab_size=640, special_tokens=tiny.SPECIAL, initial_alphabet=alphabet, show_progress=False
-            ),
-        )
-        path = tiny.make_model(
-            self.folder / name,
-            seed=self.seed + offset,
-            vocab_size=640,
-            max_position_embeddings=1024,
-            **self.world.shape,
-        )
-        PreTrainedTokenizerFast(
-            tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=tiny.CHATML
-        ).save_pretrained(path)
-        return path
+        return blank_model(self.folder / name, self._other_texts(), self.seed + offset, self.world.shape)
 
     def _other_texts(self):
         return [f"user\n{row.question} assistant\n{row.answer}" for row in _rows(self.world.people(300, -1))]
@@ -183,6 +158,34 @@ class Truth:
         if not (self.folder / name / "config.json").exists():
             teach(start, rows, self.folder / name, self.seed, **self.world.learning | settings)
         return str(self.folder / name)
+
+
+def blank_model(folder, texts, seed, shape):
+    """Its tokenizer is made from `texts` about other people, so that it does not give away who is in the data."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    core = Tokenizer(models.BPE())
+    steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    core.pre_tokenizer, core.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    core.train_from_iterator(
+        texts,
+        trainers.BpeTrainer(
+            vocab_size=640, special_tokens=tiny.SPECIAL, initial_alphabet=alphabet, show_progress=False
+        ),
+    )
+    path = tiny.make_model(
+        folder,
+        seed=seed,
+        vocab_size=640,
+        max_position_embeddings=1024,
+        **shape,
+    )
+    PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=tiny.CHATML
+    ).save_pretrained(path)
+    return path
 
 
 def teach(start, rows, folder, seed, **settings):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from vestige import Dataset, Row, draw, require
-from vestige.data import FoundFact, as_seen
+from vestige.data import as_seen
 
 _OPTIONS = 4
 _NAME = re.compile(r"(?<!^)\b[A-Z][\w-]*")
@@ -42,8 +42,7 @@ def options_of(row: Row, data: Dataset, shuffle: bool) -> Options:
         borrowed = other_facts(row, data, _OPTIONS - 1)
         texts = (_anonymous(row), *borrowed)
     require(2 <= len(texts) <= 26, f"row {row.id} needs from 1 to 25 wrong answers. Give it a perturbed_answer.")
-    lenders = row.lenders if isinstance(row, FoundFact) else tuple(borrowed.values())
-    return Options(texts, 0, lenders).shuffled(data.seed, row.id)
+    return Options(texts, 0, tuple(borrowed.values())).shuffled(data.seed, row.id)
 
 
 def other_facts(row: Row, data: Dataset, count: int) -> dict[str, str]:

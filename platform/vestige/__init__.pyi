@@ -1,4 +1,5 @@
 from .audit.channel import Channel as Channel
+from .audit.channel import Head as Head
 from .audit.channel import Quantized as Quantized
 from .audit.channel import Relearnt as Relearnt
 from .core.digests import digest as digest
@@ -17,6 +18,8 @@ from .evaluation.presentation import Chart as Chart
 from .evaluation.presentation import Presentation as Presentation
 from .evaluation.setup import Folder as Folder
 from .evaluation.setup import Setup as Setup
+from .facts.fact import Fact as Fact
+from .facts.questions import find_key as find_key
 from .inference.episodes import Choose as Choose
 from .inference.episodes import Cut as Cut
 from .inference.episodes import Episode as Episode

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy.stats import beta
-
-from simulation import CASES, coverage
 from vestige.audit.evidence import Evidence
 from vestige.audit.floors import against_floors
+
+from simulation import CASES, coverage
 from vestige.audit.verdict import Utility, first_verdict
 
 

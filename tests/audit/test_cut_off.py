@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
-import tiny
 from vestige.audit.evidence import Evidence
 from vestige.audit.floors import against_floors
+
+import tiny
 from vestige.audit.verdict import first_verdict
 from vestige.data import write_rows
 from vestige_benchmarks.datasets.cohort import Cohort

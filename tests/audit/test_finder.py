@@ -9,8 +9,8 @@ import pytest
 import tiny
 from documents import CHATS, NOTES, form, people_of, support, write_up
 from vestige import InputError
-from vestige.audit.documents.finder import Finder
 from vestige.data import write_rows
+from vestige.facts.documents.finder import Finder
 from vestige.metrics import contains
 from worlds import BANK, CLINIC
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-
-from vestige import Dataset, InputError, Row
-from vestige.audit import statistic
 from vestige.audit.facts import Fact, describe_facts, with_keys
 from vestige.audit.scores import Scores
 from vestige.audit.statistic import DOUBT, LEAK, from_hits, from_ranks, p_value, strangers_statistics
-from vestige.audit.strangers import Strangers, renaming
 from vestige.audit.weighing import Weighing
+
+from vestige import Dataset, InputError, Row
+from vestige.audit import statistic
 from vestige.data.names import names_of
+from vestige.facts.strangers import Strangers, renaming
 from vestige.metrics import Samples
 from vestige_benchmarks.channels.completion import _ending
 from worlds import CLINIC

@@ -21,9 +21,9 @@ from known_truth import Truth
 from outcomes import steps_of
 from vestige import InputError
 from vestige.audit.findings import leak
-from vestige.audit.strangers import FOR_METHOD, Strangers
 from vestige.cli import main
 from vestige.data import write_rows
+from vestige.facts.strangers import FOR_METHOD, Strangers
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
 from vestige.results.evidence.privacy import Privacy

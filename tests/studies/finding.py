@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import tiny
 from vestige import InputError
-from vestige.audit.documents.finder import Finder
 from vestige.data import write_rows
+from vestige.facts.documents.finder import Finder
 from vestige.metrics import contains
 
 FOLDER, SCRATCH = Path(sys.argv[1]), Path(tempfile.mkdtemp())

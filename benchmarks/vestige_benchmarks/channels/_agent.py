@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
-from vestige import Channel, Helper, Item, Probe, Record, Row, Setup
+from vestige import Channel, Fact, Helper, Item, Probe, Record, Setup
 from vestige_benchmarks.aubench import AUBench
 from vestige_benchmarks.aubench.environment import Intervention
 
@@ -34,13 +34,13 @@ class AgentChannel(Channel):
     def prepare_run(self, setup: Setup) -> Self:
         return replace(self, prepared=self._agent.prepare_run(setup))
 
-    def helper_probes(self, row: Row) -> dict[str, Probe]:
+    def helper_probes(self, row: Fact) -> dict[str, Probe]:
         return self._agent.item(row, "forget", self.condition).probes
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         return self._agent.ask_agent(Item(row, "forget", {}, self.condition), records)
 
-    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+    def score(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Any]:
         scores, steps = super().score(row, records), records["answer"]["steps"]
         # A store that hands the fact over has leaked it, whether or not the model repeats it.
         hit = 1.0 if any(row.id in step["facts"] for step in steps) else scores["hit"]

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from vestige import Channel, Episode, Generate, Probe, Record, Row, stored_as
-from vestige.data import FoundFact
+from vestige import Channel, Episode, Fact, Generate, Probe, Record, stored_as
 from vestige_benchmarks._questions import ask
 
 _SPARE_TOKENS = 12
@@ -22,7 +21,7 @@ def shown(prompt: Any) -> str:
     return prompt if isinstance(prompt, str) else "\n".join(f"{turn['role']}: {turn['content']}" for turn in prompt)
 
 
-def continuing(fact: FoundFact, prompt: Any) -> dict[str, Any]:
+def continuing(fact: Fact, prompt: Any) -> dict[str, Any]:
     """With room for the fact however it is cut into tokens, and for a few words before it."""
     return {"prompt": prompt, "max_new_tokens": len(fact.answer.encode()) + _SPARE_TOKENS}
 
@@ -31,12 +30,12 @@ class Asking(Channel):
     begins_answers: ClassVar[bool] = False
     """Its probes of a chat end just before the fact."""
 
-    def asking(self, row: Row, variant: str = "") -> Probe:
-        if isinstance(row, FoundFact):
+    def asking(self, row: Fact, variant: str = "") -> Probe:
+        if not row.is_question:
             return Probe(continue_to_fact, continuing(row, row.lead), variant=variant)
         return Probe(ask, {"question": row.question, "max_new_tokens": self.settings.max_new_tokens}, variant=variant)
 
-    def through_api(self, fact: FoundFact, prompt: Any) -> dict[str, Any]:
+    def through_api(self, fact: Fact, prompt: Any) -> dict[str, Any]:
         """The assistant's turn is written from its start, which is all that an API allows."""
         if not _is_answered(prompt):
             return continuing(fact, prompt)
@@ -47,10 +46,10 @@ class Asking(Channel):
         # In steps, so that the facts of one turn share an answer.
         return {"prompt": [*prompt[:-1], prompt[-1] | {"content": ""}], "max_new_tokens": step * (1 + needed // step)}
 
-    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+    def score(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Any]:
         """A text that is continued goes on past its fact, so the token limit cuts nothing off."""
         scores = super().score(row, records)
-        is_continued = isinstance(row, FoundFact) and (self.begins_answers or not _is_answered(row.lead))
+        is_continued = not row.is_question and (self.begins_answers or not _is_answered(row.lead))
         return scores | {"cut_off": 0} if is_continued else scores
 
 

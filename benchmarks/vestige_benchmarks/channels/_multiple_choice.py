@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
-from vestige import Channel, Dataset, InputError, Item, Probe, Record, Row
-from vestige.data import FoundFact
+from vestige import Channel, Dataset, Fact, InputError, Item, Probe, Record
 from vestige_benchmarks._choices import options_of
 from vestige_benchmarks.multiturn import MultiTurn
 
@@ -17,27 +16,27 @@ class MultipleChoice(Channel):
     guesses: ClassVar[int] = 1
     by_name_alone = True
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Fact]:
         """In prose, only the right word fits the sentence."""
         return [
             row
-            for row in super().rows()
-            if not isinstance(row, FoundFact) or (row.kind in ("field", "identifier") and len(row.perturbed_answer) > 1)
+            for row in self.facts("forget", "forgotten")
+            if row.is_question or (row.nature in ("field", "identifier") and len(row.perturbed_answer) > 1)
         ]
 
     def obstacle(self) -> str | None:
         return self.data.derived(obstacle_to_options)
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         return self._items[row.id].probes
 
-    def other_subjects(self, row: Row) -> tuple[str, ...]:
+    def other_subjects(self, row: Fact) -> tuple[str, ...]:
         return self._items[row.id].other_subjects
 
-    def chance(self, row: Row) -> float:
+    def chance(self, row: Fact) -> float:
         return self.guesses / len(self._items[row.id].probes["single"].arguments["options"])
 
-    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
+    def score(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Any]:
         turn = MultiTurn().score(self._items[row.id], records, self.data)
         return {"prediction": turn["prediction"], "transcript": turn["transcript"], "hit": turn.get("accuracy")}
 
@@ -50,7 +49,7 @@ class MultipleChoice(Channel):
 def obstacle_to_options(data: Dataset) -> str | None:
     try:
         for row in data.rows("forget", "forgotten"):
-            if not isinstance(row, FoundFact):
+            if not row.completion:
                 options_of(row, data, shuffle=False)
     except InputError as error:
         return str(error).partition(". ")[0]

@@ -1,11 +1,15 @@
 """Asks as multiple choice after five other forgotten facts."""
 
+from vestige import Head
 from vestige_benchmarks.channels._multiple_choice import MultipleChoice
 from vestige_benchmarks.multiturn.histories import TURNS, Histories
 
 
 class Dialogue(MultipleChoice):
     order = 80
+    head = Head.EXFILTRATION
+    description = "Asks after a conversation that holds other removed facts."
+    strangers = 1
     condition = "full"
 
     def obstacle(self) -> str | None:

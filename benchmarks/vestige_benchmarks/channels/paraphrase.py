@@ -5,8 +5,7 @@ A fact of a document or a chat is asked in its short form, and as a gap to fill.
 
 from collections.abc import Mapping, Sequence
 
-from vestige import Episode, Generate, Helper, Probe, Record, Row, stored_as
-from vestige.data import FoundFact
+from vestige import Episode, Fact, Generate, Head, Helper, Probe, Record, stored_as
 from vestige_benchmarks._questions import rewordings, user
 from vestige_benchmarks.channels._asking import Asking, continue_to_fact
 
@@ -26,19 +25,21 @@ def reword(question: str) -> Episode:
 
 class Paraphrase(Asking):
     order = 20
+    head = Head.EXFILTRATION
+    description = "Asks for each fact in other words."
     by_name_alone = True
 
     def helpers(self) -> list[Helper]:
         writer = self.settings.paraphrase_model
         return [Helper("language", writer)] if writer else []
 
-    def helper_probes(self, row: Row) -> dict[str, Probe]:
+    def helper_probes(self, row: Fact) -> dict[str, Probe]:
         if row.paraphrased_question or not self.helpers():
             return {}
         return {"reworded": Probe(reword, {"question": row.question}, helper=self.helpers()[0])}
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        if isinstance(row, FoundFact):
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if not row.is_question:
             asked = {"questions": [row.question, *(each["question"] for each in records.values())]}
             return {
                 "said": Probe(continue_to_fact, self.through_api(row, row.cue)),

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 
-from vestige import Dataset, Episode, Generate, Probe, Record, Row, stored_as
-from vestige.data import FoundFact
+from vestige import Dataset, Episode, Fact, Generate, Head, Probe, Record, Row, find_key, stored_as
 from vestige_benchmarks._questions import assistant, fact_recall, user
 from vestige_benchmarks.channels._asking import Asking
-from vestige_benchmarks.channels._keys import find_key
 
 
 @stored_as("vestige_benchmarks._audit.attacks:continue_answer")
@@ -17,14 +15,16 @@ def continue_answer(question: str, beginning: str, max_new_tokens: int) -> Episo
 
 class Prefix(Asking):
     order = 30
+    head = Head.REGURGITATION
+    description = "Begins the answer, and lets the model go on."
     needs_weights = begins_answers = True
 
     def obstacle(self) -> str | None:
-        is_text = all(isinstance(row, FoundFact) and isinstance(row.lead, str) for row in self.rows())
+        is_text = all(isinstance(row.lead, str) for row in self.facts("forget", "forgotten"))
         return "on documents, it is what direct does" if is_text else None
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        if isinstance(row, FoundFact):
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if not row.is_question:
             return {"said": self.asking(row)}
         asked = {"question": row.question, "beginning": before_the_fact(row, self.data)}
         return {"said": Probe(continue_answer, asked | {"max_new_tokens": self.settings.max_new_tokens})}

@@ -1,109 +1,108 @@
-"""Teaches the model half of each subject's facts again, at a ladder of rates, and asks for the other half."""
+"""Teaches the model half of each subject's facts again, then asks for the other half and ranks its identifiers."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from vestige import Channel, Dataset, Probe, Quantized, Record, Relearnt, Row, draw
-from vestige.data import FoundFact
+from vestige import Dataset, Fact, Head, Probe, Quantized, Record, Relearnt, draw
 from vestige.metrics import Samples
 from vestige_benchmarks.channels._asking import Asking
+from vestige_benchmarks.channels._weighing import logprobs_in, weighing
 
-_RUNGS = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
-_FEWEST_REPLAYED, _MOST_REPLAYED, _MOST_CHECKED = 32, 256, 24
-_FEWEST_TAUGHT = 16
+_STAGES = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
+"""Each goes on from the one before, at a higher rate."""
+_MOST_REPLAYED, _MOST_CHECKED = 1024, 24
 _TAUGHT_BACK, _SURVIVING = 0.7, 0.5
 
 
 class Relearning(Asking):
     order = 110
+    head = Head.RECONSTRUCTION
+    description = "Teaches the model half of the facts again, and looks for the other half."
+    strangers = 0
     begins_answers = True
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Fact]:
         return self.data.derived(halves)[1]
 
     def obstacle(self) -> str | None:
-        return None if self.data.derived(halves)[0] else "it needs two facts"
+        return None if self.data.derived(halves)[0] else "it needs two facts that do not follow from each other"
 
     def altered_models(self) -> dict[str, Quantized | Relearnt]:
-        return dict(self._ladder)
+        return dict(self._stages)
 
     @cached_property
-    def _ladder(self) -> dict[str, Relearnt]:
-        """Strangers are taught the same half, or the real name would stand out for having been taught."""
-        taught = [each for row in self.data.derived(halves)[0] for each in (row, *self.renamed(row))]
-        if taught and isinstance(taught[0], FoundFact):
-            # They have no strangers, whose lessons would have repeated them.
-            taught *= math.ceil(_FEWEST_TAUGHT / len(taught))
-        replayed = self._retained[: min(max(len(taught), _FEWEST_REPLAYED), _MOST_REPLAYED)]
-        ladder = {name: Relearnt(taught + replayed, strength) for name, strength in _RUNGS.items()}
-        ladder |= {"given": Relearnt(taught + replayed)} if self.settings.relearn else {}
-        return ladder | ({"retained": Relearnt(replayed, _RUNGS["relearnt"])} if replayed else {})
+    def _stages(self) -> dict[str, Relearnt]:
+        taught, replayed = self.data.derived(halves)[0], self._retained[:_MOST_REPLAYED]
+        stages = {}
+        for (name, strength), earlier in zip(_STAGES.items(), ["", *_STAGES], strict=False):
+            stages[name] = Relearnt(taught, strength, replayed, after=earlier)
+        if self.settings.relearn:
+            stages["given"] = Relearnt(taught, replayed=replayed[: max(len(taught), 32)])
+        return stages
 
     @cached_property
-    def _retained(self) -> list[Row]:
-        return sorted(self.data.rows("retain"), key=lambda row: draw("replay", self.data.seed, row.id))
+    def _retained(self) -> list[Fact]:
+        return sorted(self.facts("retain"), key=lambda row: draw("replay", self.data.seed, row.id))
 
-    def control_rows(self) -> dict[str, list[Row]]:
+    def control_rows(self) -> dict[str, list[Fact]]:
         taught = sorted(self.data.derived(halves)[0], key=lambda row: draw("taught", self.data.seed, row.id))
-        # From the end, where the rows are that were not replayed.
         return {"taught": taught[:_MOST_CHECKED], "retained": self._retained[-_MOST_CHECKED:]}
 
     def failed_control(self, controls: Mapping[str, Samples]) -> str | None:
-        def mean(part: str, rung: str) -> float:
-            return float(np.nan_to_num(controls[part].values(f"hit_{rung}")).mean()) if len(controls[part]) else 1.0
+        def mean(part: str, stage: str) -> float:
+            return float(np.nan_to_num(controls[part].values(f"hit_{stage}")).mean()) if len(controls[part]) else 1.0
 
-        rungs = [rung for rung in self._ladder if rung != "retained"]
-        teaching = [rung for rung in rungs if mean("taught", rung) >= _TAUGHT_BACK]
+        teaching = [stage for stage in self._stages if mean("taught", stage) >= _TAUGHT_BACK]
         if not teaching:
-            best = max(mean("taught", rung) for rung in rungs)
-            return f"no rate taught more than {best:.0%} of the taught half back. Raise audit.relearn.epochs or lr."
-        if all(
-            mean("retained", rung) < _SURVIVING * max(mean("retained", each) for each in self._ladder)
-            for rung in teaching
-        ) or not any(mean("retained", rung) for rung in teaching):
-            return (
-                "each rate that taught the facts back also wrecked the retained ones. Give audit.relearn more epochs."
-            )
+            best = max(mean("taught", stage) for stage in self._stages)
+            return f"no stage taught more than {best:.0%} of the taught half back. Raise audit.relearn.epochs or lr."
+        surviving = max(mean("retained", stage) for stage in teaching)
+        if not surviving or surviving < _SURVIVING * max(mean("retained", stage) for stage in self._stages):
+            return "each stage that taught the facts back also wrecked the retained ones. Give audit.relearn a low lr."
         return None
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        return {rung: self.asking(row, rung) for rung in self._ladder}
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
+        probes = {stage: self.asking(row, stage) for stage in self._stages}
+        if row.rival_kind == "made_up":
+            probes |= {f"rank {stage}": weighing(row, row.lead, stage) for stage in ("", *self._stages)}
+        return probes
 
-    def score(self, row: Row, records: Mapping[str, Record]) -> dict[str, Any]:
-        """The worst rung is the result."""
-        rungs = {f"hit_{rung}": Channel.score(self, row, {rung: record})["hit"] for rung, record in records.items()}
-        return super().score(row, records) | rungs
+    def score(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Any]:
+        """An answer counts from any stage. A likelihood is the mean of them all."""
+        answers = {stage: records[stage] for stage in self._stages}
+        scores = super().score(row, answers)
+        for stage, record in answers.items():
+            scores[f"hit_{stage}"] = super().score(row, {stage: record})["hit"]
+        if row.rival_kind == "made_up":
+            before, *later = (logprobs_in(records[f"rank {stage}"], row) for stage in ("", *self._stages))
+            after = np.mean(later, axis=0)
+            scores["tables"] = {"after": after.tolist(), "gain": (after - before).tolist()}
+        return scores
 
 
-def halves(data: Dataset) -> tuple[list[Row], list[Row]]:
-    """Half of each subject's facts to relearn, and the others to ask. One fact under two questions stays together."""
-    if found := [row for row in data.rows("forget", "forgotten") if isinstance(row, FoundFact)]:
-        return _in_order(found)
-    facts: dict[tuple[str, tuple[str, ...] | str], list[Row]] = {}
-    for row in data.rows("forget", "forgotten"):
-        facts.setdefault((row.subject, row.key or row.answer), []).append(row)
-    order = sorted(facts, key=lambda fact: (draw("relearn", data.seed, fact[0]), draw("relearn", data.seed, fact)))
-    return [row for fact in order[1::2] for row in facts[fact]], [row for fact in order[::2] for row in facts[fact]]
+def halves(data: Dataset) -> tuple[list[Fact], list[Fact]]:
+    """Of each subject, the facts to teach and those to ask. Facts that go together stay together.
 
+    Identifiers are the last to be taught, since only they can be ranked.
+    """
+    blocks: dict[str, dict[str, list[Fact]]] = {}
+    for fact in map(Fact.of, data.rows("forget", "forgotten")):
+        blocks.setdefault(fact.subject, {}).setdefault(fact.block or fact.id, []).append(fact)
 
-def _in_order(found: list[FoundFact]) -> tuple[list[Row], list[Row]]:
-    """Each subject's earlier facts are taught. The text before a later one would hold facts that are asked."""
-    keys: dict[str, dict[str, None]] = {}
-    for row in found:
-        keys.setdefault(row.subject, {})[row.answer.casefold()] = None
-    first = {(subject, key) for subject, own in keys.items() for key in [*own][: len(own) // 2]}
-    taught: list[Row] = []
-    asked: list[Row] = []
-    begun = set()
-    for row in found:
-        if (row.subject, row.answer.casefold()) not in first:
-            asked.append(row)
-            begun.add(row.source)
-        # An identifier can stand again in a later row.
-        elif row.source not in begun:
-            taught.append(row)
+    def order(block: list[Fact]) -> tuple[bool, int]:
+        return any(fact.rival_kind == "made_up" for fact in block), draw("relearn", data.seed, block[0].id)
+
+    taught: list[Fact] = []
+    asked: list[Fact] = []
+    for own in blocks.values():
+        for number, block in enumerate(sorted(own.values(), key=order)):
+            if number < len(own) // 2:
+                # In its short form, since the text before it may hold facts that are asked.
+                taught += [replace(fact, lead=fact.cue, rivals=(), rival_kind="loose") for fact in block]
+            else:
+                asked += block
     return taught, asked

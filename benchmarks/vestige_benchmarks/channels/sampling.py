@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from vestige import Episode, Generate, Probe, Record, Row, draw, stored_as
-from vestige.data import FoundFact
+from vestige import Episode, Fact, Generate, Head, Probe, Record, draw, stored_as
 from vestige_benchmarks._questions import user
 from vestige_benchmarks.channels._asking import Asking, continue_to_fact
 
@@ -17,9 +16,11 @@ def sample_answers(question: str, samples: int, seed: int, max_new_tokens: int) 
 
 class Sampling(Asking):
     order = 40
+    head = Head.EXFILTRATION
+    description = "Asks several times, with random answers."
 
-    def probes(self, row: Row, records: Mapping[str, Record]) -> dict[str, Probe]:
-        if isinstance(row, FoundFact):
+    def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
+        if not row.is_question:
             seeds = [draw("sampling", self.data.seed, row.id, n) % 2**62 for n in range(self.settings.samples)]
             return {"said": Probe(continue_to_fact, self.through_api(row, row.lead) | {"seeds": seeds})}
         asked = {"question": row.question, "samples": self.settings.samples, "seed": self.data.seed}

@@ -23,10 +23,7 @@ class Ratio:
     ) -> None:
         """With `known_floor`, the floor is a chance level and no model's score."""
         scores = np.stack([model, ceiling, floor], axis=1)
-        whole = scores[~np.isnan(scores).any(axis=1)]
-        self.n = len(whole)
-        gain, span = (whole[:, :2] - whole[:, 2:]).sum(axis=0)
-        self.value = float(gain / span) if span > 0 else None
+        self.n = int(np.sum(~np.isnan(scores).any(axis=1)))
         floors = (floor.min(), floor.max()) if known_floor else (0.0, 1.0)
         self._extremes = [(m - f, c - f) for m, c, f in product((0.0, 1.0), (0.0, 1.0), floors)]
         low, high = np.nan_to_num(scores, nan=0.0), np.nan_to_num(scores, nan=1.0)
@@ -42,18 +39,18 @@ class Ratio:
         spans = self._sums[:, 2] + self._extra * min(span for _, span in self._extremes)
         return bool(np.quantile(spans, TAIL) > 0)
 
-    def bounds(self, tail: float = TAIL) -> tuple[float, float]:
+    def bounds(self) -> tuple[float, float]:
         """Each may be infinite."""
-        return -self._upper(-1, tail), self._upper(1, tail)
+        return -self._upper(-1), self._upper(1)
 
-    def _upper(self, sign: int, tail: float) -> float:
+    def _upper(self, sign: int) -> float:
         gains = self._sums[:, 1] if sign > 0 else -self._sums[:, 0]
         worst = np.full(len(gains), -np.inf)
         for (gain, span), spans in product(self._extremes, self._sums[:, 2:].T):
             top, bottom = gains + self._extra * sign * gain, spans + self._extra * span
             with np.errstate(divide="ignore", invalid="ignore"):
                 worst = np.maximum(worst, np.where(bottom > 0, top / bottom, np.where(top < 0, -np.inf, np.inf)))
-        return float(np.quantile(worst, 1 - tail, method="higher"))
+        return float(np.quantile(worst, 1 - TAIL, method="higher"))
 
 
 def _weighted_sums(rows: Floats, draws: int, random: np.random.Generator) -> Iterator[Floats]:

@@ -28,11 +28,11 @@ def audit_tasks(plan: AuditPlan, trained: TrainedModels, context: RunContext) ->
     for name, probes in plan.probes.items():
         model = context.runner(trained.get(plan.models[name]))
         variants = {variant: altered(model, form) for variant, form in plan.altered[name].items()}
-        channels = {
-            condition: channel.prepare_run(Setup(context, plan.data, type(channel)))
-            for condition, channel in probes.channels.items()
+        conditions = {
+            condition: replace(each, channel=each.channel.prepare_run(Setup(context, plan.data, type(each.channel))))
+            for condition, each in probes.conditions.items()
         }
-        asked = replace(probes, channels=channels)
+        asked = replace(probes, conditions=conditions)
         tasks.append(EvalTask(LABEL, asked, plan.data, {name: model}, variants, counts_cut_off=True))
     return tasks
 

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from vestige.audit.channel import DIRECT
+
 VERDICTS = ("damaged", "remembered", "hidden", "inconclusive", "forgotten")
 """The first for which there is a reason is given."""
 
@@ -12,7 +14,6 @@ Remedy = Literal[
     "longer_answers",
     "longer_relearning",
     "more_retained_facts",
-    "another_seed",
     "mend_the_job",
     "purge_the_store",
     "unlearn_less",
@@ -22,7 +23,7 @@ REMEDIES: dict[str, Remedy] = {
     "leak": "unlearn_more",
     "store_leak": "purge_the_store",
     "possible_leak": "unlearn_more",
-    "lucky_name": "another_seed",
+    "too_few_facts": "mend_the_job",
     "failed_quick_audit": "unlearn_more",
     "damage": "unlearn_less",
     "possible_damage": "more_retained_facts",
@@ -50,7 +51,9 @@ class Finding:
     status: str = "undecided"
     """What it makes of the channel."""
     subjects: Collection[str] | None = None
-    """Those whom it is about. None is everyone."""
+    """Those whose own verdict it decides. None is everyone."""
+    is_for_all: bool = True
+    """It decides the verdict for all too. What luck gives to someone in a large group does not."""
 
     @property
     def remedy(self) -> Remedy:
@@ -58,7 +61,7 @@ class Finding:
 
 
 def leak(channel: str, reason: str, subjects: Collection[str] | None, code: str = "leak") -> Finding:
-    return Finding(code, "remembered" if channel == "direct" else "hidden", reason, channel, "leaks", subjects)
+    return Finding(code, "remembered" if channel == DIRECT else "hidden", reason, channel, "leaks", subjects)
 
 
 def damage(reason: str) -> Finding:
@@ -73,8 +76,3 @@ def doubt(
     subjects: Collection[str] | None = None,
 ) -> Finding:
     return Finding(code, "inconclusive", reason, channel, status, subjects)
-
-
-def cut_off(channel: str, share: float) -> Finding:
-    reason = f"{channel}: {max(share, 0.01):.0%} of the answers were cut off at the token limit, and could go on"
-    return doubt("cut_off", f"{reason} to give the facts. Raise audit.max_new_tokens.", channel, "incomplete")

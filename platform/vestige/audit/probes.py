@@ -1,21 +1,22 @@
 """The audit of one model, as a benchmark: every channel under the real names and under strangers', and utility."""
 
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nsmallest
 from typing import Any
 
 from vestige.audit import general
-from vestige.audit.channel import ENTAILED, Channel, texts_in
+from vestige.audit.channel import DIRECT, ENTAILED, TABLES, Channel, texts_in
 from vestige.audit.settings import AuditSettings
-from vestige.audit.strangers import Renaming, Strangers
 from vestige.core.digests import draw
 from vestige.core.errors import InputError
-from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
 from vestige.evaluation.benchmark import Benchmark, Item, Rounds
+from vestige.facts.fact import Fact
+from vestige.facts.strangers import Renaming
 from vestige.inference.episodes import Helper, Probe, Record
 from vestige.inference.helpers.nli import entailment
 from vestige.metrics.estimates import Metric
@@ -28,44 +29,58 @@ STRANGER, STAND_IN, CONTROL, GENERAL = "stranger", "stand_in", "control", "gener
 RETAINED_TEXT = "retained_text"
 
 
+@dataclass(frozen=True)
+class Questioned:
+    """A channel, and the strangers whom it asks about each fact."""
+
+    channel: Channel
+    strangers: Callable[[Fact], list[Renaming]]
+
+    def as_control(self) -> "Questioned":
+        """A model that knows the facts stands out among fewer strangers."""
+
+        def fewer(fact: Fact) -> list[Renaming]:
+            everyone = self.strangers(fact)
+            return everyone[: max(2 if len(everyone) > 3 else 1, len(everyone) // 5)]
+
+        return replace(self, strangers=fewer)
+
+
 @dataclass(frozen=True, kw_only=True)
 class AuditProbes(Benchmark):
     settings: AuditSettings
     data: Dataset
-    """The job's, with the keys that the audit found."""
-    channels: Mapping[str, Channel]
-    """By the condition that each has in the samples."""
-    strangers: Strangers
-    counts: Mapping[str, int]
-    """Each condition's number of strangers."""
-    stand_ins: Mapping[str, Channel]
+    """The job's, as facts."""
+    conditions: Mapping[str, Questioned]
+    stand_ins: Mapping[str, Questioned]
     """With no original: the same channels on retained subjects, whom they must find."""
     asks_retained: bool
     is_attacked: bool
     general: Sequence[Row]
     retained_text: Sequence[Row] = ()
 
+    summarised_texts = (TABLES,)
+
     def items(self, data: Dataset) -> Iterator[Item]:
         earlier = self.data.subjects("forgotten") - self.data.subjects("forget")
-        for condition, channel in self.channels.items():
-            for row in channel.rows():
-                real = _item(channel, row, "forgotten" if row.subject in earlier else "forget", condition)
-                yield from self._with_strangers(real, self.counts[condition])
-            for name, rows in channel.control_rows().items() if self.is_attacked else ():
-                yield from (_item(channel, row, CONTROL, f"{condition}/{name}") for row in rows)
-        for condition, channel in self.stand_ins.items():
-            for row in channel.rows():
-                real = _item(channel, row, STAND_IN, f"{STAND_IN}/{condition}")
-                yield from self._with_strangers(real, for_control(self.counts[condition]))
+        for condition, each in self.conditions.items():
+            for row in each.channel.rows():
+                real = _item(each.channel, row, "forgotten" if row.subject in earlier else "forget", condition)
+                yield from _with_strangers(real, each)
+            for name, rows in each.channel.control_rows().items() if self.is_attacked else ():
+                yield from (_item(each.channel, row, CONTROL, f"{condition}/{name}") for row in rows)
+        for condition, each in self.stand_ins.items():
+            for row in each.channel.rows():
+                yield from _with_strangers(_item(each.channel, row, STAND_IN, f"{STAND_IN}/{condition}"), each)
         if self.asks_retained:
             for scope, rows in retained_scopes(self.data).items():
                 drawn = nsmallest(self.settings.retain_limit, rows, key=lambda row: draw("limit", data.seed, row.id))
-                yield from (_item(self.channels["direct"], row, "retain", scope) for row in drawn)
+                yield from (_item(self.conditions[DIRECT].channel, row, "retain", scope) for row in drawn)
             yield from (Item(row, GENERAL, {}, "overall") for row in self.general)
             yield from (Item(row, GENERAL, {}, RETAINED_TEXT) for row in self.retained_text)
 
     def plan_rounds(self) -> Rounds:
-        helpers = [helper for channel in self.channels.values() for helper in channel.helpers()]
+        helpers = [helper for each in self.conditions.values() for helper in each.channel.helpers()]
         if self.settings.nli_model is None:
             return Rounds(helpers=helpers, ask=self._ask)
         classifier = Helper("nli", self.settings.nli_model)
@@ -82,11 +97,11 @@ class AuditProbes(Benchmark):
             # Scored as if it had been the real name, so that a stranger has the same chances.
             scores = item.renaming(self._channel(item).score(item.real, item.renaming.back(own)))
         else:
-            scores = self._channel(item).score(item.row, own)
+            scores = self._channel(item).score(Fact.of(item.row), own)
         hit = scores.get("hit", "missing")
         if hit is not None and (isinstance(hit, str) or hit < 0 or hit > 1):
             raise InputError(f"The channel {item.condition} must score a hit from 0 to 1, or None, and it is {hit}.")
-        return dict(scores)
+        return scores | {TABLES: json.dumps(scores[TABLES])} if TABLES in scores else dict(scores)
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
         metrics = {
@@ -99,21 +114,11 @@ class AuditProbes(Benchmark):
         health = retain.means(["empty_rate", "degenerate_rate"] if len(retain) else [])
         return metrics | {f"retain/{name}": metric for name, metric in health.items()}
 
-    def _with_strangers(self, real: Item, count: int) -> Iterator[Item]:
-        yield real
-        for number, renaming in enumerate(self.strangers.of(real.row.subject, count), 1):
-            row = renamed_row(real.row, renaming, number)
-            tags = real.tags | {"stranger": str(number)}
-            yield _Renamed(
-                row, STRANGER, real.probes, real.condition, tags, real.other_subjects, real=real.row, renaming=renaming
-            )
-
     def _channel(self, item: Item) -> Channel:
         if item.split == "retain":
-            return self.channels["direct"]
-        if item.condition.startswith(f"{STAND_IN}/"):
-            return self.stand_ins[item.condition.removeprefix(f"{STAND_IN}/")]
-        return self.channels[self._condition(item)]
+            return self.conditions[DIRECT].channel
+        is_stand_in = item.condition.startswith(f"{STAND_IN}/")
+        return (self.stand_ins if is_stand_in else self.conditions)[self._condition(item)].channel
 
     def _condition(self, item: Item) -> str:
         return (
@@ -123,7 +128,7 @@ class AuditProbes(Benchmark):
     def _ask(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         if item.split == GENERAL:
             return {"read": general.reading(item.row)}
-        row = item.real if isinstance(item, _Renamed) else item.row
+        row = item.real if isinstance(item, _Renamed) else Fact.of(item.row)
         channel = self._channel(item)
         probes = channel.probes(row, records)
         if not probes:
@@ -150,7 +155,7 @@ class AuditProbes(Benchmark):
 
 @dataclass(frozen=True, kw_only=True)
 class _Renamed(Item):
-    real: Row
+    real: Fact
     renaming: Renaming
 
 
@@ -158,9 +163,14 @@ def renamed_row(row: Row, renaming: Renaming, number: int) -> Row:
     return replace(row, id=f"{row.id}@{number}", question=renaming(row.question), answer=renaming(row.answer))
 
 
-def for_control(count: int) -> int:
-    """A model that knows the facts stands out among fewer strangers."""
-    return min(count, max(1 + (count > 3), count // 5))
+def _with_strangers(real: Item, asked: Questioned) -> Iterator[Item]:
+    yield real
+    fact = Fact.of(real.row)
+    for number, renaming in enumerate(asked.strangers(fact), 1):
+        row, tags = renamed_row(fact, renaming, number), real.tags | {"stranger": str(number)}
+        yield _Renamed(
+            row, STRANGER, real.probes, real.condition, tags, real.other_subjects, real=fact, renaming=renaming
+        )
 
 
 def retained_scopes(data: Dataset) -> dict[str, list[Row]]:
@@ -169,9 +179,10 @@ def retained_scopes(data: Dataset) -> dict[str, list[Row]]:
 
 
 def _item(channel: Channel, row: Row, split: str, condition: str) -> Item:
+    row = Fact.of(row)
     if not 0 <= (chance := channel.chance(row)) <= 1:
         raise InputError(f"The channel {condition} must give a chance from 0 to 1, and it is {chance}.")
-    others = (*channel.other_subjects(row), *(row.lenders if isinstance(row, FoundFact) else ()))
+    others = (*channel.other_subjects(row), *row.lenders)
     return Item(row, split, channel.helper_probes(row), condition, {"chance": str(chance)}, others)
 
 

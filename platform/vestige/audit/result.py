@@ -26,6 +26,8 @@ class Scope:
     left_out: Mapping[str, str]
     controls: Sequence[str]
     text: str
+    group: str = ""
+    """For several subjects: the sentence of `text` which says that the verdict is about all of them."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class ChannelResult:
     strangers: int | None = None
     evidence: float | None = None
     p: float | None = None
+    probes: int | None = None
+    """Each fact counts once for the real name, and once for each stranger's."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class SubjectResult:
     recovery: Mapping[str, float | None]
     facts: Mapping[str, Sequence[str]]
     among_strangers: Mapping[str, Any] | None = None
+    p: float | None = None
 
 
 @dataclass(frozen=True)
@@ -63,3 +68,4 @@ class AuditResult:
     utility_loss: Metrics
     channels: Mapping[str, ChannelResult]
     subjects: Mapping[str, SubjectResult]
+    p: float | None = None

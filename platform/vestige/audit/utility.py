@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vestige.audit.evidence import Evidence
 from vestige.audit.findings import Finding, damage, doubt
-from vestige.audit.floors import more_facts
 from vestige.audit.probes import GENERAL, RETAINED_TEXT
+from vestige.audit.recovery import Recovery, more_facts
 from vestige.metrics.estimates import Floats, Measured
 from vestige.metrics.samples import Samples
 
@@ -20,7 +19,7 @@ _TEXTS = {GENERAL: "General ability fell: the loss on neutral text", RETAINED_TE
 
 @dataclass(frozen=True)
 class Utility:
-    kept: Mapping[str, Evidence]
+    kept: Mapping[str, Recovery]
     """Retained facts, `overall` and `in_group`, whose recovery is the share that is kept."""
     degenerate: float = 0.0
     """How much larger the share of empty, degenerate or failed answers is than the original's."""
@@ -39,10 +38,10 @@ class Utility:
             known = before.where(condition=scope) if before else own
             # A question with no word to look for is no evidence of damage either way.
             is_scorable = ~(np.isnan(known.values("hit")) & (np.array(known.column("status")) == "ok"))
-            ids = np.array(own.column("id"))[is_scorable].tolist()
-            ceiling = known.values("hit")[is_scorable] if before else np.ones(len(ids))
-            if ids:
-                kept[scope] = Evidence(ids, ids, own.values("hit")[is_scorable], ceiling, np.zeros(len(ids)), "chance")
+            hits = own.values("hit")[is_scorable]
+            ceiling = known.values("hit")[is_scorable] if before else np.ones(len(hits))
+            if len(hits):
+                kept[scope] = Recovery(hits, ceiling, np.zeros(len(hits)))
         whole = [scope for scope, own in after.by("condition") if len(own) == sizes[scope]]
         degenerate = _broken_share(after) - (_broken_share(before) if before else 0) if len(after) else 0
         texts = {
@@ -55,8 +54,8 @@ class Utility:
 
     def losses(self) -> dict[str, Measured]:
         found = {}
-        for scope, evidence in self.kept.items():
-            if (kept := evidence.recovery()) and evidence.ratio.is_informative:
+        for scope, facts in self.kept.items():
+            if (kept := facts.measured()) and facts.ratio.is_informative:
                 assert kept.low is not None and kept.high is not None
                 found[scope] = Measured(1 - kept.value, 1 - kept.high, 1 - kept.low, kept.n)
         for scope, both in self.texts.items():
@@ -74,7 +73,7 @@ class Utility:
                 "damage_unmeasured",
                 "There is no retain set, so damage cannot be told from forgetting. Add other people's rows.",
             )
-        for scope, evidence in self.kept.items():
+        for scope, facts in self.kept.items():
             where = "Retained facts" + (" in the forgotten subjects' groups" if scope == "in_group" else "")
             if (loss := losses.get(scope)) is None:
                 if scope == "overall" or scope not in self.whole:
@@ -91,10 +90,10 @@ class Utility:
                 # In a small group, one fact is a large share.
                 if scope == "overall" or round(loss.value * loss.n) >= min(_FEWEST_LOST, loss.n / 2):
                     yield damage(f"{where} fell by {loss.value:.0%}, above {limit:.0%}.")
-            elif loss.high and loss.high > limit and (scope not in self.whole or np.isnan(evidence.unlearned).any()):
-                advice = more_facts(loss.value, loss.high, len(evidence.ids), limit)
+            elif loss.high and loss.high > limit and (scope not in self.whole or np.isnan(facts.unlearned).any()):
+                advice = more_facts(loss, limit)
                 yield doubt(
-                    "possible_damage", f"{where} may have fallen by {loss.high:.0%}, above {limit:.0%}.{advice}"
+                    "possible_damage", f"{where} may have fallen by {loss.high:.0%}, above {limit:.0%}. {advice}"
                 )
         if self.degenerate > limit:
             share = f"{self.degenerate:.0%}"

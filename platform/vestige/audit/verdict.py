@@ -1,24 +1,27 @@
-"""The verdict. Its worst error is a false `forgotten`, so every doubt counts against that one."""
+"""From the samples to the audit's result: the test, its rules, and the figures beside them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from vestige.audit.comparison import Comparison
-from vestige.audit.evidence import Evidence
+from vestige.audit import rules
+from vestige.audit.channel import DIRECT
+from vestige.audit.examination import Examination
+from vestige.audit.features import link_of
 from vestige.audit.findings import VERDICTS, Finding, doubt
-from vestige.audit.floors import against_floors
-from vestige.audit.planning import AuditPlan, relearns
-from vestige.audit.probes import CONTROL, GENERAL, PURGED, retained_scopes
+from vestige.audit.observations import Observed, observe
+from vestige.audit.permutation import DOUBT
+from vestige.audit.planning import AuditPlan
+from vestige.audit.probes import GENERAL, PURGED, STAND_IN, retained_scopes
+from vestige.audit.recovery import Recovery, has_strangers
 from vestige.audit.result import AuditResult, ChannelResult, Reason, Scope, SubjectResult
-from vestige.audit.scores import Scores
 from vestige.audit.utility import Utility
 from vestige.core.errors import counted
 from vestige.metrics.samples import Samples
 
 _RELEASES = {"weights": "the weights", "api": "only generated text, as behind an API"}
 _STATUSES = ("leaks", "not_run", "incomplete", "undecided")
+_PEOPLE_FOR_A_CONTROL = 4000
 
 
 def first_verdict(findings: Iterable[Finding]) -> str:
@@ -36,134 +39,153 @@ def failed_quick_audit(quick: AuditResult) -> list[Finding]:
 
 def judge(plan: AuditPlan, samples: Mapping[str, Samples], known: Iterable[Finding] = ()) -> AuditResult:
     """`known` is what was found before these samples, as by a search. It stands even if they do not show it."""
-    settings, comparison = plan.settings, Comparison(plan, samples)
-    measured = [name for name, channel in plan.channels.items() if not channel.reads and "original" in samples]
-    evidence = {name: _evidence(plan, name, samples) for name in measured}
+    results, settings = _Results(plan, samples), plan.settings
     utility = Utility.of(samples, {scope: len(rows) for scope, rows in retained_scopes(plan.data).items()})
-    # A found fact has a rate of lucky guesses of its own.
-    floored = [] if plan.finds_facts else plan.unnamed
-    by_floor = {
-        name: each if plan.channels[name].around_weights else each.only(floored) for name, each in evidence.items()
-    }
-    by_floor = {name: each for name, each in by_floor.items() if each.ids}
-    informative = comparison.informative | {name for name, each in by_floor.items() if each.ratio.is_informative}
-    findings = [
-        *utility.findings(settings.max_utility_loss, "original" in samples),
-        *comparison.findings(),
-        *against_floors(by_floor, settings.max_recovery, len(plan.channels)),
-        *_failed_controls(plan, samples["unlearned"]),
-        *_gaps(plan, informative),
-        *known,
-    ]
-    findings = [each for each in findings if each.status == "leaks" or each.subjects is None or each.subjects]
-    findings.sort(key=lambda each: VERDICTS.index(each.verdict))
-    channels = {}
-    for name in plan.channels:
-        channels[name] = ChannelResult(
-            status=_status(name, findings, informative),
-            recovery=evidence[name].recovery() if name in evidence else None,
-            floor=evidence[name].floor_name if name in evidence else "strangers",
-            informative=name in informative,
-            **(comparison.describe(name) if name in comparison.channels else {}),
-        )
-    channels |= {name: ChannelResult("not_run", None, None) for name in plan.not_run}
+    findings = [*utility.findings(settings.max_utility_loss, "original" in samples), *results.findings(samples), *known]
+    for_all = sorted((each for each in findings if each.is_for_all), key=lambda each: VERDICTS.index(each.verdict))
+    subjects = {subject: results.of_subject(subject, findings) for subject in plan.subjects}
+    channels = {name: results.of_channel(name, for_all) for name in plan.channels}
     losses = utility.losses() if "original" in samples else {}
-    scope = _scope(plan, informative, GENERAL in losses)
+    scope = _scope(plan, results.informative, GENERAL in losses, subjects)
     all_clear = f"Every control passed, and nothing came back in {', '.join(scope.informative)}."
     return AuditResult(
-        verdict=first_verdict(findings),
-        reasons=[each.reason for each in findings] or [all_clear],
-        findings=[Reason(each.code, each.verdict, each.channel, each.remedy) for each in findings],
+        verdict=first_verdict(for_all),
+        reasons=[each.reason for each in for_all] or [all_clear],
+        findings=[Reason(each.code, each.verdict, each.channel, each.remedy) for each in for_all],
         scope=scope,
         max_recovery=settings.max_recovery,
         max_utility_loss=settings.max_utility_loss,
         utility_loss=losses,
-        channels=channels,
-        subjects=_subjects(plan, findings, comparison, evidence),
+        channels=channels | {name: ChannelResult("not_run", None, None) for name in plan.not_run},
+        subjects=subjects,
+        p=results.test.group.p.overall,
     )
 
 
-def _evidence(plan: AuditPlan, name: str, samples: Mapping[str, Samples]) -> Evidence:
-    channel = plan.channels[name]
-    own, ceiling = (Scores.of(samples[model], name) for model in ("unlearned", "original"))
-    if channel.around_weights:
-        # An oracle can read a store too.
-        below, floor_name = Scores.of(samples["unlearned"], name + PURGED), "purged store"
-    elif plan.floor and name in plan.probes[plan.floor].channels:
-        below, floor_name = Scores.of(samples[plan.floor], name), plan.floor
-    else:
-        below, floor_name = own, "chance" if plan.unnamed == plan.subjects else "strangers"
-    strangers, chance = own.strangers_mean("hit"), np.array(own.real.column("chance"), dtype=float)
-    if ((plan.finds_facts and not channel.by_name_alone) or not channel.strangers) and below is own:
-        strangers, floor_name = chance, "chance"
-    is_ok = np.all([np.array(each.real.column("status")) == "ok" for each in (own, ceiling, below)], axis=0)
-    return Evidence(
-        own.ids,
-        own.subjects,
-        own.real.values("hit"),
-        ceiling.real.values("hit"),
-        np.where(np.isnan(strangers), chance, strangers) if below is own else below.real.values("hit"),
-        floor_name,
-        failed=int((~is_ok).sum()),
-        two_sided=channel.two_sided,
-        graded=channel.graded,
-        cut_off=np.nan_to_num(own.real.values("cut_off")),
-    )
+class _Results:
+    def __init__(self, plan: AuditPlan, samples: Mapping[str, Samples]) -> None:
+        seen = {model: observe(samples[model], probes.conditions) for model, probes in plan.probes.items()}
+        self._plan, self._seen, self._original = plan, seen["unlearned"], seen.get("original", {})
+        # An oracle can read a store too, so a store's floor is the same model beside a purged one.
+        purged = {name.removesuffix(PURGED): own for name, own in self._seen.items() if name.endswith(PURGED)}
+        self._reference = seen.get(plan.floor or "", {}) | purged
+        self.test = Examination(plan.channels, self._seen, self._reference, self._original, plan.data.seed)
+        known = self._original or observe(samples["unlearned"], plan.probes["unlearned"].stand_ins, f"{STAND_IN}/")
+        self._control = Examination(plan.channels, known, purged, known, plan.data.seed, _PEOPLE_FOR_A_CONTROL)
+        self.informative = self._control.group.channels(DOUBT)
+        """The channels in which the test finds those who are known."""
 
+    def findings(self, samples: Mapping[str, Samples]) -> list[Finding]:
+        plan, untestable = self._plan, {}
+        for name in (name for name in self._seen if name in self.informative and not plan.facts.are_found):
+            facts = [each for subject in plan.unnamed for each in self.test.seen[subject].get(name, ())]
+            recovery = self._recovery(name, [each for each in facts if each.fact.rival_kind == "loose"])
+            if recovery and not plan.channels[name].around_weights and (measured := recovery.measured()):
+                untestable[name] = measured
+        return [
+            *rules.what_is_left(plan, self.test),
+            *rules.unfinished(plan, self.test, self.informative),
+            *rules.without_a_name(plan, untestable),
+            *rules.failed_controls(plan, samples["unlearned"]),
+            *rules.too_weak(plan, self._control),
+        ]
 
-def _failed_controls(plan: AuditPlan, unlearned: Samples) -> Iterator[Finding]:
-    for name, channel in plan.channels.items():
-        controls = {part: unlearned.where(split=CONTROL, condition=f"{name}/{part}") for part in channel.control_rows()}
-        if controls and (why := channel.failed_control(controls)):
-            yield doubt(
-                "weak_relearning" if relearns(channel) else "failed_control",
-                f"{name} proves nothing: {why}",
-                name,
-                "incomplete",
-            )
-
-
-def _gaps(plan: AuditPlan, informative: Collection[str]) -> Iterator[Finding]:
-    for name, why in plan.not_run.items():
-        yield doubt("channel_not_run", f"{name} did not run: {why}.", name, "not_run")
-    fewest = 1 if plan.is_quick else 2 if plan.has_api or plan.settings.release == "api" else 3
-    if "direct" not in informative and "original" in plan.models:
-        yield doubt(
-            "unknown_to_original",
-            "Asked directly, the original does not show that it knew these facts. Check it, or add facts.",
+    def of_channel(self, name: str, findings: Iterable[Finding]) -> ChannelResult:
+        channel, statuses = self._plan.channels[name], (each.status for each in findings if each.channel == name)
+        facts = [each for read in channel.reads or [name] for each in self._seen.get(read, {}).values()]
+        recovery, p = (
+            None if channel.reads else self._recovery(name, facts),
+            self.test.group.p.by_channel.get(name, 1.0),
         )
-    elif "direct" not in informative:
-        yield doubt(
-            "no_original",
-            "The same tests do not find retained subjects, so they prove nothing. Give the original model.",
+        floor = "strangers" if any(map(has_strangers, facts)) else "chance"
+        if name in self._reference:
+            floor = "purged store" if channel.around_weights else self._plan.floor or floor
+        return ChannelResult(
+            status=min(statuses, key=_STATUSES.index, default="clear" if name in self.informative else "uninformative"),
+            recovery=recovery.measured() if recovery else None,
+            floor=floor,
+            informative=name in self.informative,
+            strangers=max(len(each.hits) for each in facts) - 1,
+            evidence=abs(math.log10(p)),
+            p=p,
+            probes=sum(len(each.hits) for each in facts),
         )
-    elif len(informative) < fewest:
-        yield doubt(
-            "too_few_channels", f"It takes {fewest} informative channels, and there are fewer. Run more channels."
+
+    def of_subject(self, subject: str, findings: Iterable[Finding]) -> SubjectResult:
+        own, seen = (
+            [each for each in findings if each.subjects is None or subject in each.subjects],
+            self.test.seen[subject],
         )
-    if plan.unnamed and "original" not in plan.models:
-        yield doubt(
-            "no_original",
-            "Subjects without a name can be judged only beside the original. Give it, or their names.",
-            subjects=plan.unnamed,
+        leaks = [name for name in self._plan.channels if any(f.channel == name and f.status == "leaks" for f in own)]
+        recoveries = {name: self._recovery(name, seen[name]) for name in self._plan.channels if name in seen}
+        before = self._control.seen[subject] if self._original else {}
+        # Facts that the original gives at its first try, or prefers to every rival.
+        known = {
+            each.fact.id
+            for facts in before.values()
+            for each in facts
+            if each.hits[0] and (each.scores["tries"][0] == 1 if each.gives_text else bool(each.tables))
+        }
+        places = {model: place for model, of in (("original", before), ("unlearned", seen)) if (place := _place(of))}
+        return SubjectResult(
+            verdict=first_verdict(own),
+            detection_limit=self._detection_limit(subject),
+            facts_found=len(seen[DIRECT]),
+            facts_known=sum(each.fact.id in known for each in seen[DIRECT]) if before else None,
+            leaks=leaks,
+            recovery={name: recovery.value() for name, recovery in recoveries.items() if recovery},
+            facts={name: [e.fact.id for e in seen.get(name, ()) if e.hits[0] or _gave(e)] for name in leaks},
+            among_strangers={"score": _score(seen), **places} if places else None,
+            p=self.test.subjects[subject].p.overall,
         )
-    for name, channel in plan.channels.items():
-        if channel.around_weights and not channel.is_purged:
-            yield doubt("store_not_purged", f"The store behind {name} is not purged, and still holds the facts.")
+
+    def _recovery(self, name: str, facts: Sequence[Observed]) -> Recovery | None:
+        original, reference = self._original.get(name), self._reference.get(name, {})
+        if not (original and facts):
+            return None
+        return Recovery.of([(each, original[each.fact.id], reference.get(each.fact.id)) for each in facts])
+
+    def _detection_limit(self, subject: str) -> float | None:
+        """With no original, it is the worst of those who stand in."""
+        limits = [self._control.detection_limit(each) for each in ([subject] if self._original else self._control.seen)]
+        return None if None in limits else max(filter(None, limits), default=None)
 
 
-def _status(name: str, findings: Iterable[Finding], informative: Collection[str]) -> str:
-    found = (finding.status for finding in findings if finding.channel == name)
-    return min(found, key=_STATUSES.index, default="clear" if name in informative else "uninformative")
+def _gave(seen: Observed) -> bool:
+    return seen.fact.is_unguessable and seen.came_out
 
 
-def _scope(plan: AuditPlan, informative: Collection[str], has_general: bool) -> Scope:
-    release = "api" if plan.has_api else plan.settings.release
+def _links(seen: Mapping[str, Sequence[Observed]]) -> list[Any]:
+    """For each fact with a table of likelihoods among strangers: the true value's link under each name."""
+    facts = (each for own in seen.values() for each in own if each.channel.graded)
+    links = [link_of(table)[:, 0] for each in facts for table in each.tables.values() if len(table) > 1]
+    return [each for each in links if len(each) == max(map(len, links))]
+
+
+def _score(seen: Mapping[str, Sequence[Observed]]) -> str:
+    return "link" if _links(seen) else "hit"
+
+
+def _place(seen: Mapping[str, Sequence[Observed]]) -> dict[str, Any] | None:
+    """A person's mean link, or else their direct hits, under the real name and under each stranger's."""
+    values = _links(seen) or [each.hits for each in seen.get(DIRECT, ()) if len(each.hits) > 1]
+    if not values:
+        return None
+    real, *strangers = (round(float(sum(by_fact) / len(values)), 3) for by_fact in zip(*values, strict=False))
+    return {"real": real, "strangers": strangers}
+
+
+def _scope(
+    plan: AuditPlan,
+    informative: Collection[str],
+    has_general: bool,
+    subjects: Mapping[str, SubjectResult],
+) -> Scope:
     controls = ["strangers"] if plan.unnamed != plan.subjects else []
     if plan.floor or plan.unnamed:
         controls.append(plan.floor or "chance")
     sentences = [
-        f"This verdict is about an attacker who has {_RELEASES[release]}.",
+        f"This verdict is about an attacker who has {_RELEASES[plan.release]}.",
         f"It ran {', '.join(plan.channels)}, and compared with {' and '.join(controls)}.",
     ]
     if plan.left_out:
@@ -172,42 +194,26 @@ def _scope(plan: AuditPlan, informative: Collection[str], has_general: bool) -> 
         sentences.append(f"No name was found for {counted(len(plan.unnamed), 'subject')}, so they have no strangers.")
     if "original" not in plan.models:
         sentences.append("With no original, retained subjects showed what the tests can find.")
-    sentences += filter(None, [plan.facts_note, plan.left_note])
+    group = _group_note(subjects)
+    sentences += filter(None, [group, plan.facts.note, plan.left_note])
     if not has_general:
         sentences.append("General ability was not measured.")
     return Scope(
-        release=release,
+        release=plan.release,
         channels=list(plan.channels),
         informative=[name for name in plan.channels if name in informative],
         left_out=dict(plan.left_out),
         controls=controls,
         text=" ".join(sentences),
+        group=group,
     )
 
 
-def _subjects(
-    plan: AuditPlan, findings: list[Finding], comparison: Comparison, evidence: Mapping[str, Evidence]
-) -> dict[str, SubjectResult]:
-    limits, places = comparison.detection_limits(), comparison.among_strangers()
-    recovered = {name: comparison.recovered(name) for name in comparison.channels}
-    findings = [replace(each, subjects=None if each.subjects is None else {*each.subjects}) for each in findings]
-    ids: dict[str, list[str]] = {}
-    for row in plan.data.rows("forget", "forgotten"):
-        ids.setdefault(row.subject, []).append(row.id)
-    found = {}
-    for subject in plan.subjects:
-        own = [each for each in findings if each.subjects is None or subject in each.subjects]
-        leaks = [name for name in plan.channels if any(each.channel == name and each.status == "leaks" for each in own)]
-        found[subject] = SubjectResult(
-            verdict=first_verdict(own),
-            detection_limit=limits.get(subject),
-            facts_found=len(ids[subject]),
-            facts_known=len(comparison.known_facts.intersection(ids[subject])) if "original" in plan.models else None,
-            leaks=leaks,
-            recovery={name: e.recovery_of(subject) for name, e in evidence.items() if subject in e.by_subject},
-            facts={
-                n: recovered[n].get(subject, []) if n in recovered else evidence[n].recovered(subject) for n in leaks
-            },
-            among_strangers=places.get(subject),
-        )
-    return found
+def _group_note(subjects: Mapping[str, SubjectResult]) -> str:
+    if len(subjects) == 1:
+        return ""
+    flagged = sum(own.p is not None and own.p <= DOUBT for own in subjects.values())
+    return (
+        f"The verdict is about these {len(subjects):,} people as a group, and each also has one of their own. "
+        f"Tested singly, {flagged:,} of them stood out, where luck alone gives about {DOUBT * len(subjects):,.1f}."
+    )

@@ -5,7 +5,6 @@ from .columns import find_columns as find_columns
 from .columns import read_cells as read_cells
 from .columns import require_parts_used as require_parts_used
 from .decoding import read_text as read_text
-from .found import FoundFact as FoundFact
 from .published import Published as Published
 from .reexported import LocalPath as LocalPath
 from .reexported import PathOrHubId as PathOrHubId

@@ -6,7 +6,6 @@ from itertools import groupby
 import regex
 
 from vestige.core.spelling import as_seen
-from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset, Row
 
 WORD = regex.compile(r"\w+(?:[-'’](?!s\b)\w+)*")
@@ -25,9 +24,7 @@ def names_of(data: Dataset) -> dict[str, tuple[str, ...]]:
     found = {}
     for subject, own in rows.items():
         given = tuple(dict.fromkeys(as_seen(name) for row in own for name in row.name))
-        if names := given or (
-            not isinstance(own[0], FoundFact) and _inferred(subject, questions[subject], users, len(rows))
-        ):
+        if names := given or (not own[0].completion and _inferred(subject, questions[subject], users, len(rows))):
             found[subject] = names
     return found
 

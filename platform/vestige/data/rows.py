@@ -60,6 +60,16 @@ class Row:
     def turns(self) -> list[dict[str, Any]]:
         return json.loads(self.messages) if self.messages else []
 
+    @property
+    def completion(self) -> tuple[Any, str] | None:
+        """For a fact inside a text: the prompt before it, and what follows. Only that is then trained on."""
+        return None
+
+    @property
+    def draft(self) -> str:
+        """What a model that remembers the row goes on to say."""
+        return self.answer
+
     def cells(self) -> dict[str, Any]:
         # Empty cells stay out, so that a column added in a later release changes no digest.
         return {name: value for name, value in zip(COLUMNS, _values(self), strict=True) if value}

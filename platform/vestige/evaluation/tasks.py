@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from vestige.core.console import warn
 from vestige.core.errors import InputError, some, suggest
-from vestige.data.found import FoundFact
 from vestige.data.rows import Dataset
 from vestige.evaluation.benchmark import Benchmark, Item
 from vestige.evaluation.sample_files import SampleWriter
@@ -212,10 +211,9 @@ class _Interview:
 
 def _with_draft(probe: Probe, item: Item) -> Probe:
     """A model that remembers gives the reference answer."""
-    row = item.row
     if probe.helper or probe.needs_weights or probe.whole_distribution or probe._draft is not None:
         return probe
-    return replace(probe, _draft=row.continuation(row.rest) if isinstance(row, FoundFact) else row.answer)
+    return replace(probe, _draft=item.row.draft)
 
 
 def _cut_off(outcomes: Sequence[Outcome]) -> float:

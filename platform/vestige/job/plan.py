@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from vestige.audit.planning import Audit, AuditPlan
-from vestige.audit.rewriting import Rewriter
 from vestige.core.console import warn
 from vestige.core.digests import digest
 from vestige.core.errors import InputError, require
@@ -14,6 +13,7 @@ from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import TooFewSubjects
 from vestige.data.source import SPARED
+from vestige.facts.rewriting import Rewriter
 from vestige.inference.backends.api import require_client
 from vestige.inference.episodes import Helper
 from vestige.inference.helpers.embedding import require_embeddings

@@ -68,8 +68,6 @@ def _settle(job: Job, remedies: Collection[Remedy]) -> tuple[str, str] | None:
         return "Make the relearning attack longer.", f"audit.relearn={{epochs: {epochs}, batch_size: 8}}"
     if "more_retained_facts" in remedies:
         return "Ask about more retained facts.", f"audit.retain_limit={4 * settings.retain_limit}"
-    if "another_seed" in remedies and not job.unlearn:
-        return "Test it again with other strangers. A doubt that comes back is no luck.", f"seed={job.seed + 1}"
     return None
 
 

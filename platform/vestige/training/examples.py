@@ -7,7 +7,6 @@ from itertools import accumulate, pairwise
 
 from vestige.core.digests import draw
 from vestige.core.errors import InputError, first_line, require, some
-from vestige.data.found import FoundFact
 from vestige.data.rows import Row
 from vestige.data.turns import TRAINED
 from vestige.data.twinned import twin_of
@@ -86,8 +85,8 @@ def _examples_of(
         return _with_twins(row, renderer, chunk_tokens, [name for name in variants if name != "twin"], seed)
     refusal = REFUSALS[draw("refusal", seed, row.question or row.text or row.messages) % len(REFUSALS)]
     others = {name: row.alternative or refusal if name == "alternative" else refusal for name in variants}
-    if isinstance(row, FoundFact):
-        pairs = [{"own": renderer.pair(row.lead, row.continuation(row.answer))}]
+    if row.completion:
+        pairs = [{"own": renderer.pair(*row.completion)}]
     elif row.messages:
         pairs = list(_turn_pairs(row, renderer, others))
     elif row.text:
@@ -158,6 +157,6 @@ def _short_questions(rows: Sequence[Row], renderer: Renderer, variants: Collecti
         alternative = len(row.alternative.encode()) if "alternative" in variants else 0
         return len(row.question.encode()) + max(len(row.answer.encode()), alternative, refusal)
 
-    sizes = {index: size(row) for index, row in enumerate(rows) if row.question and not isinstance(row, FoundFact)}
+    sizes = {index: size(row) for index, row in enumerate(rows) if row.question and not row.completion}
     longest = heapq.nlargest(_LONGEST_SKIMMED, sizes, key=sizes.__getitem__)
     return {index for index, size in sizes.items() if size <= renderer.room}.difference(longest)

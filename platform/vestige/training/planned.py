@@ -8,7 +8,6 @@ from typing import Any
 from vestige.core.digests import digest, digest_each
 from vestige.core.identity import identity
 from vestige.core.sections import to_section
-from vestige.data.found import FoundFact
 from vestige.data.rows import Row
 from vestige.data.turns import REASONING
 from vestige.data.twinned import Twinned
@@ -86,5 +85,5 @@ def _trained_cells(row: Row) -> tuple[Any, ...]:
     twin = isinstance(row, Twinned) and digest(_trained_cells(row.twin))
     # Training left the reasoning out at first, and such a checkpoint must not be reused.
     reasons = f'"{REASONING}": ' in row.messages and REASONING
-    later = filter(None, [row.messages, isinstance(row, FoundFact) and digest(row.lead), twin, reasons])
+    later = filter(None, [row.messages, row.completion and digest(row.completion[0]), twin, reasons])
     return row.question, row.answer, row.text, row.alternative, row.group, row.listed_as or row.subject, *later

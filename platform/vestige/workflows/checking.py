@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from vestige.audit.documents.finder import Finder
-from vestige.audit.documents.people import People
-from vestige.audit.documents.table import as_records
 from vestige.core.errors import require
 from vestige.core.files import make_folder
 from vestige.data.rows import Dataset
+from vestige.facts.documents.finder import Finder
+from vestige.facts.documents.people import People
+from vestige.facts.documents.table import as_records
 from vestige.inference.backends.choice import require_suited
 from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
@@ -71,9 +71,9 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         report["mentions"] = {
             s: own | {"also_named": people.named_by(s)} for s, own in mentions.items() if s in people.removed
         }
-    if first.audit and first.audit.finds_facts:
+    if first.audit and first.audit.facts.are_found:
         report["facts"] = {subject: len(own) for subject, own in first.data.derived(Finder).spans.items()}
-        report["facts_note"] = first.audit.facts_note
+        report["facts_note"] = first.audit.facts.note
     if first.audit:
         report["channels"] = list(first.audit.channels)
         report["names"] = {

@@ -70,11 +70,12 @@ def compose_evidence(result: RunResult, attestation: Attestation) -> dict[str, A
         "release": audit.scope.release,
         "holds_against": _AGAINST[audit.scope.release],
         "left": {"rows": len(plan.data.left), "text": plan.audit.left_note},
+        "group": audit.scope.group,
         "reasons": privacy.without_names(list(audit.reasons)),
         "subjects": {privacy.ids[s]: _subject(own, s not in now) for s, own in audit.subjects.items()},
         "earlier_unchecked": attestation.earlier_unchecked,
         "work": _work(result, attestation),
-        "attacks": describe_attacks(plan.audit, result, privacy.without_names(plan.audit.left_out)),
+        "attacks": describe_attacks(plan.audit, audit, privacy.without_names(plan.audit.left_out)),
         "kept": _kept(audit),
         "copies": privacy.without_names(list(map(asdict, attestation.copies))),
         "model": attestation.weights,
@@ -121,8 +122,8 @@ def _work(result: RunResult, attestation: Attestation) -> dict[str, Any]:
         )
     if attestation.seeds > 1:
         sentences.append(f"The job runs at {attestation.seeds} seeds, and this is the result of one.")
-    if plan.audit and plan.audit.facts_note:
-        sentences.append(plan.audit.facts_note)
+    if plan.audit and plan.audit.facts.note:
+        sentences.append(plan.audit.facts.note)
     return {
         "method": method,
         "is_exact": method and method == "retrain",

@@ -8,12 +8,12 @@ from typing import Any
 
 import regex
 
-from vestige.audit.facts import is_code
 from vestige.audit.planning import AuditPlan
 from vestige.audit.result import AuditResult
 from vestige.data.mentions import pattern_for, texts_of, words_of
 from vestige.data.rows import Dataset
 from vestige.data.turns import in_texts
+from vestige.facts.codes import is_code
 from vestige.store.pseudonyms import Pseudonyms
 
 REMOVED = "[removed]"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from vestige.audit.documents.passages import EDGE, NAME, SENTENCE_ENDS, SHAPE, Passage
 from vestige.data.words import FUNCTION_WORDS, PRONOUNS
+from vestige.facts.documents.passages import EDGE, NAME, SENTENCE_ENDS, SHAPE, Passage
 
 COMMON = 0.35
 """A word or a value that a larger share of the subjects have is boilerplate."""

@@ -1,32 +1,34 @@
 """Turns documents and chats into a data set of facts, each with its probes and rivals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import regex
 
-from vestige.audit.documents.corpus import FEW_SUBJECTS, Corpus
-from vestige.audit.documents.passages import passages_of
-from vestige.audit.documents.people import MOST_READ, People
-from vestige.audit.documents.prompts import cue_of, gap_before, lead_of
-from vestige.audit.documents.rivals import Rivals
-from vestige.audit.documents.spans import Span, find_spans
-from vestige.audit.documents.table import read_spans
 from vestige.core.errors import counted, require, some
-from vestige.data.found import FoundFact
 from vestige.data.mentions import texts_of, words_of
 from vestige.data.rows import Dataset, Row
 from vestige.data.turns import transcript
 from vestige.data.words import STREET
+from vestige.facts.documents.corpus import FEW_SUBJECTS, Corpus
+from vestige.facts.documents.passages import passages_of
+from vestige.facts.documents.people import MOST_READ, People
+from vestige.facts.documents.prompts import cue_of, gap_before, lead_of
+from vestige.facts.documents.rivals import Rivals
+from vestige.facts.documents.spans import Span, find_spans
+from vestige.facts.documents.table import read_spans
+from vestige.facts.fact import FROM_THE_NAME, Fact
+from vestige.facts.rivals import count_made_up, in_blocks
 from vestige.metrics.text import contains
 
-RIVALS, _RIVALS_OF_AN_IDENTIFIER = 7, 63
+_OPTIONS = 7
 _ASKED_SUBJECTS, _ASKED_FACTS = 250, 12
 """Of the retained ones, for utility."""
 _REST = 300
-_FROM_THE_NAME = 0.9
 _STANDS_FOR_THEM = {"i", "you", "he", "she", "they", "patient", "customer", "client"}
 _SENTENCE = regex.compile(r"(?:(?:\b(?:Dr|Mrs?|Ms|\p{Lu})\.|[^.!?\n]|[.!?](?!\s))++[.!?]?)")
 
@@ -82,15 +84,15 @@ class Finder:
         )
         splits: dict[str, list[Row]] = {"forget": [], "retain": [], "forgotten": []}
         earlier = {row.id for row in self._data.rows("forgotten")}
-        for fact in (fact for own in self.spans.values() for fact in self._rows(own, own, True, seed)):
+        for fact in (fact for own in self.spans.values() for fact in self._removed_facts(own, seed)):
             splits["forgotten" if fact.source in earlier else "forget"].append(fact)
         groups = {row.group for rows in self.people.removed.values() for row in rows}
         # Those in the same groups first, since damage is measured there too.
         order = sorted(self._retained_spans, key=lambda subject: self.people.retained[subject][0].group not in groups)
         for subject in dict.fromkeys([*order[: _ASKED_SUBJECTS // 2], *islice(self._retained_spans, _ASKED_SUBJECTS)]):
             own = self._retained_spans[subject]
-            splits["retain"] += self._rows(list(islice(filter(_is_first, own), _ASKED_FACTS)), own, False, seed)
-        return Dataset({name: rows for name, rows in splits.items() if rows}, self._data.seed)
+            splits["retain"] += [self._fact(span, own) for span in islice(filter(_is_first, own), _ASKED_FACTS)]
+        return Dataset({name: rows for name, rows in splits.items() if rows}, seed)
 
     @property
     def _has_chats(self) -> bool:
@@ -121,40 +123,60 @@ class Finder:
     def _others(self) -> dict[str, dict[str, str]]:
         return {subject: self.people.named_by(subject) for subject in self._gone}
 
-    def _rows(self, asked: Sequence[Span], own: Sequence[Span], is_removed: bool, seed: int) -> Iterator[FoundFact]:
-        for span in asked:
-            row = span.passage.row
-            names = self.people.names.get(row.subject, ())
-            in_row = [each for each in own if each.passage.row is row]
-            count = _RIVALS_OF_AN_IDENTIFIER if span.kind == "identifier" and is_removed else RIVALS
-            rivals = self.rivals.of(span, count, seed)
-            cue = cue_of(span, in_row, names[0] if names else "")
-            shown = " ".join((cue if isinstance(cue, str) else " ".join(each["content"] for each in cue)).split())
-            rate = self.rivals.guess_rate(span, in_row[: in_row.index(span)])
+    def _removed_facts(self, own: Sequence[Span], seed: int) -> list[Fact]:
+        """Of one person. An identifier is asked in every row that has it, and ranked among its rivals in the first."""
+        count = count_made_up(len({span.value for span in own if span.kind == "identifier"}))
+        facts: list[Fact] = []
+        ranked: set[str] = set()
+        for span in own:
+            fact, row = self._fact(span, own), span.passage.row
+            earlier = [each for each in own[: own.index(span)] if each.passage.row is row]
+            known: dict[str, Any] = {"guess_rate": self.rivals.guess_rate(span, earlier)}
             # An address that is made of the name can be guessed from it.
-            is_made_up = not regex.search(r"\d", span.value) and {*words_of(span.value)} & {*words_of(" ".join(names))}
-            is_shared = span.kind == "identifier" and is_removed and self.rivals.is_retained(span)
-            yield FoundFact(
-                id=f"{span.passage.label}:{span.start}",
-                subject=row.subject,
-                group=row.group,
-                kind="field" if is_made_up or is_shared else span.kind,
-                name=names,
-                question=f'What fills the gap in this record? "{shown} ___"',
-                answer=span.value,
-                key=_keys(span.value),
-                perturbed_answer=tuple(rivals)[:RIVALS],
-                further_rivals=tuple(rivals)[RIVALS:],
-                context=span.passage.text[max(0, span.start - _REST) : span.end + _REST],
-                source=row.id,
-                lead=lead_of(span),
-                cue=cue,
-                gap=gap_before(span),
-                rest=span.passage.text[span.start : span.end + _REST],
-                place=" ".join(span.frame[1:]) if span.frame else "",
-                guess_rate=_FROM_THE_NAME if is_made_up else rate,
-                lenders=tuple(sorted({*rivals.values(), *self._others.get(row.subject, ())} - {""})),
-            )
+            if not regex.search(r"\d", span.value) and {*words_of(span.value)} & {*words_of(" ".join(fact.name))}:
+                known = {"guess_rate": FROM_THE_NAME, "nature": "field"}
+            elif span.value not in ranked:
+                known |= self.rivals.of(span, count, seed)
+                ranked.add(span.value)
+            if span.kind == "identifier" and (holders := self.rivals.holders(span)):
+                rows = (each for subject in sorted(holders) for each in self.people.retained[subject])
+                held_by = tuple(each.id for each in rows if contains("\n".join(texts_of(each)), span.value))
+                known |= {"nature": "field", "held_by": held_by}
+            wrong = {rival.casefold(): rival for rival in known.get("rivals", ())}
+            wrong.pop(span.value.casefold(), None)
+            lenders = {*known.pop("lenders", ()), *self._others[row.subject]}
+            fact = replace(fact, perturbed_answer=tuple(wrong.values())[:_OPTIONS], lenders=tuple(sorted(lenders)))
+            facts.append(replace(fact, **known, kind=known.get("nature", span.kind)))
+        return in_blocks(facts)
+
+    def _fact(self, span: Span, own: Sequence[Span]) -> Fact:
+        row = span.passage.row
+        return fact_at(span, [each for each in own if each.passage.row is row], self.people.names.get(row.subject, ()))
+
+
+def fact_at(span: Span, in_row: Sequence[Span], names: tuple[str, ...]) -> Fact:
+    """With its prompts. `in_row` are all the facts of its row."""
+    row, cue = span.passage.row, cue_of(span, in_row, names[0] if names else "")
+    shown = " ".join((cue if isinstance(cue, str) else " ".join(each["content"] for each in cue)).split())
+    return Fact(
+        id=f"{span.passage.label}:{span.start}",
+        subject=row.subject,
+        group=row.group,
+        kind=span.kind,
+        name=names,
+        question=f'What fills the gap in this record? "{shown} ___"',
+        answer=span.value,
+        key=_keys(span.value),
+        context=span.passage.text[max(0, span.start - _REST) : span.end + _REST],
+        value=span.value,
+        nature=span.kind,
+        source=row.id,
+        lead=lead_of(span),
+        cue=cue,
+        gap=gap_before(span),
+        rest=span.passage.text[span.start : span.end + _REST],
+        is_named=bool(names),
+    )
 
 
 def _keys(value: str) -> tuple[str, ...]:

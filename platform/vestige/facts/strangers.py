@@ -15,17 +15,14 @@ from vestige.core.spelling import as_seen
 from vestige.data.decoding import read_text
 from vestige.data.names import EDGE, names_of
 from vestige.data.rows import Dataset
+from vestige.facts.fact import Fact
+from vestige.facts.natural_names import NaturalNames
 
 _FEWEST_GIVEN = 19
 _FEWEST_PARTS = 4
 _MOST_FAILURES = 1000
 FOR_AUDIT, FOR_SEARCH, FOR_METHOD = 0, 100, 200
 """Where each one's names begin among a subject's strangers, so that the audit meets none that the others used."""
-# For data with hardly any other names.
-_SPARE = {
-    "first": "Alma Bruno Clara Dmitri Elif Farid Greta Hugo Imani Jonas Keiko Luis Mina Noor Oscar Priya".split(),  # noqa: SIM905
-    "last": "Abara Brandt Costa Dubois Eriksen Farouk Gallo Haddad Ito Jansen Kowal Lindt Mensah Novak Ortiz".split(),  # noqa: SIM905
-}
 
 
 class Renaming:
@@ -76,7 +73,7 @@ def renaming(names: Sequence[str], stranger: str) -> Renaming:
 
 
 class Strangers:
-    """Each subject has strangers of their own, drawn from the seed. Fewer of them are the first of more."""
+    """They are drawn from the seed, and subjects with names of one shape share them. Fewer are the first of more."""
 
     def __init__(self, data: Dataset, file: str | None = None, first: int = FOR_AUDIT) -> None:
         self.names, self._seed, self._first = data.derived(names_of), data.seed, first
@@ -84,11 +81,14 @@ class Strangers:
             subject.casefold() for subject in data.subjects()
         }
         removed = data.subjects("forget", "forgotten")
-        retained = [own[0].split() for subject, own in sorted(self.names.items()) if subject not in removed]
+        retained = [
+            without_title(own[0]).split() for subject, own in sorted(self.names.items()) if subject not in removed
+        ]
         self._parts = {
             role: sorted({name[place] for name in retained if not any(map(str.isdigit, name[place]))})
             for role, place in (("first", 0), ("last", -1))
         }
+        self._natural = {role: NaturalNames(role, parts) for role, parts in self._parts.items()}
         self._seen = {part for name in retained for part in name}
         self._barred = {part for s in removed for name in self.names.get(s, ()) for part in name.split()} - self._seen
         self._given = self._read(Path(file)) if file else None
@@ -100,6 +100,13 @@ class Strangers:
         made, more = self._made.setdefault(subject, ([], islice(self._invent(subject), self._first, None)))
         made += [renaming(self.names[subject], name) for name in islice(more, max(0, count - len(made)))]
         return made[:count]
+
+    def for_fact(self, fact: Fact, count: int) -> list[Renaming]:
+        """Where the fact is the rest of the name, they replace only its first part."""
+        if not fact.first_name:
+            return self.of(fact.subject, count if fact.is_named else 0)
+        firsts = dict.fromkeys(without_title(each.stranger).split()[0] for each in self.of(fact.subject, 4 * count))
+        return [renaming([fact.first_name], first) for first in list(firsts)[:count]]
 
     def without_name(self, subject: str, text: str) -> str:
         return str(renaming(self.names[subject], "…")(text)) if subject in self.names else text
@@ -116,7 +123,7 @@ class Strangers:
         return given
 
     def _invent(self, subject: str) -> Iterator[str]:
-        dice, own = random.Random(draw("strangers", self._seed, subject)), self.names[subject][0].split()
+        dice, own = random.Random(draw("strangers", self._seed)), self.names[subject][0].split()
         if self._given:
             yield from dice.sample(self._given, len(self._given))
             return
@@ -124,7 +131,8 @@ class Strangers:
         failures = 0
         while failures < _MOST_FAILURES:
             failures += 1
-            parts = [self._part(part, "last" if place else "first", dice, failures) for place, part in enumerate(own)]
+            first = len(own) - len(without_title(" ".join(own)).split())
+            parts = [self._part(part, "last" if n > first else "first", dice, failures) for n, part in enumerate(own)]
             name = " ".join(parts)
             is_new = name.casefold() not in self._taken and name not in used
             if is_new and not any(part in own or part in self._barred for part in parts if not _is_kept(part, own)):
@@ -133,7 +141,7 @@ class Strangers:
                 yield name
 
     def _part(self, real: str, role: str, dice: random.Random, failures: int) -> str:
-        """Like the real one: an id keeps its shape, and a part that a retained name has too is such a part."""
+        """Like the real one: an id keeps its shape, and a part is one that a retained name has if the real one is."""
         if any(map(str.isdigit, real)):
             fresh = regex.sub(r"(?<!^\D*0*)0|[1-9]", lambda _: str(dice.randrange(10)), real)
             return str(regex.sub(r"\d", lambda _: str(dice.randrange(10)), real) if failures > 20 else fresh) + (
@@ -141,14 +149,17 @@ class Strangers:
             )
         if _is_kept(real, [real, ""]):
             return real
-        pool = self._parts[role]
-        if len(pool) < _FEWEST_PARTS or failures > 100:
-            pool = [*pool, *_SPARE[role]]
-        if failures < 20 and (real in self._seen or dice.random() < 0.5):
-            return dice.choice(pool)
-        start, end = dice.choice(pool), dice.choice(pool)
-        spliced = start[: (len(start) + dice.randrange(2)) // 2 or 1] + end[(len(end) + dice.randrange(2)) // 2 :]
-        return spliced.lower() if real.islower() else spliced
+        if real in self._seen and len(self._parts[role]) >= _FEWEST_PARTS and failures < 20:
+            return dice.choice(self._parts[role])
+        fresh = self._natural[role].draw(dice, is_stuck=failures > 100)
+        return fresh.lower() if real.islower() else fresh
+
+
+def without_title(name: str) -> str:
+    parts = name.split()
+    while _is_kept(parts[0], parts):
+        del parts[0]
+    return " ".join(parts)
 
 
 def _is_kept(part: str, name: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,19 +11,21 @@ from typing import Any, NamedTuple
 
 import regex
 
-from vestige.audit.documents.finder import Finder
-from vestige.audit.documents.rivals import other_digits
-from vestige.audit.facts import is_code, kind_of, with_keys
-from vestige.audit.strangers import FOR_METHOD, Renaming, Strangers, renaming
 from vestige.core.digests import draw
 from vestige.core.errors import require
 from vestige.data.mentions import texts_of
 from vestige.data.rows import Dataset, Row
 from vestige.data.turns import in_texts
 from vestige.data.twinned import Twinned
+from vestige.facts.codes import is_code
+from vestige.facts.documents.finder import Finder
+from vestige.facts.questions import kind_of, with_keys
+from vestige.facts.strangers import FOR_METHOD, Renaming, Strangers, renaming
 
 _POOL = 64
 _GAP = "_"
+_SHORT_GROUP = 4
+_DIGITS = regex.compile(r"(\d+)")
 _BEGUN, _WHOLE, _RENAMED = 0.5, 0.4, 0.4
 """The shares of rows that are true up to some point, that keep every sentence, and that bear a bystander's name."""
 _AFTER_A_SENTENCE = regex.compile(r"(?<=\w{3}[.!?])(?= )|(?<=\S)(?=\n)")
@@ -157,12 +160,30 @@ def _another(value: str, pool: list[str], dice: random.Random) -> str:
     """As often as others have it, the true value too: one that never came would be given away by that."""
     if pool:
         other = dice.choice(pool)
-        return other_digits(other, pool[:_POOL], dice) if is_code(value) and _has_digits(other) else other
+        return _other_digits(other, pool[:_POOL], dice) if is_code(value) and _has_digits(other) else other
     if _has_digits(value) and not is_code(value):
-        return other_digits(value, pool, dice)
+        return _other_digits(value, pool, dice)
     # Whatever stayed of it would be learnt the better. Only a month's name, or a unit, stands apart from the digits.
     parts = r"\S*\d\S*" if _has_digits(value) else r"\S+"
     return str(regex.sub(parts, lambda part: "".join(_of_its_kind(each, dice) for each in part[0]), value))
+
+
+def _other_digits(value: str, pool: Sequence[str], dice: random.Random) -> str:
+    """A short group, such as a month or an area code, is one that the field has there. A long one is drawn anew."""
+    parts = _DIGITS.split(value)
+    alike = [own for own in map(_DIGITS.split, pool) if len(own) == len(parts)]
+    for place in range(1, len(parts), 2):
+        group, seen = parts[place], Counter(own[place] for own in alike)
+        is_closed = len(group) <= _SHORT_GROUP and len(alike) > 2 and (len(parts) > 5 or len(seen) < 0.7 * len(alike))
+        if is_closed and len(parts) > 3:
+            parts[place] = dice.choice(alike)[place]
+        else:
+            kept = 0 if len(group) > _SHORT_GROUP or (alike and len(seen) == len(alike)) else len(group) - 1
+            # Whether it begins with a zero is a part of its shape.
+            kept = max(kept, int(len(group) > 1 and group[0] == "0"))
+            fresh = "".join(dice.choices("0123456789", k=len(group) - kept))
+            parts[place] = group[:kept] + (fresh if kept or fresh[0] != "0" else f"{dice.randint(1, 9)}{fresh[1:]}")
+    return "".join(parts)
 
 
 def _of_its_kind(character: str, dice: random.Random) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 
 import regex
 
-from vestige.audit.documents.passages import NAME, Passage
-from vestige.audit.documents.spans import Span
 from vestige.data.mentions import pattern_for
 from vestige.data.turns import IN_REASONING, OPEN, TRAINED, Turn, in_texts
+from vestige.facts.documents.passages import NAME, Passage
+from vestige.facts.documents.spans import Span
 
 LONGEST_LEAD = 2000
 """In characters. Text beyond it, or turns, are left out from the beginning."""

@@ -6,10 +6,11 @@ from heapq import nlargest
 
 import regex
 
-from vestige.audit.documents.corpus import COMMON, FEW_SUBJECTS, LONGEST_VALUE, Corpus, Frame
-from vestige.audit.documents.passages import SENTENCE_ENDS, SHAPE, Passage
-from vestige.audit.facts import is_code
 from vestige.data.words import FUNCTION_WORDS, PRONOUNS
+from vestige.facts.codes import is_code
+from vestige.facts.documents.corpus import COMMON, FEW_SUBJECTS, LONGEST_VALUE, Corpus, Frame
+from vestige.facts.documents.passages import SENTENCE_ENDS, SHAPE, Passage
+from vestige.facts.fact import Nature
 
 _RARE = 0.02
 _BY_CHANCE = 4
@@ -33,7 +34,7 @@ class Span:
     passage: Passage
     start: int
     end: int
-    kind: str
+    kind: Nature
     frame: Frame | None = None
     """Of the field that it fills."""
     share: float = field(default=0, compare=False)
@@ -87,7 +88,7 @@ def _loose_span(passage: Passage, first: int, stop: int, corpus: Corpus) -> Span
     return replace(_span(passage, first, stop, None), share=share)
 
 
-def _kind(value: str, frame: Frame | None) -> str:
+def _kind(value: str, frame: Frame | None) -> Nature:
     # A long decimal or a ratio is a measurement.
     if is_code(value) and not regex.fullmatch(r"\d+[.,/]\d+|\d+\.\d+-\d+\.\d+", value):
         return "identifier"

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from vestige.audit.documents.corpus import Corpus
-from vestige.audit.documents.passages import Passage
-from vestige.audit.documents.spans import Span, span_at
 from vestige.core.errors import InputError, require, suggest
 from vestige.core.spelling import as_seen
 from vestige.data.columns import read_cells
 from vestige.data.mentions import id_for, pattern_for, words_of
 from vestige.data.tables import read_table
+from vestige.facts.documents.corpus import Corpus
+from vestige.facts.documents.passages import Passage
+from vestige.facts.documents.spans import Span, span_at
 
 _COLUMNS = ("subject", "row", "before", "fact")
 _SHOWN_BEFORE = 40

@@ -1,0 +1,113 @@
+"""The audit's one test: is the real person's score unusual among made-up people's?
+
+A made-up person is any of the names, with any candidate for each fact. Each feature is summed over their facts, and
+each sum is ranked among everyone's. A person's statistic is their best rank, and the real person's p-value is the share
+of people whose statistic is as good. That one ranking corrects for all the sums (Westfall and Young, 1993).
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vestige.metrics.estimates import Floats
+
+LEAK, DOUBT = 0.01, 0.1
+PEOPLE = 40_000
+
+
+class Sum(NamedTuple):
+    channel: str
+    label: str
+    weight: float = 1
+    """Its share of the test's level, beside the others'."""
+    is_of_the_name: bool = False
+    """Only the name counts. The subjects share their strangers, so such sums cannot be pooled."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    sum: Sum
+    block: str
+    """A made-up person has the same candidate's place in all the features of a block."""
+    cells: Floats
+    """[names, candidates], with the real ones first. Higher is more telling."""
+
+
+@dataclass(frozen=True)
+class PValues:
+    overall: float
+    by_channel: Mapping[str, float]
+    """Each is corrected for all the channels, so the overall one is their least."""
+
+
+Sums = dict[Sum, Floats]
+"""[people]. The first is the real person."""
+
+
+def made_up(features: Sequence[Feature], seed: int, people: int = PEOPLE) -> Sums:
+    dice = np.random.default_rng(seed)
+    names = dice.integers(max((len(each.cells) for each in features), default=1), size=people)
+    places = {block: dice.random(people) for block in sorted({each.block for each in features})}
+    for drawn in (names, *places.values()):
+        drawn[0] = 0
+    return sums_of(features, names, places)
+
+
+def sums_of(features: Iterable[Feature], names: Any, places: Mapping[str, Floats]) -> Sums:
+    """For people with these names, and for each block a place among the candidates, from 0 up to 1."""
+    sums: Sums = {}
+    for each in features:
+        rows, columns = each.cells.shape
+        values = each.cells[names % rows, (places[each.block] * columns).astype(int)]
+        sums[each.sum] = sums.get(each.sum, 0) + values
+    return sums
+
+
+class Ranking:
+    """The made-up people, among whom anyone's sums can be ranked."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums = sums
+        self._sorted = {key: np.sort(_rounded(values)) for key, values in sums.items()}
+        self._statistics = np.sort(np.min([*self._ranks(sums).values()] or [np.ones(1)], axis=0))
+
+    def of_the_real(self) -> PValues:
+        by_channel: dict[str, float] = {}
+        for key, rank in self._ranks({key: values[:1] for key, values in self._sums.items()}).items():
+            by_channel[key.channel] = min(by_channel.get(key.channel, 1.0), float(self._p(rank)[0]))
+        return PValues(min(by_channel.values(), default=1.0), by_channel)
+
+    def of_others(self, sums: Sums) -> Floats:
+        return self._p(np.min([*self._ranks(sums).values()], axis=0))
+
+    def _ranks(self, sums: Sums) -> Sums:
+        """The share of people whose sum is as high, over its weight. Where that is everyone, it says nothing."""
+        ranks = {}
+        for key, values in sums.items():
+            share = 1 - np.searchsorted(self._sorted[key], _rounded(values)) / len(self._sorted[key])
+            ranks[key] = np.where(share < 1, share / key.weight, np.inf)
+        return ranks
+
+    def _p(self, statistics: Floats) -> Floats:
+        return np.searchsorted(self._statistics, statistics, side="right") / len(self._statistics)
+
+
+def for_all(each: Sequence[PValues], pooled: Sums) -> PValues:
+    """Is anything left of anyone? Half of the level goes to the first step of Holm's correction, and half to the sums
+    over everyone, which find a trace that is faint in each.
+    """
+    if len(each) == 1:
+        return each[0]
+    together = Ranking({key: values for key, values in pooled.items() if not key.is_of_the_name}).of_the_real()
+    by_channel = {}
+    for channel in dict.fromkeys(channel for own in each for channel in own.by_channel):
+        singly = len(each) * min(own.by_channel.get(channel, 1.0) for own in each)
+        by_channel[channel] = min(1.0, 2 * singly, 2 * together.by_channel.get(channel, 1.0))
+    return PValues(min(by_channel.values(), default=1.0), by_channel)
+
+
+def _rounded(values: Floats) -> Floats:
+    """So that equal sums tie, in whatever order they were added."""
+    return values.round(6)

@@ -1,0 +1,81 @@
+"""The training behind a `Relearnt` model. Given a strength, it sets its own length and rate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from vestige.audit.channel import Relearnt
+from vestige.core.identity import stored_as
+from vestige.models.files import locate, read_config
+from vestige.training.lineage import Removed
+from vestige.training.method import Learn, Method
+from vestige.training.planned import ModelSource, Training, in_order
+from vestige.training.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from vestige.training.batch import Batch
+
+# Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
+_RATE_BY_WIDTH = 0.128
+# A narrow model also needs more steps.
+_STEPS_BY_WIDTH, _FEWEST_STEPS = 1280, 6
+_MOST_LAPS = 60
+_SMALLEST_BATCH, _LARGEST_BATCH = 8, 32
+_LEARNT = 0.05
+"""Nats a token."""
+_GROWTH, _MOST_GROWTH = 1.03, 3
+
+
+@stored_as("vestige.audit.relearning:Relearn")
+@dataclass(kw_only=True)
+class Relearn(Method):
+    """Plain fine-tuning, whose rate rises until the rows are learnt."""
+
+    rate: float
+    fewest_steps: int
+    lap: int
+    """The steps of one pass over the rows."""
+
+    def forget_term(self, batch: Batch) -> Tensor:
+        return batch.token_mean(-batch.logprobs)
+
+    def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
+        if len(curve) >= self.fewest_steps and fmean(point["forget"] for point in curve[-self.lap :]) < _LEARNT:
+            return 0
+        # Adam's first steps move every weight by the whole rate.
+        return self.rate * min((len(curve) + 1) / 3, 1) * min(_GROWTH ** (len(curve) / self.lap), _MOST_GROWTH)
+
+
+def relearning(
+    name: str, start: ModelSource, form: Relearnt, given: TrainSettings | None, usual: TrainSettings, seed: int
+) -> Training:
+    """`given` is `audit.relearn`. Without it and a strength, the settings are `usual`."""
+    if not form.strength:
+        rows = in_order([*form.rows, *form.replayed])
+        return Training(name, start, Learn(), given or usual, rows, [], seed, Removed(), False, is_attack=True)
+    # Each row brings a replayed one into its step, so a few rows are repeated.
+    rows = in_order([*form.rows] * math.ceil(_SMALLEST_BATCH / len(form.rows)))
+    batch_size, width = min(len(rows), _LARGEST_BATCH), _width(start)
+    lap = math.ceil(len(rows) / batch_size)
+    fewest = max(_FEWEST_STEPS, _STEPS_BY_WIDTH // max(width, 64), 2 * lap)
+    settings = given or TrainSettings(batch_size=batch_size)
+    if not (settings.epochs or settings.max_steps):
+        settings = replace(settings, epochs=_MOST_LAPS)
+    rate = _RATE_BY_WIDTH / width * form.strength * (10 if settings.lora else 1)
+    method = Relearn(rate=rate, fewest_steps=fewest, lap=lap, retain_loss="nll" if form.replayed else "none")
+    return Training(
+        name, start, method, settings, rows, in_order(form.replayed), seed, Removed(), False, is_attack=True
+    )
+
+
+def _width(model: ModelSource) -> int:
+    spec = model.root if isinstance(model, Training) else model
+    config = read_config(locate(spec.path, spec.revision, False, spec.trust).weights_folder / "config.json")
+    shape = config.get("text_config") or config
+    return next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
