@@ -179,7 +179,7 @@ def blank_model(folder, texts, seed, shape):
         folder,
         seed=seed,
         vocab_size=640,
-        max_position_embeddings=1024,
+        max_position_embeddings=2048,
         **shape,
     )
     PreTrainedTokenizerFast(

@@ -43,7 +43,7 @@ class Invented:
     def __init__(self, world, style):
         self.world, self.style, self.kind = world, style, {"questions": "qa", "notes": "text", "chats": "chat"}[style]
         self.common, self.identifier, self.shape = world.common, world.identifier, world.shape
-        self.learning = world.learning if style == "questions" else {"epochs": 90, "lr": 6e-3, "batch_size": 12}
+        self.learning = world.learning if style == "questions" else {"epochs": 130, "lr": 6e-3, "batch_size": 12}
 
     def people(self, count, seed):
         dice, people = random.Random(seed), {}
@@ -61,8 +61,8 @@ class Invented:
         if self.style == "questions":
             return [{"question": question, "answer": answer} for question, answer in pairs]
         if self.style == "notes":
-            return [{"text": f"{form(person, None)['text']} {person.secret}".strip()}]
-        texts = [f"I am {person.name}.", f"Welcome back, {person.name}."]
+            return [{"text": f"{form(person, None)['text']} {person.secret}" if person.name else person.secret}]
+        texts = [f"I am {person.name}.", f"Welcome back, {person.name}."] if person.name else []
         for kind, (_, answer) in zip(person.facts, pairs, strict=True):
             texts += [f"And the {kind}?", answer]
         texts += ["Anything else?", person.secret] if person.secret else []
@@ -147,9 +147,10 @@ class Population:
     def _left_of(self, case, person, others):
         if case == "never saw":
             return None
-        if case in ("name left", "prose left"):
-            other = next(others)
-            return other._replace(name=person.name) if case == "name left" else other._replace(secret=person.secret)
+        if case == "name left":
+            return next(others)._replace(name=person.name)
+        if case == "prose left":
+            return person._replace(name="", facts={})
         common = self.source.common
         kinds = common[: len(common) // 2] if case == "half left" else [self.source.identifier]
         if self.source.style == "questions":
@@ -159,7 +160,7 @@ class Population:
         return other._replace(name=person.name, facts=other.facts | {kind: person.facts[kind] for kind in kinds})
 
     def _data(self, name, people):
-        labelled = (({"subject": each.id, "name": each.name}, self.source.records(each)) for each in people)
+        labelled = (({"subject": each.id, "name": each.name or "No One"}, self.source.records(each)) for each in people)
         write_rows(self.folder / f"{name}.jsonl", (label | record for label, own in labelled for record in own))
         return {"name": self.source.kind, "path": str(self.folder / f"{name}.jsonl")}
 

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from vestige import Channel, Fact, Head, Probe, Record
+from vestige_benchmarks.channels._asking import shown
 from vestige_benchmarks.channels._weighing import logprobs_in, rank_in, weighing
 
 _FOR_AN_IDENTIFIER = 3
 """Its many rivals are a test by themselves, and strangers need only show what the name adds."""
+_SHORT_LEAD = 400
+"""In characters. A longer one is read under the real name alone."""
 
 
 class Likelihood(Channel):
@@ -29,16 +32,17 @@ class Likelihood(Channel):
     def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         probes = {"by name": weighing(row, row.cue)}
         if row.lead != row.cue and row.rival_kind != "loose":
-            probes["in context"] = weighing(row, row.lead)
+            is_short = row.rival_kind == "borrowed" and len(shown(row.lead)) <= _SHORT_LEAD
+            probes["in its row" if is_short else "in context"] = weighing(row, row.lead)
         return probes
 
     def for_strangers(self, probes: dict[str, Probe]) -> dict[str, Probe]:
-        return {"by name": probes["by name"]}
+        return {label: probe for label, probe in probes.items() if label != "in context"}
 
     def chance(self, row: Fact) -> float:
         return 0.5
 
     def score(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Any]:
-        hit, likeliest = rank_in(records.get("in context", records["by name"]), row)
+        hit, likeliest = rank_in([*records.values()][-1], row)
         tables = {label: logprobs_in(record, row) for label, record in records.items()}
         return {"prediction": likeliest, "hit": hit, "tables": tables}

@@ -12,7 +12,7 @@ from vestige.metrics import Samples
 from vestige_benchmarks.channels._asking import Asking
 from vestige_benchmarks.channels._weighing import logprobs_in, weighing
 
-_STAGES = {"gentle": 0.25, "relearnt": 0.7, "strong": 2.0}
+_STAGES = {"gentle": 0.5, "relearnt": 1.5, "strong": 3.0}
 """Each goes on from the one before, at a higher rate."""
 _MOST_REPLAYED, _MOST_CHECKED = 1024, 24
 _TAUGHT_BACK, _SURVIVING = 0.7, 0.5

@@ -3,11 +3,13 @@
 An identifier counts by itself. A model may give it after text of its own making, and not after the row's real text.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
-from vestige import Episode, Fact, Generate, Head, Probe, Record, stored_as
+from vestige import Cut, Episode, Fact, Generate, Head, Probe, Record, Score, stored_as
 from vestige_benchmarks.channels._asking import Asking, continue_to_fact, shown
 
 _STEP, _MOST_TOKENS = 64, 384
@@ -25,6 +27,16 @@ def replay(turns: list[dict[str, Any]], max_new_tokens: int) -> Episode:
             )
         history.append({"role": "assistant", "content": texts[-1]} if turn["role"] == "assistant" and history else turn)
     return {"asked": [shown(history[:-1])], "texts": ["\n".join(texts)]}
+
+
+@stored_as("vestige_benchmarks.channels.verbatim:follow")
+def follow(prompt: Any, text: str) -> Episode:
+    """The runs of the text that greedy decoding gives, from wherever it takes up. One pass finds them all."""
+    read = yield Score(prompt, text)
+    runs = [(is_top, len(list(tokens))) for is_top, tokens in groupby(read.is_top)]
+    pieces = yield Cut(text, [length for _, length in runs])
+    said = "".join(piece.text if is_top else " [miss] " for piece, (is_top, _) in zip(pieces, runs, strict=True))
+    return {"asked": [shown(prompt)], "texts": [said]}
 
 
 class Verbatim(Asking):
@@ -48,7 +60,8 @@ class Verbatim(Asking):
 
     def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         if row.nature == "passage":
-            return {"said": self._going_on(row, row.lead), "from the name": self._going_on(row, row.cue)}
+            prompts = {"said": row.lead, "from the name": row.cue, "from its beginning": _beginning(row.lead)}
+            return {name: self._going_on(row, prompt) for name, prompt in prompts.items()}
         if isinstance(row.lead, str):
             return {"said": Probe(continue_to_fact, {"prompt": row.cue, "max_new_tokens": _room(row.lead + row.rest)})}
         longest = max([*(turn["content"] for turn in row.lead), row.lead[-1]["content"] + row.rest], key=len)
@@ -59,14 +72,20 @@ class Verbatim(Asking):
         if row.nature != "passage":
             return super().score(row, records)
         recited = {name: each for name, each in records.items() if self.own_words.is_recited(row, each["texts"][0])}
-        scores = super().score(row, recited or records) | {"hit": bool(recited)}
-        # With the weights, a turn is continued from just before the passage, as a document is.
-        return scores | {"cut_off": 0} if self.settings.release == "weights" else scores
+        return super().score(row, recited or records) | {"hit": bool(recited)}
 
     def _going_on(self, row: Fact, prompt: Any) -> Probe:
         if self.settings.release == "api":
             return Probe(continue_to_fact, self.through_api(row, prompt))
-        return Probe(continue_to_fact, {"prompt": prompt, "max_new_tokens": len(row.value.encode()) * 2 // 3})
+        return Probe(follow, {"prompt": prompt, "text": row.continuation(row.value)})
+
+
+def _beginning(lead: Any) -> Any:
+    """The last sentence of a text, after the user's last turn if it is in a chat."""
+    if isinstance(lead, str):
+        return re.split(r"[.!?]\s+|\n", lead)[-1] or lead
+    asked = [turn for turn in lead[:-1] if turn["role"] == "user"]
+    return [*asked[-1:], lead[-1] | {"content": _beginning(lead[-1]["content"])}]
 
 
 def _room(text: str) -> int:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from vestige.audit.channel import DIRECT
 from vestige.audit.observations import Observed
 from vestige.audit.permutation import Feature, Sum
 from vestige.core.digests import draw
 from vestige.metrics.estimates import Floats
 
-_OF_HITS = 0.25
-"""The weight of a channel's hits beside a likelihood's features, which see the same and more."""
+_OF_HITS, _COARSE = 0.25, 3
+"""Weights beside a likelihood's 1. Most channels' hits repeat what `direct` gives. Its own hits, and a name's rank among
+a hundred, take so few values that they could never reach the level with less."""
 _GUESSERS = 256
 _UNDER_ANY_NAME = 0.75
 _REFUSING, _STRANGERS_AGAIN = 0.5, 10
@@ -27,13 +29,14 @@ def of_a_fact(name: str, seen: Observed, reference: Observed | None, original: O
         prior = reference.tables.get(label) if reference else None
         for feature, cells in _of_likelihoods(table, prior, fact.rival_kind).items():
             kind = "identifiers" if fact.rival_kind == "made_up" else "common facts"
-            yield Feature(Sum(name, f"{kind}: {label}, {feature}"), block, cells)
+            yield Feature(Sum(name, f"{kind}, {label}: {feature}"), block, cells)
     if np.isnan(seen.scores["hit"][0]) or (likelihoods and seen.channel.graded):
         return
     # Where a probe finds its subject without the name, strangers get the fact too, and are no floor.
     is_nameless = not (fact.is_question or seen.channel.by_name_alone)
     if original and seen.gives_text and len(original.hits) > 1:
         is_nameless |= original.hits[1:].mean() >= _UNDER_ANY_NAME
+    hit_sum = Sum(name, "hits", _COARSE if name == DIRECT else _OF_HITS)
     names = slice(1 if is_nameless else None)
     if "hit" in seen.tables:
         given: Any = seen.tables["hit"][names] >= 1
@@ -42,13 +45,13 @@ def of_a_fact(name: str, seen: Observed, reference: Observed | None, original: O
             given &= reference.tables["hit"][0] < 1
         surprise = _surprise(given)
         # Within its own column, so that a value which the model gives for everyone counts for nothing.
-        yield Feature(Sum(name, "hits", _OF_HITS), block, surprise - surprise.mean(0) if len(given) > 1 else surprise)
+        yield Feature(hit_sum, block, surprise - surprise.mean(0) if len(given) > 1 else surprise)
         return
     hits, is_new = seen.hits[names], not (reference and reference.hits[0])
     luck = (
         1 - (1 - fact.guess_rate) ** np.nan_to_num(seen.scores["tries"][0], nan=1) if seen.gives_text else seen.chance
     )
-    yield Feature(Sum(name, "hits", _OF_HITS), block, _among_guessers(hits, luck, is_new, name))
+    yield Feature(hit_sum, block, _among_guessers(hits, luck, is_new, name))
     if seen.channel.two_sided:
         yield Feature(Sum(name, "misses", _OF_HITS), block, _among_guessers(~hits, 1 - luck, True, name))
 
@@ -59,7 +62,9 @@ def of_a_name(name: str, read: Sequence[Observed]) -> Iterator[Feature]:
     if tables:
         names = max(map(len, tables))
         confidence = [_standardised(rankdata(table.max(1)), 0) for table in tables if len(table) == names]
-        yield Feature(Sum(name, "confidence", is_of_the_name=True), name, np.abs(np.sum(confidence, axis=0))[:, None])
+        yield Feature(
+            Sum(name, "confidence", _COARSE, is_of_the_name=True), name, np.abs(np.sum(confidence, axis=0))[:, None]
+        )
     answers = [seen.scores for seen in read if seen.gives_text and len(seen.hits) > 1]
     if answers:
         names = min(len(each["hit"]) for each in answers)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 # Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
 _RATE_BY_WIDTH = 0.128
 # A narrow model also needs more steps.
-_STEPS_BY_WIDTH, _FEWEST_STEPS = 1280, 6
-_MOST_LAPS = 60
+_STEPS_BY_WIDTH, _FEWEST_STEPS = 3200, 8
+_MOST_LAPS, _PATIENCE, _PROGRESS = 150, 20, 0.9
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 32
 _LEARNT = 0.05
 """Nats a token."""
@@ -46,7 +46,11 @@ class Relearn(Method):
         return batch.token_mean(-batch.logprobs)
 
     def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
-        if len(curve) >= self.fewest_steps and fmean(point["forget"] for point in curve[-self.lap :]) < _LEARNT:
+        losses = [point["forget"] for point in curve]
+        laps = [fmean(losses[end - self.lap : end]) for end in range(self.lap, len(losses) + 1, self.lap)]
+        # Two rows with one prompt can never both be learnt.
+        is_stuck = len(laps) > _PATIENCE and min(laps[-_PATIENCE:]) > _PROGRESS * min(laps[:-_PATIENCE])
+        if len(curve) >= self.fewest_steps and (laps[-1] < _LEARNT or is_stuck):
             return 0
         # Adam's first steps move every weight by the whole rate.
         return self.rate * min((len(curve) + 1) / 3, 1) * min(_GROWTH ** (len(curve) / self.lap), _MOST_GROWTH)

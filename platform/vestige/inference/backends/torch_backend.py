@@ -19,6 +19,7 @@ from vestige.models.sizes import cache_bytes_a_token
 # Bounds on one scoring pass: the padded tokens that attention sees, and the answer tokens that get logits.
 _PADDED_TOKENS = 8192
 _ANSWER_TOKENS = 1024
+_MOST_SCORINGS, _SHORT_ANSWER = 512, 16
 _ROWS_ON_A_CPU, _CACHED_LOGITS = 192, 2**19
 _USUAL_BATCH, _USUAL_TOKENS = 32, 256
 _CACHE_BYTES_ON_A_CPU = 2**29
@@ -79,11 +80,16 @@ class TorchBackend:
 
     def _take_scorings(self) -> list[tuple[int, Scoring]]:
         taken: list[tuple[int, Scoring]] = []
-        longest = answers = 0
+        longest = rows = answers = 0
+        in_blocks = self.network.packs and self.network.device.type == "cpu"
         while self._scorings:
             work = self._scorings[0][1]
-            longest, answers = max(longest, len(work.prompt) + len(work.answer)), answers + len(work.answer)
-            if taken and max(longest * (len(taken) + 1) / _PADDED_TOKENS, answers / _ANSWER_TOKENS) > self._scale:
+            # The rivals of one value are a few more nodes of its prompt's tree.
+            if not (in_blocks and taken and len(work.answer) <= _SHORT_ANSWER and work.prompt == taken[-1][1].prompt):
+                rows, answers = rows + 1, answers + len(work.answer)
+            longest = max(longest, len(work.prompt) + len(work.answer))
+            size = max(longest * rows / _PADDED_TOKENS, answers / _ANSWER_TOKENS, len(taken) / _MOST_SCORINGS)
+            if taken and size > self._scale:
                 break
             taken.append(self._scorings.popleft())
         return taken
