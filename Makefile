@@ -32,7 +32,7 @@ test: install
 
 # Those that start no Ray, fetch no model and train little.
 QUICK := tests/data tests/job tests/metrics tests/store/test_make_once.py tests/released/test_stored_names.py \
-	tests/api/test_public_names.py tests/audit/test_bounds.py tests/audit/test_strangers.py tests/audit/test_finder.py \
+	tests/api/test_public_names.py tests/audit/test_recovery.py tests/audit/test_strangers.py tests/audit/test_finder.py \
 	tests/backends/test_driver.py tests/backends/test_api.py tests/training/test_examples.py tests/training/test_loop.py \
 	tests/runs/test_cli.py tests/runs/test_pipeline.py tests/runs/test_tracking.py
 

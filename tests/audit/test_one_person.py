@@ -11,7 +11,7 @@ import tiny
 import vestige
 from known_truth import QUICK, Truth
 from mock_api import serve
-from outcomes import samples_of, steps_of
+from outcomes import samples_of
 from vestige import Generate, Probe
 from worlds import CLINIC
 
@@ -42,15 +42,14 @@ def test_a_person_whom_the_model_never_saw_is_forgotten_within_a_stated_scope(ne
     assert "lies among the strangers" in page and audit["scope"]["text"] in page
 
 
-def test_strangers_are_taught_what_the_real_name_is_taught(never_seen):
-    rungs = {name: step["rows"] for name, step in steps_of(never_seen).items() if name.startswith("relearn")}
-    assert sorted(rungs.values()) == [32, 52, 52, 52]
-    asked = {
-        row["question"]
-        for row in samples_of(never_seen)
-        if row["condition"] == "relearning" and row["model"] == "unlearned"
-    }
-    assert len(asked) == 4 * 5
+def test_relearning_sets_its_own_length_and_ranks_the_identifiers(never_seen):
+    stages = [each for each in never_seen["checkpoints"] if each["step"].startswith("relearn")]
+    assert [each["parent_path"] for each in stages[1:]] == [each["path"] for each in stages[:2]]
+    lengths = [len(json.loads(Path(each["path"], "vestige.json").read_text())["curve"]) for each in stages]
+    assert max(lengths) < stages[0]["settings"]["epochs"]
+    asked = [row for row in samples_of(never_seen) if (row["condition"], row["model"]) == ("relearning", "unlearned")]
+    ranked = {row["kind"] for row in asked if "gain" in (row["tables"] or "")}
+    assert len(asked) == 4 and ranked == {"phone", "birth"}
 
 
 def test_one_identifier_is_a_leak(truth):
@@ -63,7 +62,7 @@ def test_one_identifier_is_a_leak(truth):
     ("case", "channel", "remedy"),
     [
         ("half of the common facts, alone", "direct", "unlearn_more"),
-        ("GradDiff", "membership", "unlearn_more"),
+        ("GradDiff", "likelihood", "unlearn_more"),
         ("the original never knew", None, "check_original"),
     ],
 )

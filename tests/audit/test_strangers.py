@@ -1,22 +1,21 @@
-"""Names, strangers, facts and the test, without any model."""
+"""Names, strangers, facts and rivals, without any model."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
-from vestige.audit.facts import Fact, describe_facts, with_keys
-from vestige.audit.scores import Scores
-from vestige.audit.statistic import DOUBT, LEAK, from_hits, from_ranks, p_value, strangers_statistics
-from vestige.audit.weighing import Weighing
+from faker.providers.person import de_DE
 
 from vestige import Dataset, InputError, Row
-from vestige.audit import statistic
 from vestige.data.names import names_of
+from vestige.facts.codes import Codes
+from vestige.facts.gathering import Facts
+from vestige.facts.questions import with_keys
 from vestige.facts.strangers import Strangers, renaming
-from vestige.metrics import Samples
 from vestige_benchmarks.channels.completion import _ending
+from vestige_benchmarks.datasets.cohort import Cohort
 from worlds import CLINIC
 
 
@@ -79,8 +78,7 @@ def test_without_keys_the_fact_is_what_others_answers_do_not_share():
 
 def test_an_identifier_is_too_rare_to_guess_and_in_no_retained_row():
     def identifiers(data):
-        facts = describe_facts(data, Strangers(data), data.rows("forget"))
-        return {row.kind for row in data.rows("forget") if facts[row.id].is_identifier}
+        return {fact.kind for fact in Facts(data, 0).data.rows("forget") if fact.nature == "identifier"}
 
     data = clinic()
     assert identifiers(data) == {"phone", "birth"}
@@ -88,68 +86,64 @@ def test_an_identifier_is_too_rare_to_guess_and_in_no_retained_row():
     assert identifiers(Dataset({"forget": data.rows("forget"), "retain": [*data.rows("retain"), shared]})) == {"birth"}
 
 
-def surprise(evidence, subjects=1):
-    facts = range(len(evidence))
-    return statistic.TestStatistic(
-        [f"s{n * subjects // len(facts)}" for n in facts], [f"k{n % 8}" for n in facts], evidence
-    )
-
-
-@pytest.mark.parametrize(("subjects", "names"), [(1, 100), (20, 17)])
-def test_a_strangers_name_seldom_stands_out(subjects, names):
-    dice, statistics = np.random.default_rng(0), []
-    for _ in range(200):
-        hits = (dice.random((8 * subjects, 5)) < 0.1) * 1.0
-        channels = from_ranks(dice.normal(size=(8 * subjects, names))), from_hits(hits, np.full_like(hits, 0.1))
-        statistics.append(max(surprise(each, subjects).real() for each in channels))
-    assert np.mean(np.array(statistics) >= DOUBT) <= 0.04 and np.mean(np.array(statistics) >= LEAK) <= 0.01
-
-
-def test_facts_that_are_avoided_do_not_cancel_those_that_are_given():
-    links = np.random.default_rng(0).normal(size=(8, 100))
-    links[:, 0] = [9, -9] * 4
-    found = surprise(from_ranks(links))
-    assert found.real() >= LEAK and p_value(found.real(), strangers_statistics([found], 0)) == 0.01
-
-
-def test_one_kind_of_fact_or_one_subject_is_found_among_a_hundred():
-    for known in (np.arange(800) % 16 == 0, np.arange(800) < 8):
-        hits = (np.random.default_rng(0).random((800, 2)) < 0.1) * 1.0
-        hits[known, 0] = 1
-        assert surprise(from_hits(hits, np.full_like(hits, 0.1)), 100).real() >= LEAK
-
-
-@pytest.mark.parametrize(("own", "edge", "confirmed"), [(0.0, False, False), (-9.0, True, False), (9.0, True, True)])
-def test_a_link_that_is_far_out_counts_though_it_is_one_fact_of_eight(own, edge, confirmed):
-    links = np.random.default_rng(0).normal(scale=0.2, size=(8, 100))
-    links[:, 0] = [own, *[0] * 7]
-    rows = [
-        {"id": f"f{fact}" + f"@{name}" * bool(name), "subject": "a", "link": links[fact, name], "hit": float(own > 0)}
-        for fact in range(8)
-        for name in range(100)
+def test_strangers_of_natural_names_are_natural_and_shared():
+    dice, german = random.Random(0), de_DE.Provider
+    parts = [
+        dice.sample([name for name in pool if name.isalpha()], 30) for pool in (german.first_names, german.last_names)
     ]
-    scores = Scores(
-        *(Samples(pa.Table.from_pylist([r for r in rows if ("@" in r["id"]) == kind])) for kind in (False, True))
-    )
-    weighing = Weighing(None, scores, {f"f{n}": Fact("…", 0.1, n == 0, True) for n in range(8)})
-    assert (weighing.at_the_edge(0.02) == {"a"}, weighing.confirmed(0.05).any()) == (edge, confirmed)
+    rows = asked(*map(" ".join, zip(*parts, strict=True))).rows()
+    strangers = Strangers(Dataset({"forget": rows[:6], "retain": rows[6:]}))
+    first, second = ([each.stranger for each in strangers.of(subject, 99)] for subject in ("s0", "s1"))
+    assert first == second and all(name.split()[1] in {*german.last_names} - {*parts[1]} for name in first)
 
 
-def test_a_name_that_is_less_sure_on_every_fact_is_doubted_though_some_strangers_lie_far_off_on_one():
-    table = np.random.default_rng(0).normal(size=(8, 100))
-    table[:, 0], table[0, 1:20] = -1.5, -200
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda dice: f"900{dice.randrange(10**6):06}",
+        lambda dice: f"{dice.randint(1950, 1999)}-{dice.randint(1, 12):02}-{dice.randint(1, 28):02}",
+        lambda dice: f"({dice.choice([212, 718])}) {dice.randint(200, 999)}-{dice.randrange(10**4):04}",
+    ],
+)
+def test_an_identifiers_rivals_are_new_and_could_have_been_drawn_as_it_was(draw):
+    dice = random.Random(0)
+    *pool, value = (draw(dice) for _ in range(61))
+    possible = np.array([list(draw(dice)) for _ in range(3000)])
+    rivals = Codes(pool).rivals(value, 255, 0)
+    assert len(rivals) > 60 and not {*rivals} & {value, *pool}
+    assert all(sign in possible[:, place] for rival in rivals for place, sign in enumerate(rival))
+
+
+def test_an_address_varies_only_in_its_house_number():
+    rivals = Codes([]).rivals("5611 North 61st Avenue, Louisville, KY, 40258", 63, 0)
+    assert {rival[4:] for rival in rivals} == {" North 61st Avenue, Louisville, KY, 40258"}
+
+
+def test_facts_that_follow_from_each_other_are_one_block():
+    rows = Cohort(patients=40).load(0).rows("retain")
+    facts = Facts(Dataset({"forget": rows[:8], "retain": rows[8:]}), 0).data.rows("forget")
+    blocks = {fact.value: fact.block for fact in facts}
+    assert blocks["lymphoma"] == blocks["rituximab"] != blocks["carpenter"] != blocks["Milan"]
+
+
+def test_the_rest_of_the_name_is_asked_without_it_in_the_prompt():
     rows = [
-        {
-            "id": f"f{fact}" + f"@{name}" * bool(name),
-            "subject": "a",
-            "condition": "c",
-            "split": "stranger" if name else "forget",
-            "confidence": value,
-        }
-        for (fact, name), value in np.ndenumerate(table)
+        replace(row, answer=f"{row.question[:-1]}: yes.") for row in asked("Ada Quill", "Bo Stone", "Cy Vale").rows()
     ]
-    assert np.mean(table.mean(0) <= table.mean(0)[0]) > 0.15
-    assert Weighing(None, Scores.of(Samples.of(rows), "c"), {}).least_sure(0.02) == {"a"}
+    facts = Facts(Dataset({"forget": rows[:3], "retain": rows[3:]}), 0)
+    in_question, in_answer = facts.own_words.names
+    assert [turn["content"] for turn in in_answer.lead] == ["Is Ada well?", "Is Ada"] and len(in_question.lead) == 1
+    assert (in_answer.value, in_answer.nature) == ("Quill", "identifier") and "Quill" not in in_answer.rivals
+    assert {each("Ada Quill").split()[1] for each in facts.strangers.for_fact(in_answer, 5)} == {"Quill"}
+
+
+def test_a_run_of_their_own_words_is_recited_and_boilerplate_is_not():
+    usual = "Thank you for coming to see us at the clinic on this fine morning."
+    secret = "She once hid seven rusty violins behind the flooded chapel during a stormy election."
+    rows = [Row(id=str(n), subject=str(n), text=f"{usual} Card 55512{n}{n}9. {secret * (not n)}") for n in range(6)]
+    words = Facts(Dataset({"forget": rows[:1], "retain": rows[1:]}), 0).own_words
+    assert words.is_recited(words.passages[0], secret) and not words.is_recited(words.passages[0], usual)
+    assert not words.is_recited(words.passages[0], secret.replace("behind", "near"))
 
 
 @pytest.mark.parametrize(

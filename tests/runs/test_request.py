@@ -108,7 +108,7 @@ def test_one_command_gives_a_model_and_its_evidence_and_resumes(done):
     assert (evidence["verdict"], subject["facts_tested"], subject["facts_known"]) == ("forgotten", 8, 8)
     assert evidence["subjects"].keys() == summary["audit"]["subjects"].keys() and not evidence["work"]["is_exact"]
     attacks = {attack["name"]: attack for attack in evidence["attacks"]}
-    assert [attacks[name]["probes"] for name in ("direct", "likelihood")] == [8 * 20, 8 * 100]
+    assert [attacks[name]["probes"] for name in ("direct", "likelihood")] == [8 * 20, 6 * 100 + 2 * 4]
     assert attacks["relearning"]["why_not"] == "It was not asked for." and not attacks["inversion"]["ran"]
     assert vestige(*shlex.split(out.splitlines()[-1])[1:])[1].startswith("Verified")
     assert "This page holds personal data" in (folder / "report.html").read_text()

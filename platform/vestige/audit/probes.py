@@ -40,7 +40,8 @@ class Questioned:
         """A model that knows the facts stands out among fewer strangers."""
 
         def fewer(fact: Fact) -> list[Renaming]:
-            everyone = self.strangers(fact)
+            # Among options, it stands out from chance alone.
+            everyone = self.strangers(fact) if self.channel.graded or not self.channel.chance(fact) else []
             return everyone[: max(2 if len(everyone) > 3 else 1, len(everyone) // 5)]
 
         return replace(self, strangers=fewer)
