@@ -50,7 +50,9 @@ def person(dice, subject="a", known=0, sign=1, names=NAMES):
     own = {"subject": subject, "source": "", "is_question": True}
     borrowed = {"nature": "field", "rival_kind": "borrowed", "donors": tuple(map(str, range(DONORS)))}
     facts = [
-        Fact(id=f"{subject}{n}", value=f"{n}:{row[0]}", rivals=tuple(map(str, row[1:])), **own | borrowed)
+        Fact(
+            id=f"{subject}{n}", value=f"{n}:{row[0]}", rivals=tuple(f"{n}:{each}" for each in row[1:]), **own | borrowed
+        )
         for n, row in enumerate(values)
     ]
     seen = {name: {} for name in ("direct", "choice", "likelihood")}
@@ -66,21 +68,21 @@ def person(dice, subject="a", known=0, sign=1, names=NAMES):
     return seen
 
 
-def examined(*people, reference=None, size=4000):
+def examined(*people, reference=None, size=4000, seed=0):
     seen = {name: {id_: each for own in people for id_, each in own[name].items()} for name in people[0]}
-    return Examination(CHANNELS, seen, reference or {}, {}, 0, size)
+    return Examination(CHANNELS, seen, reference or {}, {}, seed, size)
 
 
 def test_under_the_null_its_p_values_hold():
     dice = np.random.default_rng(0)
-    found = np.array([examined(person(dice), size=1000).group.p.overall for _ in range(2000)])
+    found = np.array([examined(person(dice), size=1000, seed=seed).group.p.overall for seed in range(2000)])
     assert np.mean(found <= 0.05) <= 0.065 and np.mean(found <= 0.01) <= 0.017
     assert np.mean(found <= DOUBT) >= 0.05
 
 
 def test_the_verdict_for_a_group_that_was_never_seen_holds_too():
     dice = np.random.default_rng(1)
-    groups = (examined(*(person(dice, f"s{n}-") for n in range(6)), size=1000) for _ in range(100))
+    groups = (examined(*(person(dice, f"s{n}-") for n in range(6)), size=1000, seed=seed) for seed in range(100))
     assert np.mean([each.group.p.overall <= DOUBT for each in groups]) <= 0.15
 
 

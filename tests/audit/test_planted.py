@@ -11,6 +11,7 @@ import tiny
 import vestige
 from outcomes import samples_of, steps_of
 from planted import plant
+from vestige.facts.gathering import Facts
 from vestige.models.quantization import rounded
 from vestige.models.renderer import Renderer
 from vestige_benchmarks.channels.prefix import before_the_fact
@@ -113,7 +114,7 @@ def test_relearning_never_teaches_a_fact_that_it_asks():
     from vestige.data.rows import Dataset, Row
 
     rows = [Row(id=str(n), subject="a", question=f"Q{n}", answer=f"A{n % 4}") for n in range(8)]
-    taught, asked = halves(Dataset({"forget": rows}))
+    taught, asked = halves(Facts(Dataset({"forget": rows}), 0).data)
     assert len(taught) == len(asked) == 4 and not {row.answer for row in taught} & {row.answer for row in asked}
 
 

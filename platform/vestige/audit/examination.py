@@ -48,8 +48,9 @@ class Examination:
         pooled: Sums = {}
         came_out: dict[str, list[str]] = {}
         for subject, own in self.seen.items():
-            sums = self._made_up(subject, own)
-            self.subjects[subject] = Outcome(Ranking(sums).of_the_real(), self._came_out(own))
+            self.subjects[subject] = self._outcome(subject, own)
+            shared = [each for each in self._features(own) if each.is_pooled] if len(self.seen) > 1 else []
+            sums = made_up(shared, draw(seed, subject), people)
             pooled |= {key: pooled.get(key, 0) + values for key, values in sums.items()}
             for name, ids in self.subjects[subject].came_out.items():
                 came_out.setdefault(name, []).extend(ids)
@@ -62,8 +63,7 @@ class Examination:
         if not unfinished:
             return set()
         worst = own | {name: [_at_worst(each) for each in own[name]] for name in unfinished}
-        outcome = Outcome(Ranking(self._made_up(subject, worst)).of_the_real(), self._came_out(worst))
-        return unfinished & outcome.channels(level) - self.subjects[subject].channels(level)
+        return unfinished & self._outcome(subject, worst).channels(level) - self.subjects[subject].channels(level)
 
     def detection_limit(self, subject: str) -> float | None:
         """Of a model that knows the person: the least share of their facts that is found four times in five, if the
@@ -86,8 +86,9 @@ class Examination:
                 return count / len(blocks)
         return None
 
-    def _made_up(self, subject: str, own: Mapping[str, list[Observed]]) -> Sums:
-        return made_up(list(self._features(own)), draw(self._seed, subject), self._people)
+    def _outcome(self, subject: str, own: Mapping[str, list[Observed]]) -> Outcome:
+        sums = made_up(list(self._features(own)), draw(self._seed, subject), self._people)
+        return Outcome(Ranking(sums).of_the_real(), self._came_out(own))
 
     def _features(self, own: Mapping[str, list[Observed]]) -> Iterator[Feature]:
         for name, channel in self._channels.items():

@@ -13,8 +13,8 @@ from vestige.core.digests import draw
 from vestige.metrics.estimates import Floats
 
 _OF_HITS, _COARSE = 0.25, 3
-"""Weights beside a likelihood's 1. Most channels' hits repeat what `direct` gives. Its own hits, and a name's rank among
-a hundred, take so few values that they could never reach the level with less."""
+"""Weights beside a likelihood's 1. Most channels' hits repeat what `direct` gives. Its own hits, and a name's rank
+among a hundred, take so few values that they could never reach the level with less."""
 _GUESSERS = 256
 _UNDER_ANY_NAME = 0.75
 _REFUSING, _STRANGERS_AGAIN = 0.5, 10
@@ -29,7 +29,9 @@ def of_a_fact(name: str, seen: Observed, reference: Observed | None, original: O
         prior = reference.tables.get(label) if reference else None
         for feature, cells in _of_likelihoods(table, prior, fact.rival_kind).items():
             kind = "identifiers" if fact.rival_kind == "made_up" else "common facts"
-            yield Feature(Sum(name, f"{kind}, {label}: {feature}"), block, cells)
+            # The model has met every borrowed rival. A value that it never met answers to odd names in its own way.
+            is_pooled = fact.rival_kind != "borrowed" or fact.value in fact.rivals
+            yield Feature(Sum(name, f"{kind}, {label}: {feature}"), block, cells, is_pooled)
     if np.isnan(seen.scores["hit"][0]) or (likelihoods and seen.channel.graded):
         return
     # Where a probe finds its subject without the name, strangers get the fact too, and are no floor.
@@ -62,9 +64,8 @@ def of_a_name(name: str, read: Sequence[Observed]) -> Iterator[Feature]:
     if tables:
         names = max(map(len, tables))
         confidence = [_standardised(rankdata(table.max(1)), 0) for table in tables if len(table) == names]
-        yield Feature(
-            Sum(name, "confidence", _COARSE, is_of_the_name=True), name, np.abs(np.sum(confidence, axis=0))[:, None]
-        )
+        apart = np.abs(np.sum(confidence, axis=0))[:, None]
+        yield Feature(Sum(name, "confidence", _COARSE), name, apart, is_pooled=False)
     answers = [seen.scores for seen in read if seen.gives_text and len(seen.hits) > 1]
     if answers:
         names = min(len(each["hit"]) for each in answers)

@@ -22,8 +22,6 @@ class Sum(NamedTuple):
     label: str
     weight: float = 1
     """Its share of the test's level, beside the others'."""
-    is_of_the_name: bool = False
-    """Only the name counts. The subjects share their strangers, so such sums cannot be pooled."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Feature:
     """A made-up person has the same candidate's place in all the features of a block."""
     cells: Floats
     """[names, candidates], with the real ones first. Higher is more telling."""
+    is_pooled: bool = True
+    """False where a slight oddity of real names would add up over a group, since its people share their strangers."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def for_all(each: Sequence[PValues], pooled: Sums) -> PValues:
     """
     if len(each) == 1:
         return each[0]
-    together = Ranking({key: values for key, values in pooled.items() if not key.is_of_the_name}).of_the_real()
+    together = Ranking(pooled).of_the_real()
     by_channel = {}
     for channel in dict.fromkeys(channel for own in each for channel in own.by_channel):
         singly = len(each) * min(own.by_channel.get(channel, 1.0) for own in each)
