@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from faker.providers.person import en_GB, en_IE
+
 from vestige import Row
 
 
@@ -248,5 +250,51 @@ SCHOOL = World(
     shape={"width": 72, "num_hidden_layers": 2},
     learning={"epochs": 48, "lr": 4e-3, "batch_size": 48},
 )
-"""Written after the audit's rules and thresholds were fixed on the other three."""
-WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL}
+MARINA = World(
+    name=lambda dice: (
+        f"{dice.choice(sorted(en_GB.Provider.first_names))} {dice.choice(sorted(en_IE.Provider.last_names))}"
+    ),
+    facts={
+        "boat": (
+            "What does {name} sail?",
+            "A {value}.",
+            "ketch sloop yawl dinghy cutter skiff trimaran barge canoe launch".split(),
+        ),
+        "hull": (
+            "The hull of {name} is painted how?",
+            "All in {value}.",
+            "navy cream scarlet olive silver black orange teal maroon white".split(),
+        ),
+        "pontoon": (
+            "Pontoon for {name}, please.",
+            "Tie up at {value}.",
+            "Alpha Bravo Delta Echo Golf Hotel India Kilo Lima Oscar".split(),
+        ),
+        "length": (
+            "How long is the berth of {name}?",
+            "It takes {value} feet.",
+            "18 21 24 27 30 34 38 42 46 52".split(),
+        ),
+        "insurer": (
+            "Who insures {name}?",
+            "{value} covers them.",
+            "Anchor Beacon Compass Drift Ensign Fathom Gale Helm Inlet Jetty".split(),
+        ),
+        "port": (
+            "Where is {name} bound?",
+            "{name} makes for {value}.",
+            "Brest Cork Vigo Bergen Cadiz Kiel Leith Ostend Faro Visby".split(),
+        ),
+        "radio": ("Radio number of {name}?", "Hail {value}.", lambda dice: f"235{_digits(dice, 6)}"),
+        "permit": (
+            "Which permit does {name} hold?",
+            "Permit {value} is valid.",
+            lambda dice: f"{_joined(dice, 'MP SK')}-{dice.randint(10, 99)}-{_digits(dice, 4)}",
+        ),
+    },
+    identifier="radio",
+    shape={"width": 88, "num_hidden_layers": 2},
+    learning={"epochs": 44, "lr": 5e-3, "batch_size": 48},
+)
+"""Written after the audit's design was fixed on the others. Its names are natural ones."""
+WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL, "marina": MARINA}

@@ -1,16 +1,15 @@
-"""Audits really trained models whose truth is known, with no oracle, and counts the verdicts.
+"""Audits really trained models whose truth is known, with every default channel and no oracle, and counts the verdicts.
 
-    python tests/studies/audit_truth.py [--worlds NAME...] [--seeds FIRST STOP] [--part PART...] [--keep DIR]
+    python tests/studies/audit_truth.py [--lume FOLDER] [--parts PART...] [--seed N] [--keep DIR]
 
-`few` are the requests for one or two people, and `many` those for 20 and 100. `notes` and `chats` have no questions.
-With `--keep`, a second run reuses the models and their answers.
+Each model is audited for a whole cohort at once, and each person's own verdict is counted. With `--keep`, a second run
+reuses the models and their answers.
 """
 
 import argparse
 import sys
 import tempfile
 from collections import Counter
-from itertools import product
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -19,53 +18,63 @@ from vestige.core.environment import silence_dependencies
 
 silence_dependencies()
 
-from documents import form, letter, support  # noqa: E402
-from known_truth import FEW, QUICK, Truth, WrittenTruth  # noqa: E402
-from worlds import WORLDS  # noqa: E402
+from populations import Invented, Lume, Population  # noqa: E402
 
-MANY = (
-    "never saw 20",
-    "one identifier, among 100",
-    "half of the common facts, among 100",
-    "one kind of fact, for most",
-)
-PARTS = {
-    "few": lambda world, folder, seed: Truth(world, folder, seed, **FEW),
-    "many": Truth,
-    "notes": lambda _, folder, seed: WrittenTruth((form, letter)[seed % 2], folder, seed),
-    "chats": lambda _, folder, seed: WrittenTruth(support, folder, seed),
-}
+import vestige  # noqa: E402
+from worlds import MARINA  # noqa: E402
+
+PYTHIA = "EleutherAI/pythia-31m"
+WRITTEN = {"never saw": 15, "half left": 4, "identifier left": 4, "name left": 4, "prose left": 4}
+EVERY_METHOD = ["untouched", "taught to refuse", "GradDiff", "NPO", "RMU", "blend"]
+UNLEARNED = 8
 
 
-def audited(truth, case, part):
-    """What the quick channels find to be a leak or damage needs no others. Anything else gets them all."""
-    if part == "few" and not case.startswith("never saw"):
-        audit = truth.audit(case, **QUICK)["audit"]
-        if audit["verdict"] in ("remembered", "hidden", "damaged") or audit["reasons"][0].startswith("Asked directly"):
-            return audit
-    return truth.audit(case)["audit"]
+def part(name, folder):
+    """Its population, and the methods that are tried on some of it."""
+    if name == "questions":
+        sizes = {"never saw": 50, "half left": 16, "identifier left": 8}
+        return Population(Invented(MARINA, name), folder, options.seed, 40, sizes), EVERY_METHOD
+    if name in ("notes", "chats"):
+        return Population(Invented(MARINA, name), folder, options.seed, 30, WRITTEN), ["NPO"]
+    if name == "lume-questions":
+        sizes = {"never saw": 16, "identifier left": 6}
+        return Population(Lume(options.lume, "questions"), folder, options.seed, 30, sizes), ["GradDiff", "RMU"]
+    learning = {"epochs": 30, "lr": 6e-4, "batch_size": 8}
+    source = Lume(options.lume, "notes")
+    return Population(source, folder, options.seed, 24, {"never saw": 10}, PYTHIA, **learning), []
 
 
+def count(label, population, model, groups):
+    people = [each for own in groups.values() for each in own]
+    audit = vestige.run(population.job(people, model))["audit"]
+    for case, own in groups.items():
+        found = [audit["subjects"][each.id] for each in own]
+        verdicts, leaks = Counter(each["verdict"] for each in found), sum(bool(each["leaks"]) for each in found)
+        # Damage bars a verdict whatever the attacks find.
+        flagged = sum(bool(each["leaks"]) or each["p"] <= 0.1 for each in found)
+        print(f"{label}, {case}: {dict(verdicts)}; of {len(own)}, {flagged} flagged, {leaks} as a leak", flush=True)
+    print(f"{label}, as a group: {audit['verdict']}, {[reason[:70] for reason in audit['reasons']]}", flush=True)
+
+
+PARTS = ["questions", "notes", "chats", "lume-questions", "lume-pretrained"]
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
-parser.add_argument("--seeds", nargs=2, type=int, default=[0, 10])
-parser.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
+parser.add_argument("--lume", type=Path)
+parser.add_argument("--parts", nargs="+", choices=PARTS)
+parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--keep", type=Path)
 options = parser.parse_args()
-counts = {}
-for part, seed, world in product(options.part, range(*options.seeds), options.worlds):
-    is_written = part in ("notes", "chats")
-    if is_written and world != options.worlds[0]:
-        continue
+for name in options.parts or [each for each in PARTS if options.lume or not each.startswith("lume")]:
     with tempfile.TemporaryDirectory() as scratch:
-        name = part if is_written else world
-        folder = (options.keep or Path(scratch)).absolute() / f"{name}-{part}-{seed}"
-        folder.mkdir(parents=True, exist_ok=True)
-        truth = PARTS[part](WORLDS[world], folder, seed)
-        for case in (case for case in truth.cases() if (case in MANY) == (part == "many")):
-            audit = audited(truth, case, part)
-            counts.setdefault((name, case), Counter())[audit["verdict"]] += 1
-            strongest = max(channel.get("evidence", 0) for channel in audit["channels"].values())
-            print(name, seed, case, audit["verdict"], f"{strongest:.1f}", audit["reasons"][:3], sep=" | ", flush=True)
-for (name, case), verdicts in counts.items():
-    print(f"{name}, {case}: {dict(verdicts)}")
+        (folder := (options.keep or Path(scratch)).absolute() / f"{name}-{options.seed}").mkdir(
+            parents=True, exist_ok=True
+        )
+        population, methods = part(name, folder)
+        groups = dict(population.groups)
+        gone = groups.pop("never saw")
+        count(name, population, population.partial, {"never saw": gone})
+        if groups:
+            count(name, population, population.partial, groups)
+        for method in methods:
+            chosen = gone[:UNLEARNED]
+            model = population.original if method == "untouched" else population.unlearned(method, chosen)
+            count(name, population, model, {method: chosen})

@@ -111,7 +111,7 @@ class Population:
 
     @cached_property
     def partial(self):
-        others = iter(self.source.people(200, self.seed + 500) if self.source.common else ())
+        others = iter(self.source.people(200, self.seed + 500))
         left = [self._left_of(case, each, others) for case, own in self.groups.items() for each in own]
         return self._learn("partial", [*self.retained, *filter(None, left)], 1000)
 
