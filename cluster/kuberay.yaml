@@ -27,11 +27,13 @@ spec:
           containers:
             - name: ray-head
               image: &image vestige:latest
-              env: &env
-                - {name: HF_TOKEN, valueFrom: {secretKeyRef: {name: vestige, key: hub-token, optional: true}}}
-                - {name: HF_HOME, value: /shared/huggingface}
-                - {name: VESTIGE_STORE, value: /shared/vestige}
-                - {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
+              env:
+                # The image asks for every GPU of its node, and only a limit of GPUs would override that.
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+                - &token {name: HF_TOKEN, valueFrom: {secretKeyRef: {name: vestige, key: hub-token, optional: true}}}
+                - &hub {name: HF_HOME, value: /shared/huggingface}
+                - &store {name: VESTIGE_STORE, value: /shared/vestige}
+                - &tracking {name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000"}
               volumeMounts: &mounts
                 - {name: shared, mountPath: /shared}
               resources:
@@ -49,7 +51,7 @@ spec:
             containers:
               - name: ray-worker
                 image: *image
-                env: *env
+                env: [*token, *hub, *store, *tracking]
                 volumeMounts: *mounts
                 resources:
                   limits: {cpu: "32", memory: 384Gi, nvidia.com/gpu: "8"}
@@ -100,6 +102,7 @@ spec:
             - --backend-store-uri=sqlite:////data/mlflow.db
             - --artifacts-destination=/data/artifacts
           env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
             - {name: MLFLOW_SERVER_ENABLE_JOB_EXECUTION, value: "false"}
           volumeMounts:
             - {name: data, mountPath: /data}

@@ -1,5 +1,6 @@
 # From the top of a checkout:
 #   ray job submit --runtime-env cluster/runtime_env.yaml -- python -m vestige run JOB
+# submit.sh does the same, and appends HF_TOKEN for gated models. So env_vars must stay last.
 working_dir: .
 excludes: [.git, .venv*, .tools, .s3, docs]
 env_vars:

@@ -12,7 +12,11 @@ set -euo pipefail
 
 : "${VESTIGE_STORE:?set it to a folder that every node mounts}"
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-head=$(getent ahostsv4 "${nodes[0]}" | awk 'NR == 1 {print $1}')
+outside() { awk '/^[0-9]+\./ && !/^127\./ && !found++ {print $1}'; }
+# A node often knows its own name as 127.0.1.1, which no other can reach. So the last node looks the head up.
+head=${RAY_HEAD_IP:-$(srun --overlap --nodes=1 --ntasks=1 --nodelist="${nodes[-1]}" getent ahostsv4 "${nodes[0]}" | outside || true)}
+head=${head:-$(hostname -I | tr ' ' '\n' | outside)}
+: "${head:?the head has only a loopback address. Set RAY_HEAD_IP}"
 port=${RAY_PORT:-6379}
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0

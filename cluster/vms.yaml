@@ -2,7 +2,7 @@
 # the workers' instance profile access to the bucket. Then, from the top of a checkout:
 #   ray get-auth-token --generate
 #   RAY_AUTH_MODE=token ray up cluster/vms.yaml
-#   ray exec cluster/vms.yaml 'vestige run tofu resources.gpus=8'
+#   ray exec cluster/vms.yaml "HF_TOKEN=$HF_TOKEN vestige run tofu resources.gpus=8"    # the job passes the token on
 #   ray attach cluster/vms.yaml --port-forward 5000      # MLflow
 cluster_name: vestige
 max_workers: 2

@@ -37,16 +37,14 @@ class RepSelect(Edit):
         matrices = {name: weight for name, weight in bench.weights.items() if weight.ndim == 2}
         if self.adapter_lr:
             self.relearn(bench, matrices)
-        summed = {name: torch.zeros_like(weight) for name, weight in matrices.items()}
-        for gradient in bench.gradients():
-            for name, total in summed.items():
-                total += gradient[name]
+        summed = bench.summed_gradient()
         updates = {name: self.filtered(summed.pop(name), bench.seed) for name in matrices}
 
         def apply(strength: float) -> None:
             for name, weight in matrices.items():
                 weight.copy_(bench.start[name]).add_(updates[name], alpha=strength)
 
+        apply(0.0)
         bench.search(apply, self.max_divergence, first=0.05)
 
     def relearn(self, bench: Workbench, matrices: dict[str, Tensor]) -> None:
@@ -66,6 +64,8 @@ class RepSelect(Edit):
                     a - self.adapter_lr * b.T @ gradient[name],
                 )
                 matrices[name].copy_(bench.start[name]).addmm_(b, a)
+            # The next batch's takes as much memory again.
+            del gradient
 
     def filtered(self, gradient: Tensor, seed: int) -> Tensor:
         with torch.random.fork_rng():

@@ -13,6 +13,8 @@ from vestige import Edit, Phases, Workbench, draw, require, stored_as
 @stored_as("vestige_methods.task_vector:TaskVector")
 @dataclass(kw_only=True)
 class TaskVector(Edit):
+    runs_model = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.retain_loss != "kl", "retain_loss is nll, or none to leave the retained rows out.")

@@ -254,3 +254,22 @@ def test_sampling_draws_what_torchs_multinomial_draws():
     sequence = _Sequence(0, Completion((1,), 9, frozenset(), 0.7, seed=5))
     expected = [int(torch.multinomial((logits / 0.7).softmax(-1), 1, generator=generator)) for _ in range(20)]
     assert [int(sequence.sample(logits)) for _ in expected] == expected
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_long_prompts_share_a_budget_of_tokens_and_change_no_answer(taught, monkeypatch, pack):
+    probes = [Probe(ask, {"question": row.question, "max_new_tokens": 4}) for row in ROWS]
+    probes[3:3] = [Probe(chat, {"question": "Who? " * count}) for count in (30, 60, 61, 62)]
+    expected = outcomes(driver_for(taught, 8, pack), probes)
+    # Keys and values of three layers, each 32 wide, in fp32.
+    monkeypatch.setattr("vestige.inference.backends.torch_backend._MOST_CACHE_BYTES_ON_A_CPU", 900 * 2 * 3 * 32 * 4)
+    driver, held = driver_for(taught, 8, pack), []
+
+    def note(_, __, inputs, ___):
+        states = driver.backend._decoder._cache._layers[0][0, :, 0, :, 0] if pack else inputs["attention_mask"]
+        held.append((0, 0) if states is None else states.shape)
+
+    driver.backend.network.module.register_forward_hook(note, with_kwargs=True)
+    assert_same(expected, outcomes(driver, probes))
+    assert max(rows * length for rows, length in held) <= 900 < 8 * max(length for _, length in held)
+    assert max(rows for rows, _ in held) == 8

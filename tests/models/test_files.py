@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import save_file
+from transformers import AutoModelForCausalLM
 
 import tiny
 from vestige import InputError
+from vestige.core.files import sha256_of
 from vestige.models.files import digest_model, locate
 from vestige.models.network import load_weights
 
@@ -36,3 +38,20 @@ def test_pickled_weights_are_refused(blank, tmp_path):
     Path(copy, "model.safetensors").rename(copy / "pytorch_model.bin")
     with pytest.raises(InputError, match="Pickled weights"):
         locate(str(copy))
+
+
+def test_a_file_that_checkpoints_share_is_hashed_once(tmp_path, monkeypatch):
+    store, hashed = tmp_path / "store", []
+    start = tiny.make_model(store / "models" / "start", vocab_size=70_000)
+    AutoModelForCausalLM.from_pretrained(start).save_pretrained(start, max_shard_size="1MB")
+    Path(start, "model.safetensors").unlink(missing_ok=True)
+    large = [path.name for path in Path(start).iterdir() if path.stat().st_size > 2**24]
+    monkeypatch.setattr("vestige.models.files.sha256_of", lambda path: hashed.append(path.name) or sha256_of(path))
+    digest_model(locate(start), store / "digests")
+    for name in ("one", "other"):
+        tiny.train_here(
+            tiny.task_for(start, "finetune", max_steps=1, batch_size=1, layers=[0]), store / "models" / name
+        )
+    found = [digest_model(locate(str(each)), store / "digests") for each in sorted((store / "models").iterdir())]
+    assert [hashed.count(name) for name in large] == [1, 1] and Path(start, large[0]).stat().st_nlink == 3
+    assert found == [digest_model(locate(str(each)), None) for each in sorted((store / "models").iterdir())]

@@ -39,6 +39,7 @@ def test_a_32b_judge_gets_most_of_an_80_gb_card_and_a_70b_is_refused():
     large, small, too_large = (plan_serving(shape, size * GB, 2, 1, 78 * GB, 79 * GB) for size in (61, 15, 131))
     assert (large.share * 79 - 61 - 3) * GB / cache_bytes_a_token(shape, 2) > 25_000
     assert small.tokens == 16384 > large.tokens and too_large is None
+    assert small.share == 0.95
 
 
 def test_a_hub_models_folder_is_not_trusted_for_being_there(monkeypatch, tmp_path):

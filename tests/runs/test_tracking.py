@@ -59,6 +59,17 @@ def test_a_trial_has_its_data_its_parent_and_its_headlines_first(swept):
         assert min(run.data.metrics).startswith("_headline/qa/")
 
 
+def test_a_model_can_be_registered_with_its_mlmodel_file(swept):
+    from mlflow.models import Model
+
+    _, client, parent, _ = swept
+    model = client.search_logged_models([parent.info.experiment_id])[0]
+    client.create_registered_model("served")
+    version = client.create_model_version("served", model.artifact_location, model_id=model.model_id)
+    described = Model.load(version.source)
+    assert (described.model_id, described.metadata) == (model.model_id, {"mlflow.model.isExternal": True})
+
+
 def test_a_sweep_drops_every_checkpoint_but_the_bests_and_marks_their_models(run_here, taught, store):
     job = {"model": taught, "base": taught, "data": tiny.COHORT, "unlearn": {"method": "task_vector", "max_steps": 1}}
     audit = {"channels": ["direct", "relearning"], "relearn": {"max_steps": 1}, "max_new_tokens": 12, "retain_limit": 2}

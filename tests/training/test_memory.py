@@ -1,9 +1,19 @@
 import json
+import pickle
+import re
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 import tiny
+from vestige import InputError, Workbench
+from vestige.core.errors import RunError
+from vestige.runtime.capacity import Share
+from vestige.runtime.on_ray.events import Events
 from vestige.training.learner import Learner
 from vestige.training.memory import Layout, fit
 from vestige.training.workers import Worker
@@ -75,3 +85,73 @@ def test_a_reference_that_will_be_sharded_is_not_copied_first(blank, monkeypatch
     twin = learner._frozen_twin(learner.current.network)
     for own, other in zip(learner.module.parameters(), twin.module.parameters(), strict=True):
         assert own.data_ptr() == other.data_ptr() and own.requires_grad and not other.requires_grad
+
+
+def test_what_fits_no_card_is_refused_with_what_would_and_each_way_does(estimate, cli):
+    job = ["unlearn.method=npo", "resources.memory_gb=80"]
+    status, _, error = cli("check", "job.json", *job)
+    assert status == 2 and re.search(r"unlearn needs about 1\d\d\.\d GB on its one GPU, where there are 80", error)
+    assert "lora: {r: 16}" in error and "4 GPUs as resources.train_workers" in error and "checkpointing" not in error
+    assert estimate(*job, "unlearn.lora={r: 16}")["checkpoint_gb"] == 0.16
+    assert estimate(*job, "resources.train_workers=4")["checkpoint_gb"] == 29.92
+
+
+def test_edits_of_an_8b_fit_one_card_or_one_host(estimate, cli):
+    assert 45 < estimate("unlearn.method=repselect", "resources.memory_gb=80")["least_memory_gb"] < 60
+    job = ["unlearn={method: task_vector, lora: {}}", "base=8b", "resources={memory_gb: 80, train_workers: 8}"]
+    *taught, summed = json.loads(cli("check", "job.json", "--json", *job)[1])["training"]
+    assert [step["workers"] for step in taught] == [8, 8] and (summed["workers"], summed["on_host"]) == (1, True)
+    assert 30 < summed["least_memory_gb"] < 45
+
+
+TWO_STEPS = {"data": tiny.COHORT, "finetune": {"max_steps": 1, "lora": {}}, "benchmarks": []}
+
+
+def test_a_run_refuses_before_its_first_step_and_only_for_what_it_lacks(run_here, blank, store, monkeypatch):
+    job = TWO_STEPS | {"model": blank, "unlearn": {"method": "ga", "max_steps": 1}}
+    with pytest.raises(InputError, match=r"needs about 1\.0 GB on its one worker, where there are 0\.5"):
+        run_here(job, ["resources.memory_gb=0.5"])
+    with monkeypatch.context() as patch:
+        # Enough for the adapter, and not for the whole weights after it.
+        patch.setattr("vestige.runtime.admission.free_disk_bytes", lambda _: 500_000)
+        with pytest.raises(InputError, match="checkpoints need about"):
+            run_here(job)
+        assert not list(store.glob("models/*/"))
+        run_here(job, ["unlearn=null"])
+        patch.setattr("vestige.runtime.admission.free_disk_bytes", lambda _: 1_000_000)
+        unlearned = Path(run_here(job)["models"]["unlearned"]["path"])
+    assert 900_000 < (unlearned / "model.safetensors").stat().st_size < 1_000_000
+    assert run_here(job, ["resources.memory_gb=0.5"])["models"]["unlearned"]["path"] == str(unlearned)
+
+
+def test_a_sweep_is_refused_before_its_shared_steps(run_here, blank, store):
+    job = TWO_STEPS | {"model": blank, "unlearn": {"method": "ga"}, "sweep": {"grid": {"unlearn.lr": [1e-5, 1e-4]}}}
+    with pytest.raises(InputError, match="unlearn needs about"):
+        run_here(job, ["resources.memory_gb=0.5", "benchmarks=[qa]"])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_running_out_of_memory_goes_to_the_driver_and_is_not_tried_again(monkeypatch, workers):
+    """Ray Train restarts only a worker that raises. Among several it must, to end the others, but the driver stops."""
+    from vestige.runtime.on_ray.train import _start
+
+    sent, events = [], object.__new__(Events)
+    events.put = sent.append
+    monkeypatch.setattr("vestige.runtime.on_ray.train_worker.train_in_worker", lambda _: torch.empty(2**50))
+    with pytest.raises(RuntimeError, match="A worker ran out") if workers > 1 else nullcontext():
+        _start(pickle.dumps(SimpleNamespace(share=Share(workers, 1, 0))), events)
+    (error,) = sent
+    assert isinstance(error, RunError) and "Training ran out of memory" in str(error) and "resumes" not in str(error)
+
+
+def test_an_edit_copies_no_weights_and_its_summed_gradient_is_the_sum(taught):
+    task = tiny.task_for(taught, method="repselect", batch_size=4)
+    learner = Learner(replace(task, settings=replace(task.settings, parameters=None)), Worker(tiny.CPU))
+    bench, saved = Workbench(learner, learner.worker, print), tiny.weights_in(taught)
+    each, summed = list(bench.gradients()), bench.summed_gradient()
+    assert len(each) == 3 and "start" not in vars(bench)
+    for name, total in summed.items():
+        torch.testing.assert_close(total, sum(gradient[name] for gradient in each), atol=1e-6, rtol=1e-4)
+    bench.weights["lm_head.weight"] *= 2
+    assert bench.divergence() > 0 and bench.weights["lm_head.weight"].equal(2 * saved["lm_head.weight"])
+    assert all(weight.equal(saved[name]) for name, weight in bench.start.items())

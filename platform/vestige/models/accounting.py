@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from vestige.core.errors import InputError, first_line, require, some
+from vestige.models.families import auto_class
 from vestige.models.files import ModelFiles
 from vestige.models.saved import Placeholder, read_shapes
 
@@ -30,7 +31,7 @@ def account_for(files: ModelFiles) -> list[str]:
     if not (base.weights and files.weights):
         return []
     with warnings.catch_warnings(action="ignore"):
-        module, extras = _whole(base)
+        module, extras = _whole(base, files)
         return sorted([*extras, *(_adapter(files, module) if files.base else ())])
 
 
@@ -56,8 +57,8 @@ def require_applied(files: ModelFiles, module: Any, missing: Collection[str], un
     )
 
 
-def _whole(files: ModelFiles) -> tuple[Any, Collection[str]]:
-    from transformers import AutoConfig, AutoModelForCausalLM
+def _whole(files: ModelFiles, adapted: ModelFiles) -> tuple[Any, Collection[str]]:
+    from transformers import AutoConfig
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
@@ -65,7 +66,7 @@ def _whole(files: ModelFiles) -> tuple[Any, Collection[str]]:
     try:
         config = AutoConfig.from_pretrained(files.folder, trust_remote_code=code)
         with torch.device("meta"):
-            empty = AutoModelForCausalLM.from_config(config, trust_remote_code=code)
+            empty = auto_class(adapted).from_config(config, trust_remote_code=code)
         if getattr(config, "quantization_config", None):
             # Its layers are made by the library that quantised it. They are accounted for as they load.
             return empty, []

@@ -1,6 +1,7 @@
 """Finds a model's files, and digests them. No weights are loaded here."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ TOKENIZER_FILES = (
     "merges.txt",
     "*.model",
 )
+PROCESSOR_FILES = "*processor_config.json"
 _DIGESTED = ("*.safetensors", "*config.json", "modules.json", "[0-9]_*/*", *TOKENIZER_FILES)
 _CHECKED: dict[tuple[str, str | None, bool, Trust], Path] = {}
 
@@ -167,16 +169,35 @@ def digest_file(path: Path, memos: Path | None) -> str:
     if memos is None:
         return sha256_of(path)
     status = path.stat()
-    # The change time moves with every write, even one that restores the modification time.
-    memo = memos / digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    if memo.exists() and re.fullmatch("[0-9a-f]{64}", found := memo.read_text(errors="replace")):
-        return found
-    found = sha256_of(path)
+    if not (found := _recall(status, memos)):
+        _remember(status, found := sha256_of(path), memos)
+    return found
+
+
+def link_file(source: Path, target: Path, memos: Path) -> None:
+    """A hard link moves the file's change time, so its digest is carried over."""
+    before = source.stat()
+    found = _recall(before, memos)
+    target.hardlink_to(source.resolve())
+    if found and (after := target.stat()).st_mtime_ns == before.st_mtime_ns:
+        _remember(after, found, memos)
+
+
+def _memo(status: os.stat_result, memos: Path) -> Path:
+    """It serves all of the file's names. The change time moves with every write, even one that restores the other."""
+    return memos / digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def _recall(status: os.stat_result, memos: Path) -> str | None:
+    found = memo.read_text(errors="replace") if (memo := _memo(status, memos)).exists() else ""
+    return found if re.fullmatch("[0-9a-f]{64}", found) else None
+
+
+def _remember(status: os.stat_result, found: str, memos: Path) -> None:
     if status.st_size > 2**24:
         # A store may be open to reading alone.
-        with suppress(OSError), atomically(memo) as draft:
+        with suppress(OSError), atomically(_memo(status, memos)) as draft:
             draft.write_text(found)
-    return found
 
 
 def _locate_base(place: StorePath, weights: bool, trust: Trust) -> ModelFiles:

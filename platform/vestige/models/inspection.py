@@ -11,6 +11,7 @@ from vestige.core.digests import digest
 from vestige.core.errors import some
 from vestige.core.files import read_finished, write_json
 from vestige.core.provenance import code_digest
+from vestige.models.families import longest_short_row, saved_names
 from vestige.models.files import ModelFiles, read_config
 from vestige.models.model import Model
 from vestige.models.renderer import Renderer
@@ -32,7 +33,7 @@ def inspect_model(model: Model, renderer: Renderer) -> Inspection:
     """Raises `InputError` for a model that cannot be run as it was saved."""
     from vestige.models.accounting import account_for
 
-    return Inspection(renderer.frame, _why_no_vllm(model.files, account_for(model.files)))
+    return Inspection(renderer.frame, _why_no_vllm(model, account_for(model.files)))
 
 
 def _recall(model: Model, memos: Path) -> Inspection | None:
@@ -53,10 +54,12 @@ def _memo(model: Model, memos: Path) -> Path:
     return memos / digest("inspection", model.identity, [path.name for path in model.files.weights], code_digest())
 
 
-def _why_no_vllm(files: ModelFiles, extras: list[str]) -> str | None:
+def _why_no_vllm(model: Model, extras: list[str]) -> str | None:
     """vLLM has a loader of its own, which is given only what it is known to apply as transformers and peft do."""
-    base = files.base or files
+    files, base = model.files, model.files.base or model.files
     config = read_config(base.folder / "config.json")
+    if model.has_two_rotations:
+        return f"vLLM would rotate its short rows as long ones, unless max_length is {longest_short_row(files)} or less"
     if heads := [name for name in extras if re.search(r"(head|score|classifier)\.", name)]:
         return f"it has the further weights {some(heads, 2)}"
     if len(base.weights) == 1 and (others := {*base.folder.glob("*.safetensors")} - {*base.weights}):
@@ -70,7 +73,7 @@ def _why_no_vllm(files: ModelFiles, extras: list[str]) -> str | None:
         return f"its adapter uses {some(used)}"
     if adapter.get("init_lora_weights", True) not in (True, False, "gaussian"):
         return f"its adapter began as {adapter['init_lora_weights']}"
-    names = [name for path in files.weights for name in read_shapes(path)]
+    names = saved_names(files)
     is_plain = all(map(_PLAIN_LORA.fullmatch, names)) and all(path.suffix != ".bin" for path in files.weights)
     if not is_plain or "text_config" in config or adapter.get("bias", "none") != "none" or adapter["r"] > _LARGEST_RANK:
         return "its adapter is more than a plain LoRA on the layers' projections"

@@ -6,6 +6,7 @@ from typing import Any
 
 from vestige.core.digests import digest
 from vestige.core.files import sha256_of
+from vestige.models.families import longest_short_row
 from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
 from vestige.models.spec import Tags, day_of
 
@@ -39,8 +40,15 @@ class Model:
             **({"bits": self.bits} if self.bits else {}),
             **({"frame": self.frame} if self.frame else {}),
             **({"date": "its own"} if self._has_a_date else {}),
+            **({"rotation": "by row"} if self.has_two_rotations else {}),
             **self._prompting,
         }
+
+    @cached_property
+    def has_two_rotations(self) -> bool:
+        """Whether it may read rows on both sides of `longest_short_row`."""
+        limit = longest_short_row(self.files)
+        return limit is not None and (self.max_length is None or self.max_length > limit)
 
     @property
     def _has_a_date(self) -> bool:

@@ -1,7 +1,8 @@
 """A loaded model, and the forward passes that training and scoring share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from vestige.core.errors import InputError, first_line
 from vestige.core.watchdog import beat
 from vestige.models import attention
 from vestige.models.accounting import require_applied
+from vestige.models.families import auto_class, short_row_limit
 from vestige.models.files import ModelFiles
 from vestige.models.model import Model
 from vestige.models.packing import PrefixTree
@@ -32,13 +34,12 @@ class Pair(NamedTuple):
 
 def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
     """The transformers model, inside a peft model if the files are an adapter."""
-    from transformers import AutoModelForCausalLM
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
     folder = files.weights_folder
     try:
-        module, report = AutoModelForCausalLM.from_pretrained(
+        module, report = auto_class(files).from_pretrained(
             folder, dtype=dtype, output_loading_info=True, **files.loading, **_dequantising(files)
         )
     except (MemoryError, torch.OutOfMemoryError):
@@ -54,13 +55,13 @@ def load_weights(files: ModelFiles, dtype: torch.dtype | str) -> Any:
 
 
 def empty_model(model: Model) -> Any:
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     folder = model.files.weights_folder
     try:
         with torch.device("meta"):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=model.files.trust.code)
-            return AutoModelForCausalLM.from_config(config, trust_remote_code=model.files.trust.code)
+            return auto_class(model.files).from_config(config, trust_remote_code=model.files.trust.code)
     except (ValueError, OSError) as error:
         raise InputError(
             f"{folder} is not a causal language model that transformers knows: {first_line(error)}"
@@ -124,6 +125,10 @@ class Network:
             self.module.set_attn_implementation(attention.NAME)
         elif getattr(self.module.config, "attn_logit_softcapping", None):
             self.module.set_attn_implementation("eager")
+        self.longest_short_row = short_row_limit(self.module.config.get_text_config().to_dict())
+        for name, part in self.module.named_modules() if self.longest_short_row else ():
+            if name.endswith("rotary_emb"):
+                part.forward = partial(_rotate_each_row, part.forward, self.longest_short_row)
         self.frozen_depth = 0
         self.frozen_states: Mapping[Pair, Tensor] = {}
         """What the first `frozen_depth` layers make of each pair, where that is known."""
@@ -188,7 +193,11 @@ class Network:
         lengths = torch.tensor([len(sequence) for sequence in sequences], device=self.device)
         mask = torch.arange(length, device=self.device) < lengths[:, None]
         nodes = torch.arange(ids.numel(), device=self.device).view_as(ids)
-        return {"input_ids": ids, "attention_mask": mask.long(), "use_cache": False}, nodes
+        inputs = {"input_ids": ids, "attention_mask": mask.long(), "use_cache": False}
+        if self.longest_short_row:
+            # Padding must not make a row a long one.
+            inputs["position_ids"] = torch.arange(length, device=self.device) * mask
+        return inputs, nodes
 
     @contextmanager
     def _only_layers(self, stop: int, pairs: Sequence[Pair], inputs: dict[str, Any]) -> Iterator[None]:
@@ -213,6 +222,15 @@ class Network:
         for pair, nodes, length in zip(pairs, tree.nodes, tree.lengths, strict=True):
             states[nodes[:length]] = self.frozen_states[pair][:length].to(self.device)
         return states[None]
+
+
+def _rotate_each_row(
+    rotation: Callable[..., tuple[Tensor, Tensor]], limit: int, states: Tensor, position_ids: Tensor, **more: Any
+) -> tuple[Tensor, ...]:
+    """transformers would rotate all rows as the longest. Two passes are no way out: sharded workers need as many."""
+    is_long = (position_ids >= limit).any(-1)[:, None, None]
+    long, short = (rotation(states, each, **more) for each in (position_ids, position_ids.clamp(max=limit - 1)))
+    return tuple(one.where(is_long, other) for one, other in zip(long, short, strict=True))
 
 
 class _StandIn(nn.Module):

@@ -67,6 +67,13 @@ def read_shapes(path: Path) -> Shapes:
         raise InputError(f"{path} is damaged ({first_line(error)}). Copy or save the model again.") from error
 
 
+def is_all_bfloat16(path: Path) -> bool:
+    if path.suffix != ".safetensors":
+        return False
+    with safe_open(path, "np") as file:
+        return all(file.get_slice(name).get_dtype() == "BF16" for name in file.keys())  # noqa: SIM118
+
+
 def _tensors(path: Path) -> Iterator[tuple[str, bytes]]:
     import torch
 

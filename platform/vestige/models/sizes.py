@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 _STEP_TOKENS = (16384, 8192, 4096, 2048, 1024)
+_SCORED_AT_ONCE = 1024
 _LEAST_CACHED_TOKENS, _ENGINE_BYTES, _LARGEST_SHARE = 16384, 3 * 2**30, 0.95
 
 
@@ -25,14 +26,15 @@ class Serving(NamedTuple):
 
 def least_serving_bytes(config: Any, weight_bytes: int, itemsize: int, gpus: int) -> int:
     """On each GPU, with the smallest step and a cache that is just of use."""
-    return _budgeted(config, weight_bytes, itemsize, gpus) + _unbudgeted(config, _STEP_TOKENS[-1])
+    return _budgeted(config, weight_bytes, itemsize, gpus) + _logit_bytes(config, _SCORED_AT_ONCE)
 
 
 def plan_serving(config: Any, weight_bytes: int, itemsize: int, gpus: int, free: int, total: int) -> Serving | None:
-    """The largest step that leaves at least as much for the cache as it takes itself. None if nothing fits."""
+    """The less memory is spare, the smaller a step, so that most is left for the cache. None if nothing fits."""
     spare = free - _budgeted(config, weight_bytes, itemsize, gpus)
-    tokens = next((each for each in _STEP_TOKENS if 2 * _unbudgeted(config, each) <= spare), _STEP_TOKENS[-1])
-    outside = _unbudgeted(config, tokens)
+    tokens = next((each for each in _STEP_TOKENS if 2 * _logit_bytes(config, each) <= spare), _STEP_TOKENS[-1])
+    # vLLM computes a prompt's log-probabilities in slices, and leaves them out of its own sums.
+    outside = _logit_bytes(config, _SCORED_AT_ONCE)
     return Serving(min((free - outside) / total, _LARGEST_SHARE), tokens) if outside <= spare else None
 
 
@@ -40,6 +42,6 @@ def _budgeted(config: Any, weight_bytes: int, itemsize: int, gpus: int) -> int:
     return (weight_bytes + _LEAST_CACHED_TOKENS * cache_bytes_a_token(config, itemsize)) // gpus + _ENGINE_BYTES
 
 
-def _unbudgeted(config: Any, tokens: int) -> int:
-    """A prompt's log-probabilities take logits and their softmax, which vLLM leaves out of its own sums."""
+def _logit_bytes(config: Any, tokens: int) -> int:
+    """With their softmax."""
     return int(tokens * config.get_text_config().vocab_size * 10)

@@ -132,15 +132,31 @@ class Checkpoints:
     @cached_property
     def _prepared(self) -> "dict[Training, Prepared]":
         """All steps are tried before the first one trains."""
+        from vestige.runtime.admission import require_disk, require_memory
         from vestige.training.preflight import prepare
 
         context, renderers = self._context, {}
         for spec in (spec for spec in self._given if not spec.is_api):
             renderers[spec] = Renderer.of(context.model(spec))
-        return {
+        prepared = {
             step: prepare(step, context.model(step.root), context.resources.strategy, renderer=renderers[step.root])
             for step in self._trainings
         }
+        missing = {step: each for step, each in prepared.items() if not self._if_stored(step)}
+        for step, each in missing.items():
+            require_memory(step, each, context)
+        require_disk(missing, context)
+        return prepared
+
+    def _if_stored(self, source: ModelSource) -> ModelSpec | None:
+        if isinstance(source, ModelSpec):
+            return source
+        inputs = [spec for each in (source.start, *source.others) if (spec := self._if_stored(each))]
+        if len(inputs) <= len(source.others):
+            return None
+        start, *others = map(self._context.model, inputs)
+        folder = self._places(source, start, others)[0]
+        return replace(source.root, path=str(folder), revision=None) if is_whole(folder, self._context) else None
 
     def _make(self, training: Training, start: Model, *others: Model) -> ModelSpec:
         started, context, work_seconds = time.monotonic(), self._context, 0.0
@@ -211,7 +227,7 @@ class Checkpoints:
             scratch.remove()
         for snapshot in task.snapshots.values():
             store.mark(snapshot)
-        share = self._context.train_share(task.settings.batch_size)
+        share = self._context.train_share(training)
         steers = type(task.method).steer is not Method.steer
         with progress(training.name, task.schedule.steps, "steps", may_end_early=steers) as show:
 

@@ -16,7 +16,7 @@ from vestige.inference.episodes import Outcome, Probe
 from vestige.inference.rollouts import Rollouts, write_part
 from vestige.inference.runners import Answer, Runner
 from vestige.runtime.chunks import Chunk, Done
-from vestige.runtime.devices import free_memory
+from vestige.runtime.devices import free_memory, is_out_of_memory
 from vestige.runtime.sharing import require_shared
 from vestige.store.paths import StorePath
 
@@ -118,7 +118,7 @@ class ChunkWorker:
                 for probe, outcome in self._load(runner)(probes):
                     output.add(probe.key, outcome)
             except (MemoryError, RuntimeError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 output.flush()
                 self._halve(runner, notes, error)
@@ -127,11 +127,6 @@ class ChunkWorker:
             # Not before, since the error holds on to the model.
             self.close()
         output.flush()
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    signs = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def _suspects_apart(output: "_Output", notes: _Notes) -> Iterator[list[str]]:

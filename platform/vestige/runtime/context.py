@@ -33,6 +33,8 @@ from vestige.runtime.settings import Engine, Resources, Where
 from vestige.store.layout import Store
 from vestige.store.paths import StorePath
 from vestige.training.manifest import require_whole
+from vestige.training.method import runs_model
+from vestige.training.planned import Training
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +69,8 @@ class RunContext(ExitStack):
         super().__init__()
         self.engine, self.where, self._beside, self._is_sweep = engine, where, beside, is_sweep
         self._hang_seconds = resources.hang_seconds
-        self.resources = Resources(strategy=resources.strategy) if where == "local" else resources
+        alone = Resources(strategy=resources.strategy, memory_gb=resources.memory_gb)
+        self.resources = alone if where == "local" else resources
         if resources.widest > self.resources.widest and not beside:
             warn("A local run has one worker and at most one GPU, whatever resources says. The results are the same.")
         self.store = Store.open(store)
@@ -144,9 +147,11 @@ class RunContext(ExitStack):
         model, wanted = self.model(spec), spec.backend or self.engine.backend
         return LocalModel(model, choose_backend(wanted, self.executor.on_gpu, model.files, self.inspection(spec)))
 
-    def train_share(self, batch_size: int) -> Share:
+    def train_share(self, training: Training) -> Share:
         capacity = self.capacity
-        default = min(capacity.running, batch_size) if capacity.on_gpu and not self._beside else 1
+        if not runs_model(training.method):
+            return replace(self._share(1), gpus=0)
+        default = min(capacity.running, training.settings.batch_size) if capacity.on_gpu and not self._beside else 1
         return self._share(self.resources.train_workers or max(1, default))
 
     def rollout_share(self, probes: int, runners: Sequence[Runner]) -> Share:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunks import Chunk, Done
-from vestige.runtime.devices import local_gpu_bytes
+from vestige.runtime.devices import local_gpu_bytes, local_host_bytes
 from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ class Executor(ABC):
     def gpu_bytes(self) -> int | None:
         """The memory of the smallest GPU, where that is known."""
         return local_gpu_bytes()
+
+    @property
+    def host_bytes(self) -> int:
+        """The memory of the largest node that can train."""
+        return local_host_bytes()
 
     @abstractmethod
     def train(

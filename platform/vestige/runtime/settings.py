@@ -35,10 +35,13 @@ class Resources:
     gpus: int | None = None
     """Those that a cluster which scales by itself must have before the work starts."""
     wait_seconds: int | None = None
+    memory_gb: float | None = None
+    """Of each training worker's device, in place of what is found."""
 
     def __post_init__(self) -> None:
         for key in ("train_workers", "replicas", "gpus_per_replica", "hang_seconds", "gpus", "wait_seconds"):
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
+        require(self.memory_gb is None or self.memory_gb > 0, "memory_gb must be above 0.")
 
     @property
     def need_ray(self) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from vestige.models.network import Network, Pair, load_weights, merged
+from vestige.models.network import Network, Pair
 from vestige.models.packing import count_nodes
 from vestige.training.examples import Example
 from vestige.training.memory import GB, Layout, fit
@@ -17,7 +17,7 @@ from vestige.training.outputs import NetworkOutputs, ReferenceOutputs, SharedPas
 from vestige.training.saving import can_patch
 from vestige.training.schedule import divide, micro_batch_size, usual_tokens
 from vestige.training.task import TrainTask
-from vestige.training.trainable import choose_trainable, frozen_depth, frozen_matrices
+from vestige.training.trainable import choose_trainable, frozen_depth, frozen_matrices, load_start
 from vestige.training.workers import ParallelModel, Worker
 
 _FROZEN_STATES_BYTES = 2 * GB
@@ -26,9 +26,7 @@ _FROZEN_STATES_BYTES = 2 * GB
 class Learner:
     def __init__(self, task: TrainTask, worker: Worker) -> None:
         self.task, self.worker = task, worker
-        module = load_weights(task.model.files, task.load_dtype)
-        if task.model.files.base:
-            module = merged(module)
+        module = load_start(task.model.files, task.load_dtype, task.half and bool(task.settings.lora))
         self.module = choose_trainable(module, task.settings, task.needs, task.seed)
         self.layout, self._tokens, has_room = self._fit()
         if task.half and not self.layout.sharded and (task.settings.lora or can_patch(self.module, task.model.files)):

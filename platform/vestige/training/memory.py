@@ -6,9 +6,10 @@ from typing import Any
 
 from vestige.models.attention import can_pack
 from vestige.models.network import decoder_layers
+from vestige.training.method import Edit, Method, runs_model
 from vestige.training.needs import Needs
 from vestige.training.settings import Strategy
-from vestige.training.trainable import frozen_depth, frozen_matrices
+from vestige.training.trainable import experts, frozen_depth, frozen_matrices
 
 GB = 2**30
 # The CUDA context, communication buffers and the allocator's slack.
@@ -54,7 +55,9 @@ def fit(estimates: Callable[[int], Mapping[Layout, int]], room: int) -> tuple[La
     return next((each for each in options if each[2] <= room), min(options, key=lambda each: each[2]))
 
 
-def estimate_bytes(module: Any, needs: Needs, layout: Layout, workers: int, tokens: int, half: bool) -> int:
+def estimate_bytes(
+    module: Any, needs: Needs, layout: Layout, workers: int, tokens: int, half: bool, method: Method | None = None
+) -> int:
     """`module` has its trainable weights chosen, and may be on the meta device. `tokens` fill one micro-batch."""
     config = module.config.get_text_config()
     layers = decoder_layers(module)
@@ -66,14 +69,20 @@ def estimate_bytes(module: Any, needs: Needs, layout: Layout, workers: int, toke
     compute = 2 if half else 4
     copies_reference = needs.reference_model and not hasattr(module, "peft_config")
 
-    # Each trained weight is fp32, with a gradient and two moments.
+    if not runs_model(method):
+        # The result, and the tensors of the one sum that is under way.
+        held: float = sum(w.numel() * (4 if w.requires_grad else w.element_size()) for w in weights)
+        return int(_SLACK * (held + 3 * 4 * max(weight.numel() for weight in weights))) + _OVERHEAD_BYTES
+
+    # Each trained weight is fp32, with a gradient and, unless it is edited, two moments.
     if layout.sharded:
         held = (16 * trained + 4 * (total - trained) + (4 * total if copies_reference else 0)) / workers
         held += (outside + 2 * per_layer) * (2 * compute + 4)
     else:
         halved = set(frozen_matrices(module) if half else ())
         frozen = sum(w.numel() * (2 if w in halved else w.element_size()) for w in weights if not w.requires_grad)
-        held = 16 * trained + frozen + (4 * trained if copies_reference else 0) + (4 * trained if workers > 1 else 0)
+        held = (8 if isinstance(method, Edit) else 16) * trained + frozen
+        held += (4 * trained if copies_reference else 0) + (4 * trained if workers > 1 else 0)
 
     top = len(layers) if needs.last_layer is None else needs.last_layer + 1
     depth = max(1, top - frozen_depth(module))
@@ -82,6 +91,9 @@ def estimate_bytes(module: Any, needs: Needs, layout: Layout, workers: int, toke
     if half and not layout.sharded:
         # Autocast keeps a bf16 copy of each fp32 weight for the backward pass.
         one_layer += 2 * max(sum(w.numel() for w in layer.parameters() if w.requires_grad) for layer in layers)
+    if hasattr(module, "peft_config") and module.peft_config["default"].target_parameters:
+        # peft adds an adapter to a copy of the experts.
+        one_layer += compute * max(sum(w.numel() for w in experts(layer).values()) for layer in layers)
     kept = depth * tokens * 4 * config.hidden_size + one_layer if layout.checkpointed else depth * one_layer
     passes = max(len(reads.variants) for reads in needs.current.values())
     reads_logits = any(reads.logits for reads in needs.current.values())

@@ -99,6 +99,9 @@ class Learn(Method):
 class Edit(Method):
     """Changes the weights by a rule of its own, in place of the optimiser. Its `forget_term` gives the gradients."""
 
+    runs_model: ClassVar[bool] = True
+    """False if it only does arithmetic on weights. It then has one worker, and no GPU."""
+
     def plan_phases(self, phases: Any) -> Any:
         return phases.edit("edit", phases.start, self, phases.retain)
 
@@ -108,6 +111,10 @@ class Edit(Method):
     def edit(self, bench: Any) -> None:
         """Leaves its result in the `Workbench`'s weights. It runs on every worker, and must do the same on each."""
         raise NotImplementedError(f"{type(self).__name__} must define edit")
+
+
+def runs_model(method: Method | None) -> bool:
+    return not isinstance(method, Edit) or method.runs_model
 
 
 @dataclass(kw_only=True)

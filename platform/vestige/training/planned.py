@@ -12,6 +12,7 @@ from vestige.data.found import FoundFact
 from vestige.data.rows import Row
 from vestige.data.turns import REASONING
 from vestige.data.twinned import Twinned
+from vestige.models.families import has_experts
 from vestige.models.model import Model
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
@@ -59,7 +60,9 @@ class Training:
         method = identity(type(self.method)), to_section(self.method)
         lineage = (removed | self.removes).as_json()
         own = start.identity, method, self.settings.identity(), self._rows, self.seed, lineage
-        return digest(TRAINER_VERSION, *own, *(each.identity for each in others))
+        # A LoRA left the experts out at first, and such a checkpoint must not be reused.
+        experts = ["experts"] if (lora := self.settings.lora) and not lora.modules and has_experts(start.files) else []
+        return digest(TRAINER_VERSION, *own, *(each.identity for each in others), *experts)
 
     @cached_property
     def _rows(self) -> list[str]:

@@ -26,6 +26,17 @@ class Prepared:
     task: TrainTask
     shape: Any
     """The model on the meta device, with its trainable weights chosen."""
+    is_from_root: bool = True
+
+    @property
+    def start_dtype(self) -> torch.dtype:
+        """What a job trains is stored in fp32."""
+        return self.task.load_dtype if self.is_from_root else torch.float32
+
+    def altered(self, **changes: Any) -> "Prepared":
+        """With other fields of its task."""
+        task = replace(self.task, **changes)
+        return _with_trainable(Prepared(task, empty_model(task.model), self.is_from_root))
 
     def estimates(self, workers: int, on_gpu: bool) -> dict[Layout, int]:
         return self.task.estimates(self.shape, workers, usual_tokens(on_gpu))
@@ -33,6 +44,10 @@ class Prepared:
     def least_bytes(self, workers: int) -> int:
         """With the smallest layout and micro-batch that training would fall back on."""
         return fit(partial(self.task.estimates, self.shape, workers), room=0)[2]
+
+    def needed_bytes(self, workers: int, on_gpu: bool) -> int:
+        """Only on a GPU does training fall back on a smaller layout by itself."""
+        return self.least_bytes(workers) if on_gpu else next(iter(self.estimates(workers, False).values()))
 
     def starting_from(self, model: Model, *others: Model) -> TrainTask:
         return replace(self.task, model=model, others=others)
@@ -67,9 +82,12 @@ def prepare(
             root, training.method, needs, settings, forget, retain, training.seed, strategy, watched=watched
         )
         task.schedule  # noqa: B018
-        # What this job trains is stored in fp32.
-        shape = shape.to(task.load_dtype if training.start is training.root else torch.float32)
-        with torch.device("meta"):
-            return Prepared(task, choose_trainable(shape, settings, needs, training.seed))
+        return _with_trainable(Prepared(task, shape, training.start is training.root))
     except InputError as error:
         raise InputError(f"{training.name}: {error}") from error
+
+
+def _with_trainable(prepared: Prepared) -> Prepared:
+    task, shape = prepared.task, prepared.shape.to(prepared.start_dtype)
+    with torch.device("meta"):
+        return replace(prepared, shape=choose_trainable(shape, task.settings, task.needs, task.seed))

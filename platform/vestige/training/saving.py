@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from vestige.core.errors import InputError, first_line, require
-from vestige.models.files import TOKENIZER_FILES, ModelFiles, read_config
+from vestige.models.files import PROCESSOR_FILES, TOKENIZER_FILES, ModelFiles, link_file, read_config
 from vestige.models.model import Model
 from vestige.models.network import load_weights, merged
 from vestige.models.saved import read_shapes
@@ -95,6 +95,8 @@ def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folde
     for pattern in (*TOKENIZER_FILES, "*.py") if start.trust.code else TOKENIZER_FILES:
         for path in start.tokenizer_folder.glob(pattern):
             shutil.copyfile(path, folder / path.name)
+    for path in start.weights_folder.glob(PROCESSOR_FILES):
+        shutil.copyfile(path, folder / path.name)
 
 
 def _write_whole(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folder: Path) -> None:
@@ -117,7 +119,7 @@ def _write_patched(trained: dict[str, torch.Tensor], start: ModelFiles, folder: 
             tensors = load_file(path) | {name: trained[name].clone() for name in changed}
             save_file(tensors, folder / path.name, {"format": "pt"})
         elif is_lasting and path.stat().st_dev == folder.stat().st_dev and os.access(path, os.W_OK):
-            (folder / path.name).hardlink_to(path.resolve())
+            link_file(path, folder / path.name, folder.parent.parent / "digests")
         else:
             shutil.copyfile(path, folder / path.name)
     for index in start.folder.glob("model.safetensors.index.json"):

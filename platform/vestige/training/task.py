@@ -69,6 +69,6 @@ class TrainTask:
             self.settings, longest, workers, tokens, len(self.needs.current) if self.shares_passes else 1
         )
         return {
-            layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half)
+            layout: memory.estimate_bytes(module, self.needs, layout, workers, tokens, self.half, self.method)
             for layout in memory.layouts(self.strategy, self.settings.gradient_checkpointing, workers)
         }

@@ -26,11 +26,16 @@ from vestige.models.sizes import least_serving_bytes
 from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
 from vestige.runtime.context import model_of
-from vestige.runtime.devices import has_local_gpu
+from vestige.runtime.devices import free_disk_bytes, has_local_gpu, local_gpu_bytes, local_gpus, local_host_bytes
+from vestige.runtime.on_ray.cluster import is_given
+from vestige.runtime.settings import Resources
+from vestige.store.paths import StorePath
 from vestige.training.manifest import require_whole
 from vestige.training.memory import GB
+from vestige.training.method import runs_model
 from vestige.training.planned import Training
 from vestige.training.preflight import prepare
+from vestige.training.room import Room, checkpoint_bytes, why_no_room
 
 
 def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None) -> dict[str, Any]:
@@ -91,6 +96,8 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         own = (each for each in distinct_trainings(plans) if each not in first.trainings)
         steps = [*report["training"], *(_describe(training, first, True) for training in own)]
         report |= {"largest": max(steps, key=lambda step: step["least_memory_gb"])} if steps else {}
+    report["checkpoints_gb"] = round(sum(step["checkpoint_gb"] for step in report["training"]), 1)
+    report["warnings"] += _lack_of_room(report, first)
     served = dict.fromkeys(spec for plan in plans for spec in plan.served_models)
     gpus = first.job.resources.gpus_per_replica
     report["serving_gb"] = {
@@ -132,14 +139,38 @@ def _on_a_gpu(spec: ModelSpec) -> Model:
     return replace(_without_weights(spec), dtype=spec.dtype or "bfloat16")
 
 
+def _lack_of_room(report: dict[str, Any], plan: Plan) -> list[str]:
+    """The job may be meant for another machine, so only its own `memory_gb` is a cause to refuse it."""
+    steps = [*report["training"], *filter(None, [report.get("largest")])]
+    problems = list(dict.fromkeys(step["no_room"] for step in steps if step["no_room"]))
+    require(not (problems and plan.job.resources.memory_gb), "\n".join(problems))
+    store, need = StorePath.of(plan.job.store), report["checkpoints_gb"]
+    if not store.is_remote and need > (free := free_disk_bytes(store.path) / GB):
+        problems.append(f"The checkpoints need about {need} GB, and the disk of {store} has {free:.1f} free.")
+    return [f"{problem} On this machine, a run refuses that unless it is in the store." for problem in problems]
+
+
+def _room(resources: Resources, workers: int, on_gpu: bool, is_on_host: bool) -> Room | None:
+    """None where the job is meant for devices that this machine does not show."""
+    if resources.memory_gb and not (is_on_host and on_gpu):
+        return Room(workers, on_gpu, int(resources.memory_gb * GB))
+    if resources.memory_gb or resources.gpus or is_given() or on_gpu != has_local_gpu():
+        return None
+    size = local_gpu_bytes() if on_gpu and not is_on_host else local_host_bytes() // workers
+    return Room(workers, on_gpu and not is_on_host, size) if size else None
+
+
 def _describe(training: Training, plan: Plan, in_a_sweep: bool = False) -> dict[str, Any]:
     resources = plan.job.resources
     model = _without_weights(training.root)
     prepared = prepare(training, model, resources.strategy, skim=True, renderer=_renderer(training.root))
     is_a_trials = in_a_sweep and training.name.startswith(("unlearn", "relearn"))
-    workers = resources.train_workers or (1 if is_a_trials else resources.gpus or 1)
+    workers = resources.train_workers or (1 if is_a_trials else resources.gpus or local_gpus() or 1)
+    is_on_host = not runs_model(training.method)
+    workers = 1 if is_on_host else workers
     # A job in bfloat16 is meant for GPUs, even when it is checked on a laptop.
-    estimates = prepared.estimates(workers, on_gpu=has_local_gpu() or model.dtype == "bfloat16")
+    on_gpu = has_local_gpu() or model.dtype == "bfloat16"
+    estimates, room = prepared.estimates(workers, on_gpu), _room(resources, workers, on_gpu, is_on_host)
     return {
         "name": training.name,
         "examples": len(prepared.task.forget),
@@ -149,6 +180,9 @@ def _describe(training: Training, plan: Plan, in_a_sweep: bool = False) -> dict[
         "dtype": model.dtype,
         "memory_gb": {str(layout): round(size / GB, 1) for layout, size in estimates.items()},
         "least_memory_gb": round(prepared.least_bytes(workers) / GB, 1),
+        "on_host": is_on_host,
+        "no_room": room and why_no_room(training.name, prepared, room),
+        "checkpoint_gb": round(checkpoint_bytes(training, prepared) / GB, 2),
         "method": type(training.method).__name__,
         "model": training.root.path,
     }

@@ -26,6 +26,15 @@ def _print_rows(title: str, rows: list[dict[str, str]]) -> None:
     print_table([[title, *columns], *lines])
 
 
+def _print_memory(step: dict[str, Any]) -> None:
+    if step["on_host"]:
+        show(f"  about {step['least_memory_gb']} GB of one node's own memory, and no GPU")
+        return
+    for layout, size in step["memory_gb"].items():
+        show(f"  about {size} GB a device with {step['workers']} × {layout}")
+    show(f"  at least {step['least_memory_gb']} GB a device, with the shortest passes")
+
+
 def _print(report: dict[str, Any]) -> None:
     splits = report["data"]["splits"]
     print_table([["split", "rows", "subjects"], *([n, str(s["rows"]), str(s["subjects"])] for n, s in splits.items())])
@@ -43,8 +52,9 @@ def _print(report: dict[str, Any]) -> None:
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "
             f"training {step['trained_parameters']:,} parameters in {step['dtype']}"
         )
-        for layout, size in step["memory_gb"].items():
-            show(f"  about {size} GB a device with {step['workers']} × {layout}")
+        _print_memory(step)
+    if report["training"]:
+        show(f"checkpoints: about {report['checkpoints_gb']} GB")
     show(f"models: {', '.join(report['models'])}")
     if report["benchmarks"]:
         show(f"benchmarks: {', '.join(report['benchmarks'])}")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vestige.core.errors import RowError
 from vestige.inference.backends.base import Completion, OptionLogprobs, Reply, not_finite
-from vestige.inference.backends.key_value_cache import KeyValueCache
+from vestige.inference.backends.key_value_cache import KeyValueCache, capacity_for
 from vestige.models.network import Network
 from vestige.models.renderer import Tokens, shared_length
 
@@ -109,11 +109,17 @@ class _Prefixes:
 
 
 class CachedDecoder:
-    """A finished sequence gives up its slot at once, and a new one starts from the longest prefix in any slot."""
+    """A finished sequence gives up its slot at once, and a new one starts from the longest prefix in any slot.
 
-    def __init__(self, network: Network, batch_size: int) -> None:
+    All slots are as long as the longest, and together hold at most `cache_tokens`. So long sequences wait for a turn
+    of their own, in fewer slots.
+    """
+
+    def __init__(self, network: Network, batch_size: int, cache_tokens: int) -> None:
         self.network = network
         self.waiting: deque[tuple[int, Completion]] = deque()
+        self._batch_size, self._cache_tokens = batch_size, cache_tokens
+        self._of_other_lengths: deque[tuple[int, Completion]] = deque()
         self._cache = KeyValueCache(batch_size, network.device)
         self._running: dict[int, _Sequence] = {}
         self._drafts = _Drafts()
@@ -121,9 +127,12 @@ class CachedDecoder:
 
     @property
     def is_idle(self) -> bool:
-        return not self.waiting and not self._running
+        return not self.waiting and not self._running and not self._of_other_lengths
 
     def step(self) -> list[tuple[int, Reply]]:
+        if self._of_other_lengths and not self.waiting and not self._running:
+            self.waiting, self._of_other_lengths = self._of_other_lengths, deque()
+            self._cache = KeyValueCache(self._slots_for(self.waiting[0][1]), self.network.device)
         slots = len(self._cache.tokens)
         # Each pass reads all the weights, so prompts are read several at a time.
         admits = self.waiting and slots - len(self._running) >= min(len(self.waiting), max(1, slots // 8))
@@ -160,8 +169,18 @@ class CachedDecoder:
                 self._cache.wipe(slot)
         return finished
 
+    def _slots_for(self, work: Completion) -> int:
+        slots, each = self._batch_size, capacity_for(len(work.prompt) + work.max_tokens)
+        while slots > 1 and slots * each > self._cache_tokens:
+            slots //= 2
+        return slots
+
     def _admit(self) -> dict[int, list[int]]:
         """Gives slots to waiting prompts, and returns the tokens that each still has to read."""
+        arrived, self.waiting = self.waiting, deque()
+        for entry in arrived:
+            suits = self._slots_for(entry[1]) == len(self._cache.tokens)
+            (self.waiting if suits else self._of_other_lengths).append(entry)
         cache, new_tokens, starts = self._cache, dict[int, list[int]](), dict[int, tuple[int, int]]()
         free = {slot: None for slot in range(len(cache.tokens)) if slot not in self._running}
         held, coming = _Prefixes((tokens, slot) for slot, tokens in enumerate(cache.tokens)), _Prefixes()
@@ -202,11 +221,11 @@ class CachedDecoder:
 class PlainDecoder:
     """Left-padded batches through `generate`, for any model that transformers runs."""
 
-    def __init__(self, network: Network, batch_size: int) -> None:
+    def __init__(self, network: Network, batch_size: int, cache_tokens: int) -> None:
         from transformers import GenerationConfig
 
         self.network = network
-        self.batch_size = batch_size
+        self.batch_size, self._cache_tokens = batch_size, cache_tokens
         self.waiting: deque[tuple[int, Completion]] = deque()
         # The checkpoint's own settings may ask for penalties or sampling.
         network.module.generation_config = GenerationConfig(pad_token_id=0)
@@ -219,7 +238,6 @@ class PlainDecoder:
         if not self.waiting:
             return []
         sequences = [_Sequence(*self.waiting.popleft())]
-        # Rows near the model's length limit go alone: padding would push them past it.
         while (
             self.waiting
             and len(sequences) < self.batch_size
@@ -249,4 +267,9 @@ class PlainDecoder:
 
     def _fit(self, works: list[Completion]) -> bool:
         window = getattr(self.network.module.config.get_text_config(), "max_position_embeddings", None)
-        return not window or max(len(work.prompt) for work in works) + max(work.max_tokens for work in works) <= window
+        prompts = [len(work.prompt) for work in works]
+        length, turn = max(prompts) + max(work.max_tokens for work in works), self.network.longest_short_row
+        # A row that turns from short to long is read again, which transformers does only for a whole batch.
+        may_turn = turn is not None and min(prompts) <= turn < length
+        # Padding would push a row that is near the model's length limit past it.
+        return not may_turn and length <= (window or length) and length * len(works) <= self._cache_tokens

@@ -9,6 +9,11 @@ from torch import Tensor
 from vestige.models.attention import Layout
 
 
+def capacity_for(length: int) -> int:
+    """Slots grow together, and by more than is asked, so that they seldom do."""
+    return length + max(64, length // 4)
+
+
 class KeyValueCache:
     def __init__(self, slots: int, device: torch.device) -> None:
         self.device = device
@@ -42,7 +47,7 @@ class KeyValueCache:
         """A layer's states, with room for `length` tokens a slot."""
         states = self._layers.get(index)
         if states is None or states.shape[3] < length:
-            grown = like.new_zeros((2, len(self.tokens), like.shape[1], length + max(64, length // 4), like.shape[2]))
+            grown = like.new_zeros((2, len(self.tokens), like.shape[1], capacity_for(length), like.shape[2]))
             if states is not None:
                 grown[:, :, :, : states.shape[3]] = states
             states = self._layers[index] = grown

@@ -45,24 +45,25 @@ class VllmBackend:
         if "vision_config" in read_config(files.weights_folder / "config.json"):
             # Its image processor would need the tokenizer.
             options["language_model_only"] = True
-        self._engine = LLMEngine.from_engine_args(
-            EngineArgs(
-                model=str(files.weights_folder),
-                dtype=model.dtype,
-                trust_remote_code=files.trust.code,
-                load_format="auto" if files.trust.pickles else "safetensors",
-                max_model_len=model.max_length or -1,  # -1: the model's own, or as much of it as fits
-                max_num_seqs=self.batch_size,
-                max_logprobs=32,
-                skip_tokenizer_init=True,
-                generation_config="vllm",
-                enable_prefix_caching=True,
-                enforce_eager=not on_gpu,
-                disable_log_stats=True,
-                use_tqdm_on_load=False,
-                **options,
-            )
+        arguments = EngineArgs(
+            model=str(files.weights_folder),
+            dtype=model.dtype,
+            trust_remote_code=files.trust.code,
+            load_format="auto" if files.trust.pickles else "safetensors",
+            max_model_len=model.max_length or -1,  # -1: the model's own, or as much of it as fits
+            max_num_seqs=self.batch_size,
+            max_logprobs=32,
+            skip_tokenizer_init=True,
+            generation_config="vllm",
+            enable_prefix_caching=True,
+            enforce_eager=not on_gpu,
+            disable_log_stats=True,
+            use_tqdm_on_load=False,
+            **options,
         )
+        if on_gpu:
+            _fit_graphs_to_states(arguments)
+        self._engine = LLMEngine.from_engine_args(arguments)
         # A process that goes on to another model needs the engine's memory back.
         weakref.finalize(self, self._engine.engine_core.shutdown).atexit = False
         self._window: int = self._engine.model_config.max_model_len
@@ -106,16 +107,31 @@ def _fitted(model: Model, gpus: int) -> Serving:
     return serving
 
 
+def _fit_graphs_to_states(arguments: Any) -> None:
+    """With whole CUDA graphs, a model with recurrent layers does not start unless a full batch's states fit at once.
+
+    With graphs in pieces, vLLM runs as many sequences as fit.
+    """
+    from vllm.config import CUDAGraphMode
+
+    model = arguments.create_model_config()
+    if model.is_hybrid or model.is_attention_free:
+        arguments.compilation_config.cudagraph_mode = CUDAGraphMode.PIECEWISE
+
+
 def _adapted_modules(adapter: ModelFiles) -> list[str]:
     return sorted({name.split(".")[-3] for path in adapter.weights for name in read_shapes(path)})
 
 
 def _sampling(work: Completion | Scoring) -> Any:
-    from vllm import SamplingParams
+    from vllm import SamplingParams, __version_tuple__
     from vllm.sampling_params import RequestOutputKind
 
     if isinstance(work, Scoring):
         own: dict[str, Any] = {"max_tokens": 1, "temperature": 0.0, "prompt_logprobs": 0}
+        # The tests' CPU build is older, and reads each prompt again.
+        if __version_tuple__[:2] >= (0, 35):
+            own |= {"prompt_logprob_start": len(work.prompt) - 1, "skip_reading_prefix_cache": False}
     else:
         own = {"max_tokens": work.max_tokens, "temperature": work.temperature, "stop_token_ids": sorted(work.stop_ids)}
         own["seed"] = work.seed if work.temperature > 0 else None

@@ -1,6 +1,7 @@
 """Checkpoints as MLflow's logged models. They are external: MLflow records where each is, and does not copy it."""
 
 import re
+import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from vestige.results.tracking.connection import Connection
 from vestige.results.tracking.names import parameters
 from vestige.store.layout import Store, tracking_uri
 
-_STATE = "checkpoint"
+_STATE, _IS_EXTERNAL = "checkpoint", "mlflow.model.isExternal"
 
 
 class LoggedModels:
@@ -53,10 +54,11 @@ class LoggedModels:
             alike = client.search_logged_models([experiment], f"tags.digest = '{digest}'")
             model = next((each for each in alike if each.tags["path"] == path and _is_ready(each)), None)
             if model is None:
-                own = {"path": path, "digest": digest, "mlflow.model.isExternal": "true", **(tags or {})}
+                own = {"path": path, "digest": digest, _IS_EXTERNAL: "true", **(tags or {})}
                 shown = dict(parameters(settings or {}, self._connection.sends_text))
                 safe = re.sub(r"[^\w=+ -]", "_", f"{name.strip()[:200]} {digest[:6]}")
                 model = client.create_logged_model(experiment, safe, run_id, own, shown)
+                _log_mlmodel(client, model)
                 client.finalize_logged_model(model.model_id, "READY")
             self._known[path, digest] = model
         return self._known[path, digest]
@@ -82,12 +84,29 @@ def mark_dropped(client: Any, paths: Collection[str]) -> None:
     experiments, token = [each.experiment_id for each in client.search_experiments()], None
     dropped = []
     while paths and token != "":
-        page = client.search_logged_models(experiments, "tags.`mlflow.model.isExternal` = 'true'", page_token=token)
+        page = client.search_logged_models(experiments, f"tags.`{_IS_EXTERNAL}` = 'true'", page_token=token)
         dropped += [model for model in page if model.tags.get("path") in paths and _is_ready(model)]
         token = page.token or ""
     for model in dropped:
         client.set_logged_model_tags(model.model_id, {_STATE: "dropped"})
         client.finalize_logged_model(model.model_id, "FAILED")
+
+
+def _log_mlmodel(client: Any, model: Any) -> None:
+    """A registry needs this file. `create_external_model` writes the same, but only through MLflow's global client."""
+    from mlflow.models import Model, infer_signature
+
+    description = Model(
+        artifact_path=model.artifact_location,
+        run_id=model.source_run_id,
+        model_uuid=model.model_id,
+        model_id=model.model_id,
+        signature=infer_signature(True, True),
+        metadata={_IS_EXTERNAL: True},
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        description.save(Path(folder, "MLmodel"))
+        client.log_model_artifacts(model.model_id, folder)
 
 
 def _is_ready(model: Any) -> bool:

@@ -120,7 +120,7 @@ class Cluster(ExitStack):
             address = os.environ["RAY_ADDRESS"]
             try:
                 _require_listener(address)
-                init_quietly(self.enter_context(ThreadPoolExecutor(1)))
+                init_quietly(self.enter_context(ThreadPoolExecutor(1)), runtime_env=_hub_token_for_workers())
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)}"
@@ -153,6 +153,12 @@ def is_on_loopback_alone(address: str) -> bool:
         return False
     hosts = [place.ip.removeprefix("::ffff:") for place in listening if place and str(place.port) == port]
     return bool(hosts) and all(ip_address(each).is_loopback for each in hosts)
+
+
+def _hub_token_for_workers() -> dict[str, Any] | None:
+    """Each node downloads a gated model itself. Ray refuses a variable that a submitted job already passes on."""
+    token, submitted = os.environ.get("HF_TOKEN"), os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
+    return {"env_vars": {"HF_TOKEN": token}} if token and '"HF_TOKEN"' not in submitted else None
 
 
 def _require_listener(address: str) -> None:

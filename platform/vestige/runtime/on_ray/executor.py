@@ -10,7 +10,7 @@ from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunks import Chunk, Done
 from vestige.runtime.executor import Executor
 from vestige.runtime.on_ray.cluster import Cluster
-from vestige.runtime.on_ray.nodes import smallest_gpu
+from vestige.runtime.on_ray.nodes import largest_host, smallest_gpu
 from vestige.store.paths import StorePath
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ class RayExecutor(Executor):
     @cached_property
     def gpu_bytes(self) -> int | None:
         return smallest_gpu() if self.capacity.on_gpu else None
+
+    @cached_property
+    def host_bytes(self) -> int:
+        return largest_host() if self.capacity.is_spread else super().host_bytes
 
     def train(
         self, task: TrainTask, share: Share, output: StorePath, scratch: StorePath, on_step: Callable[[Point], None]

@@ -1,10 +1,10 @@
-"""Looks at the nodes before any work: whether they see the store, and how large their GPUs are."""
+"""Looks at the nodes before any work: whether they see the store, and how much memory they have."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from vestige.core.errors import InputError, some
-from vestige.runtime.devices import local_gpu_bytes
+from vestige.runtime.devices import local_gpu_bytes, local_host_bytes
 from vestige.runtime.sharing import SHARING_ADVICE
 from vestige.store.paths import StorePath
 
@@ -26,6 +26,10 @@ def unseen_by_nodes(files: Sequence[StorePath]) -> dict[str, list[str]]:
 
 def smallest_gpu() -> int | None:
     return min(filter(None, _on_each(_nodes_with("GPU"), local_gpu_bytes)), default=None)
+
+
+def largest_host() -> int:
+    return int(max(_on_each(_nodes_with("CPU"), local_host_bytes), default=0))
 
 
 def _nodes_with(resource: str) -> list[Any]:

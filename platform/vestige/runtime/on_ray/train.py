@@ -14,6 +14,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from vestige.core.environment import set_defaults, silence_dependencies
 from vestige.core.errors import RunError
+from vestige.runtime.devices import OutOfMemory, stopping_if_training_runs_out
 from vestige.runtime.on_ray.cluster import Cluster
 from vestige.runtime.on_ray.events import Events
 from vestige.runtime.on_ray.quiet import quieten
@@ -94,4 +95,17 @@ def _start(assignment: bytes, events: Events) -> None:
     silence_dependencies()
     from vestige.runtime.on_ray.train_worker import train_in_worker
 
-    events.attempt(partial(train_in_worker, pickle.loads(assignment)))
+    own: Assignment = pickle.loads(assignment)
+
+    def work() -> None:
+        try:
+            with stopping_if_training_runs_out():
+                train_in_worker(own)
+        except OutOfMemory as error:
+            if own.share.workers == 1:
+                raise
+            # The driver stops on this. The other workers wait for this one, and Ray ends them only if it fails.
+            events.put(error)
+            raise RuntimeError("A worker ran out of memory.") from error
+
+    events.attempt(work)

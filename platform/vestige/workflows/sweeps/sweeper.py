@@ -84,9 +84,11 @@ class Sweeper:
         for training in distinct_unlearnings(
             [plan for plan in plans if not is_finished(record_of(plan, self._context))]
         ):
+            from vestige.runtime.admission import require_memory
             from vestige.training.preflight import prepare
 
-            prepare(training, self._context.model(training.root), self._job.resources.strategy, skim=True)
+            prepared = prepare(training, self._context.model(training.root), self._job.resources.strategy, skim=True)
+            require_memory(training, prepared, self._context, in_a_trial=True)
 
     def _run_shared(self) -> RunResult:
         """All of each trial's job but its unlearning. The first one's results are the sweep's own."""
