@@ -266,8 +266,8 @@ def test_long_prompts_share_a_budget_of_tokens_and_change_no_answer(taught, monk
     driver, held = driver_for(taught, 8, pack), []
 
     def note(_, __, inputs, ___):
-        states = driver.backend._decoder._cache._layers[0][0, :, 0, :, 0] if pack else inputs["attention_mask"]
-        held.append((0, 0) if states is None else states.shape)
+        states = driver.backend._decoder._cache._layers[0][0, :, 0, :, 0] if pack else inputs["input_ids"]
+        held.append(states.shape)
 
     driver.backend.network.module.register_forward_hook(note, with_kwargs=True)
     assert_same(expected, outcomes(driver, probes))

@@ -144,6 +144,7 @@ def test_running_out_of_memory_goes_to_the_driver_and_is_not_tried_again(monkeyp
     assert isinstance(error, RunError) and "Training ran out of memory" in str(error) and "resumes" not in str(error)
 
 
+@torch.no_grad()
 def test_an_edit_copies_no_weights_and_its_summed_gradient_is_the_sum(taught):
     task = tiny.task_for(taught, method="repselect", batch_size=4)
     learner = Learner(replace(task, settings=replace(task.settings, parameters=None)), Worker(tiny.CPU))
