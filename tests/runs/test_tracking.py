@@ -59,10 +59,12 @@ def test_a_trial_has_its_data_its_parent_and_its_headlines_first(swept):
         assert min(run.data.metrics).startswith("_headline/qa/")
 
 
-def test_a_model_can_be_registered_with_its_mlmodel_file(swept):
+def test_a_model_can_be_registered_with_its_mlmodel_file(swept, monkeypatch):
     from mlflow.models import Model
 
-    _, client, parent, _ = swept
+    summary, client, parent, _ = swept
+    # The registry looks the model up through MLflow's global client.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", summary["mlflow"]["uri"])
     model = client.search_logged_models([parent.info.experiment_id])[0]
     client.create_registered_model("served")
     version = client.create_model_version("served", model.artifact_location, model_id=model.model_id)

@@ -65,6 +65,7 @@ def test_one_layer_or_lora_fits_one_card(estimate, choice):
 def test_check_shows_the_largest_trial_of_a_sweep(estimate, cli):
     cases = "sweep.cases=[{unlearn.layers: [7]}, {unlearn.method: undial}]"
     report = json.loads(cli("check", "job.json", "--json", "unlearn.method=ga", "benchmarks=[muse]", cases)[1])
+    assert (report["checkpoints_gb"], report["all_checkpoints_gb"]) == (15.4, 30.7)
     assert report["training"][0]["least_memory_gb"] < 45 < 120 < report["largest"]["least_memory_gb"]
 
 
@@ -128,6 +129,13 @@ def test_a_sweep_is_refused_before_its_shared_steps(run_here, blank, store):
     job = TWO_STEPS | {"model": blank, "unlearn": {"method": "ga"}, "sweep": {"grid": {"unlearn.lr": [1e-5, 1e-4]}}}
     with pytest.raises(InputError, match="unlearn needs about"):
         run_here(job, ["resources.memory_gb=0.5", "benchmarks=[qa]"])
+
+
+def test_a_search_is_refused_before_its_first_attempt_if_its_relearning_has_no_room(run_here, taught, monkeypatch):
+    monkeypatch.setattr("vestige.runtime.admission.why_no_room", lambda name, *_: "relearn" in name and f"{name}.")
+    monkeypatch.setattr("vestige.runtime.local.LocalExecutor.train", lambda *_: pytest.fail("It began to train."))
+    with pytest.raises(InputError, match="relearn/unlearned"):
+        run_here({"model": taught, "data": tiny.COHORT, "unlearn": {"method": "auto"}, "audit": {}})
 
 
 @pytest.mark.parametrize("workers", [1, 2])

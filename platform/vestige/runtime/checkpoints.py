@@ -88,6 +88,11 @@ class Checkpoints:
             self._made[source] = self._make(source, *self._inputs(source))
         return self._made[source]
 
+    def try_all_before(self, source: ModelSource) -> None:
+        """For a model that another plan trains first, which does not know what this one goes on to need."""
+        if not self._if_stored(source):
+            self._prepared  # noqa: B018
+
     def snapshots_in_turn(self, training: Training) -> Iterator[tuple[int, ModelSpec]]:
         """Trains only as far as the snapshot that is asked for. `get` carries on from the last."""
         context, (start, *others) = self._context, self._inputs(training)

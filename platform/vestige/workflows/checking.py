@@ -96,7 +96,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         own = (each for each in distinct_trainings(plans) if each not in first.trainings)
         steps = [*report["training"], *(_describe(training, first, True) for training in own)]
         report |= {"largest": max(steps, key=lambda step: step["least_memory_gb"])} if steps else {}
-    report["checkpoints_gb"] = round(sum(step["checkpoint_gb"] for step in report["training"]), 1)
+    report |= _disk(report)
     report["warnings"] += _lack_of_room(report, first)
     served = dict.fromkeys(spec for plan in plans for spec in plan.served_models)
     gpus = first.job.resources.gpus_per_replica
@@ -137,6 +137,18 @@ def _inspection(spec: ModelSpec) -> Inspection:
 
 def _on_a_gpu(spec: ModelSpec) -> Model:
     return replace(_without_weights(spec), dtype=spec.dtype or "bfloat16")
+
+
+def _disk(report: dict[str, Any]) -> dict[str, float]:
+    """For the first trial, attempt and seed; and for all of them, if the others are like it and none is dropped."""
+
+    def size(*kinds: str) -> float:
+        return float(sum(step["checkpoint_gb"] for step in report["training"] if step["name"].startswith(kinds)))
+
+    further_trials = (report.get("trials", 1) - 1) * size("unlearn", "relearn")
+    further_attempts = (len(report.get("attempts", [0])) - 1) * size("unlearn")
+    total = (size("") + further_trials + further_attempts) * len(report.get("seeds", [0]))
+    return {"checkpoints_gb": round(size(""), 1), "all_checkpoints_gb": round(total, 1)}
 
 
 def _lack_of_room(report: dict[str, Any], plan: Plan) -> list[str]:

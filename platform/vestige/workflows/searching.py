@@ -15,7 +15,7 @@ from vestige.results.tracking.runs import TrackedRun
 from vestige.runtime.context import RunContext
 from vestige.training.method import Edit
 from vestige.training.planned import Training
-from vestige.workflows.experiment import run_plan
+from vestige.workflows.experiment import checkpoints_of, run_plan
 
 _CLOSEST_FIRST = ("forgotten", "inconclusive", "hidden", "remembered", "damaged")
 
@@ -25,6 +25,7 @@ def search_and_audit(first: Plan, context: RunContext, run: TrackedRun, folder: 
     assert job.unlearn and job.audit
     unlearn = replace(job.unlearn, settings=replace(job.unlearn.settings, evaluate_every=None))
     quick = replace(job, unlearn=unlearn, audit=job.audit.quick(), benchmarks={}, models={})
+    checkpoints_of(first, context, run.log_point).try_all_before(first.models["unlearned"])
     attempts, audits = [], []
     for number in range(len(job.unlearn.attempts)):
         say(f"Attempt {number + 1} of at most {len(job.unlearn.attempts)}")

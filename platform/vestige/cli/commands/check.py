@@ -54,7 +54,8 @@ def _print(report: dict[str, Any]) -> None:
         )
         _print_memory(step)
     if report["training"]:
-        show(f"checkpoints: about {report['checkpoints_gb']} GB")
+        first, total = report["checkpoints_gb"], report["all_checkpoints_gb"]
+        show(f"checkpoints: about {first} GB" + (f", and {total} GB for the whole job" if total > first else ""))
     show(f"models: {', '.join(report['models'])}")
     if report["benchmarks"]:
         show(f"benchmarks: {', '.join(report['benchmarks'])}")
