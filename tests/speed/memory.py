@@ -1,6 +1,6 @@
 """Compares `vestige check`'s estimate of training's memory with the peak that a process reaches on a CPU.
 
-    python tests/speed/memory.py [--sizes small medium large] [--cases npo ...] [--dtype bfloat16]
+    python tests/speed/memory.py [--sizes small medium large] [--cases npo ...]
 
 Each case trains for two steps on documents, and saves its model, in a process of its own. It needs Linux and 10 GB.
 The script fails if a peak is above its estimate. Both figures are also given without the process's fixed part.
@@ -17,7 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 # Here, so that every case's process has them already.
 import peft  # noqa: F401
-import torch
 import transformers.models.llama.modeling_llama  # noqa: F401
 
 import tiny
@@ -41,17 +40,17 @@ def held(kind):
     return 1024 * int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def make(folder, width, dtype):
+def make(folder, width):
     shape = {"num_hidden_layers": 8, "intermediate_size": 3 * width, "vocab_size": 32000, "initializer_range": 0.02}
     heads = {"num_attention_heads": width // 64, "num_key_value_heads": width // 256, "head_dim": 64}
-    tiny.make_model(folder, dtype=getattr(torch, dtype), width=width, **shape, **heads)
+    tiny.make_model(folder, width=width, **shape, **heads)
 
 
-def measure(folder, section, tokens, dtype):
+def measure(folder, section, tokens):
     unlearn = section | {"max_steps": 2, "batch_size": 2, "chunk_tokens": tokens}
     data = {"name": "text", "path": str(folder.parent / "corpus")}
     (training,) = Plan(load_job({"model": str(folder), "data": data, "benchmarks": [], "unlearn": unlearn})).trainings
-    prepared = prepare(training, tiny.model_at(folder, dtype=dtype), "auto")
+    prepared = prepare(training, tiny.model_at(folder), "auto")
     before = held("VmRSS")
     tiny.train_here(prepared.task, folder.parent / "trained")
     parameters = sum(weight.numel() for weight in prepared.shape.parameters())
@@ -67,7 +66,6 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     arguments, too_low = parser.parse_args(), []
     silence_dependencies()
     print("| Parameters | Training | Estimate | Peak | Without the fixed part |\n|---|---|---|---|---|")
@@ -77,9 +75,9 @@ def main():
             Path(scratch, "corpus").mkdir()
             for name in ("forget", "retain"):
                 Path(scratch, "corpus", f"{name}.txt").write_text(" ".join(f"{n}{name}" for n in range(600)))
-            apart(make, folder, width, arguments.dtype)
+            apart(make, folder, width)
             for name in arguments.cases:
-                parameters, estimate, peak, before = apart(measure, folder, CASES[name], tokens, arguments.dtype)
+                parameters, estimate, peak, before = apart(measure, folder, CASES[name], tokens)
                 own = f"{(estimate - _OVERHEAD_BYTES) / GB:.2f} and {(peak - before) / GB:.2f}"
                 print(
                     f"| {parameters / 1e6:.0f}M | {name} | {estimate / GB:.2f} | {peak / GB:.2f} | {own} |", flush=True
