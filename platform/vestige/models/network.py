@@ -126,8 +126,8 @@ class Network:
         elif getattr(self.module.config, "attn_logit_softcapping", None):
             self.module.set_attn_implementation("eager")
         self.longest_short_row = short_row_limit(self.module.config.get_text_config().to_dict())
-        for name, part in self.module.named_modules() if self.longest_short_row else ():
-            if name.endswith("rotary_emb"):
+        for name, part in self.module.named_modules():
+            if self.longest_short_row and name.endswith("rotary_emb"):
                 part.forward = partial(_rotate_each_row, part.forward, self.longest_short_row)
         self.frozen_depth = 0
         self.frozen_states: Mapping[Pair, Tensor] = {}
