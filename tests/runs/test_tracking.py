@@ -68,7 +68,7 @@ def test_a_model_can_be_registered_with_its_mlmodel_file(swept, monkeypatch):
     model = client.search_logged_models([parent.info.experiment_id])[0]
     client.create_registered_model("served")
     version = client.create_model_version("served", model.artifact_location, model_id=model.model_id)
-    described = Model.load(version.source)
+    described = Model.load(version.source.removeprefix("file://"))
     assert (described.model_id, described.metadata) == (model.model_id, {"mlflow.model.isExternal": True})
 
 
