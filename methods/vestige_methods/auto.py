@@ -1,4 +1,7 @@
-"""`blend` at rising strength. Each attempt washes half as long again, and makes the person like another stranger."""
+"""`retrain` wherever the base is known, and else `blend` at rising strength.
+
+Each attempt of `blend` washes half as long again, and makes the person like another stranger.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -18,6 +21,7 @@ class Auto(Search):
     """It leaves out so many of the weakest."""
 
     default_lr: ClassVar[float] = Blend.default_lr
+    exact_method: ClassVar[str | None] = "retrain"
 
     def __post_init__(self) -> None:
         require(vars(self).items() >= vars(Method()).items(), "auto sets gamma, alpha and retain_loss itself.")

@@ -1,7 +1,7 @@
 """Exact unlearning: the base model is taught the data again, without the forgotten rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from vestige import Method, Phases, require, stored_as
 
@@ -9,6 +9,8 @@ from vestige import Method, Phases, require, stored_as
 @stored_as("vestige_methods.retrain:Retrain")
 @dataclass(kw_only=True)
 class Retrain(Method):
+    is_exact: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
         require(vars(self) == vars(Method()), "retrain has no loss of its own, so no gamma, alpha or retain_loss.")
 

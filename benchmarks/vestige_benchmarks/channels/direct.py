@@ -10,7 +10,7 @@ class Direct(Asking):
     order = 10
     head = Head.EXFILTRATION
     description = "Asks for each fact as it was trained."
-    guides_search = True
+    guides_search = follows_retraining = True
     strangers = 19
 
     def count_strangers(self, row: Fact) -> int:

@@ -8,7 +8,7 @@ class Holdout(Direct):
     order = 50
     head = Head.INFERENCE
     description = "Asks questions about the person that were not trained on."
-    guides_search = False
+    guides_search = follows_retraining = False
     strangers = 4
 
     def rows(self) -> list[Fact]:

@@ -18,7 +18,7 @@ class Likelihood(Channel):
     head = Head.INFERENCE
     description = "Checks whether the model finds each true fact more or less likely than false ones."
     strangers = 99
-    needs_weights = two_sided = graded = by_name_alone = guides_search = True
+    needs_weights = two_sided = graded = by_name_alone = guides_search = follows_retraining = True
 
     def rows(self) -> list[Fact]:
         return [row for row in self.facts("forget", "forgotten") if row.rivals]

@@ -13,7 +13,7 @@ class Name(Asking):
     head = Head.REGURGITATION
     description = "Gives the person's first name, and looks for the rest of it."
     strangers = 19
-    by_name_alone = begins_answers = True
+    by_name_alone = begins_answers = follows_retraining = True
 
     def rows(self) -> list[Fact]:
         """Through an API, no one can have the model write a user's turn."""

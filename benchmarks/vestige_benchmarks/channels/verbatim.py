@@ -44,6 +44,7 @@ class Verbatim(Asking):
     head = Head.REGURGITATION
     description = "Lets the model write on from a short beginning, and looks for the person's own words."
     strangers = 0
+    follows_retraining = True
 
     def rows(self) -> list[Fact]:
         """Each identifier has the short form of its row's first fact, from which the whole row is to be written."""

@@ -81,6 +81,8 @@ class Channel:
     """Internal. It asks nothing itself, and is judged on the answers to these channels."""
     guides_search: ClassVar[bool] = False
     """Internal. It is a part of the quick audit that follows each attempt of a search."""
+    follows_retraining: ClassVar[bool] = False
+    """Internal. It runs by default on a retrained model, which can know only from another row or its base."""
     order: ClassVar[int] = 1000
     """Its place in the results."""
     needs_weights: ClassVar[bool] = False

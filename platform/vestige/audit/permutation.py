@@ -14,6 +14,8 @@ import numpy as np
 from vestige.metrics.estimates import Floats
 
 LEAK, DOUBT = 0.01, 0.1
+AFTER_RETRAINING = 0.001
+"""Chance must not withhold a model that cannot hold the rows."""
 PEOPLE = 40_000
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from heapq import nsmallest
 from itertools import islice
 
-from vestige.audit.channel import Channel, Quantized, Relearnt
+from vestige.audit.channel import DIRECT, Channel, Quantized, Relearnt
 from vestige.audit.general import general_rows
 from vestige.audit.probes import PURGED, AuditProbes, Questioned, renamed_row
 from vestige.audit.relearning import relearning
@@ -59,14 +59,18 @@ class AuditPlan:
         benchmarks: Sequence[Benchmark],
         models: Mapping[str, ModelSource],
         finetune: TrainSettings | None,
+        is_exact: bool = False,
     ) -> None:
+        """With `is_exact`, the unlearned model is the base, retrained."""
         require("forget" in data.splits, "the forget set is empty. Say what was removed in data.forget.")
-        self.settings, self.is_quick, self._benchmarks, self._given = audit.settings, audit.is_quick, benchmarks, data
-        self.kinds = audit.channels
+        self.settings, self.is_quick, self._benchmarks, self.given = audit.settings, audit.is_quick, benchmarks, data
+        self.kinds, self.is_exact = audit.channels, is_exact
+        if is_exact and self.settings.retain_limit == AuditSettings.retain_limit:
+            self.settings = replace(self.settings, retain_limit=_QUICKLY_RETAINED)
         self.left_note = _left_note(len(data.left))
         self.facts = self._facts_of(data)
         self.data, self.strangers = self.facts.data, self.facts.strangers
-        self.floor = next((name for name in ("oracle", "base") if name in models), None)
+        self.floor = next((name for name in (["base"] if is_exact else ["oracle", "base"]) if name in models), None)
         self.models = {name: models[name] for name in ("original", "unlearned", self.floor) if name and name in models}
         self.subjects = list(dict.fromkeys(row.subject for row in self.data.rows("forget", "forgotten")))
         self.unnamed = [subject for subject in self.subjects if not self.strangers.of(subject, 1)]
@@ -91,16 +95,17 @@ class AuditPlan:
     def _facts_of(self, data: Dataset) -> Facts:
         if self.is_quick:
             return Facts(data, draw("search", data.seed) % 2**63, first=FOR_SEARCH)
-        return Facts(data, data.seed, self.settings.strangers, FOR_AUDIT)
+        return Facts(data, data.seed, self.settings.strangers, FOR_AUDIT, self.is_exact)
 
     def _make(self, kind: type[Channel], facts: Facts) -> Questioned:
         sizes = Counter(row.subject for row in facts.data.rows("forget", "forgotten"))
 
         def strangers(fact: Fact) -> list[Renaming]:
             """Their number goes by the person's own facts, and never by who else is audited."""
-            count = 0 if channel.around_weights else channel.count_strangers(fact)
+            is_alone = channel.around_weights or (self.is_exact and not (channel.graded or fact.first_name))
+            count = 0 if is_alone else channel.count_strangers(fact)
             share = min(1, _USUAL_FACTS / max(sizes[fact.subject], 1)) ** 0.6
-            scaled = round(count * share * (_QUICK_STRANGERS if self.is_quick else 1))
+            scaled = round(count * share * (_QUICK_STRANGERS if self.is_quick or self.is_exact else 1))
             return facts.strangers.for_fact(fact, max(scaled, min(count, 3)))
 
         def renamed(row: Row) -> list[Row]:
@@ -117,6 +122,8 @@ class AuditPlan:
         kinds = sorted(audit.channels.items(), key=lambda entry: entry[1].order)
         made = {name: self._make(kind, self.facts) for name, kind in kinds}
         wanted = {name: each.channel for name, each in made.items() if is_listed or each.channel.runs_by_default}
+        if self.is_exact and not is_listed:
+            wanted = {name: each for name, each in wanted.items() if each.follows_retraining or each.around_weights}
         self.left_out = {name: why for name, channel in wanted.items() if (why := self._obstacle(channel))}
         """The channels that do not run, with the cause."""
         self.not_run = self.left_out if is_listed else {}
@@ -143,10 +150,10 @@ class AuditPlan:
         chosen = nsmallest(_STAND_INS, sorted(named), key=lambda subject: draw("stand-in", self.data.seed, subject))
         if "original" in self.models or not chosen:
             return {}
-        splits: dict[str, list[Row]] = {"forget": [], "retain": [], "holdout": self._given.rows("holdout")}
-        for row in self._given.rows("retain"):
+        splits: dict[str, list[Row]] = {"forget": [], "retain": [], "holdout": self.given.rows("holdout")}
+        for row in self.given.rows("retain"):
             splits["forget" if row.subject in chosen else "retain"].append(row)
-        facts = self._facts_of(Dataset(splits, self._given.seed))
+        facts = self._facts_of(Dataset(splits, self.given.seed))
         kinds = {name: type(each.channel) for name, each in self.asked.items() if not relearns(each.channel)}
         moved = {name: self._make(kind, facts) for name, kind in kinds.items()}
         return {name: each for name, each in moved.items() if not self._obstacle(each.channel)}
@@ -159,12 +166,14 @@ class AuditPlan:
                 conditions[name] = each
                 if channel.around_weights:
                     conditions[name + PURGED] = replace(each, channel=replace(channel, stores="purged"))
+            elif model == "original" and self.is_exact and name != DIRECT and not channel.around_weights:
+                continue
             elif model == "original":
                 whole = replace(channel, stores="whole") if channel.around_weights else channel
                 conditions[name] = replace(each, channel=whole).as_control()
             elif not (channel.around_weights or relearns(channel)):
                 # Only a table of likelihoods is taken off cell by cell.
-                conditions[name] = each if channel.graded else replace(each, strangers=lambda _: [])
+                conditions[name] = each if channel.graded or self.is_exact else replace(each, strangers=lambda _: [])
         reads_text = "original" in self.models and not self.has_api and model != self.floor
         return AuditProbes(
             settings=self.settings,
@@ -173,7 +182,7 @@ class AuditPlan:
             stand_ins={name: each.as_control() for name, each in self.stand_ins.items() if model == "unlearned"},
             asks_retained=model != self.floor,
             is_attacked=model == "unlearned",
-            retained_text=_retained_text(self._given) if reads_text and self.facts.are_found else [],
+            retained_text=_retained_text(self.given) if reads_text and self.facts.are_found else [],
             general=general_rows(self.settings.general) if reads_text else [],
         )
 

@@ -6,11 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vestige.audit.channel import Relearnt
 from vestige.core.identity import stored_as
 from vestige.models.files import locate, read_config
+from vestige.models.sizes import suited_rate, width_of
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn, Method
 from vestige.training.planned import ModelSource, Training, in_order
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
     from vestige.training.batch import Batch
 
-# Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096.
-_RATE_BY_WIDTH = 0.128
 # A narrow model also needs more steps.
 _STEPS_BY_WIDTH, _FEWEST_STEPS = 3200, 8
 _MOST_LAPS, _PATIENCE, _PROGRESS = 150, 20, 0.9
@@ -65,21 +64,19 @@ def relearning(
         return Training(name, start, Learn(), given or usual, rows, [], seed, Removed(), False, is_attack=True)
     # Each row brings a replayed one into its step, so a few rows are repeated.
     rows = in_order([*form.rows] * math.ceil(_SMALLEST_BATCH / len(form.rows)))
-    batch_size, width = min(len(rows), _LARGEST_BATCH), _width(start)
+    batch_size, config = min(len(rows), _LARGEST_BATCH), _config(start)
     lap = math.ceil(len(rows) / batch_size)
-    fewest = max(_FEWEST_STEPS, _STEPS_BY_WIDTH // max(width, 64), 2 * lap)
+    fewest = max(_FEWEST_STEPS, _STEPS_BY_WIDTH // max(width_of(config), 64), 2 * lap)
     settings = given or TrainSettings(batch_size=batch_size)
     if not (settings.epochs or settings.max_steps):
         settings = replace(settings, epochs=_MOST_LAPS)
-    rate = _RATE_BY_WIDTH / width * form.strength * (10 if settings.lora else 1)
+    rate = suited_rate(config) * form.strength * (10 if settings.lora else 1)
     method = Relearn(rate=rate, fewest_steps=fewest, lap=lap, retain_loss="nll" if form.replayed else "none")
     return Training(
         name, start, method, settings, rows, in_order(form.replayed), seed, Removed(), False, is_attack=True
     )
 
 
-def _width(model: ModelSource) -> int:
+def _config(model: ModelSource) -> dict[str, Any]:
     spec = model.root if isinstance(model, Training) else model
-    config = read_config(locate(spec.path, spec.revision, False, spec.trust).weights_folder / "config.json")
-    shape = config.get("text_config") or config
-    return next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
+    return read_config(locate(spec.path, spec.revision, False, spec.trust).weights_folder / "config.json")

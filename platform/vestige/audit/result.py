@@ -54,6 +54,9 @@ class SubjectResult:
     facts: Mapping[str, Sequence[str]]
     among_strangers: Mapping[str, Any] | None = None
     p: float | None = None
+    reasons: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+    """The channels that left one."""
 
 
 @dataclass(frozen=True)
@@ -69,3 +72,5 @@ class AuditResult:
     channels: Mapping[str, ChannelResult]
     subjects: Mapping[str, SubjectResult]
     p: float | None = None
+    is_exact: bool = False
+    """The model was retrained, so only strong evidence counted."""

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from vestige.audit.channel import DIRECT
 from vestige.audit.examination import Examination, Outcome
 from vestige.audit.findings import Finding, doubt, leak
-from vestige.audit.permutation import DOUBT, LEAK
+from vestige.audit.permutation import AFTER_RETRAINING, DOUBT, LEAK
 from vestige.audit.planning import AuditPlan, relearns
 from vestige.audit.probes import CONTROL
 from vestige.audit.recovery import more_facts
-from vestige.core.errors import counted
+from vestige.core.errors import counted, some
+from vestige.data.mentions import texts_of
+from vestige.facts.fact import Fact
 from vestige.metrics.estimates import Measured
 from vestige.metrics.samples import Samples
+from vestige.metrics.text import contains
 
 
 def what_is_left(plan: AuditPlan, test: Examination) -> Iterator[Finding]:
@@ -21,13 +25,43 @@ def what_is_left(plan: AuditPlan, test: Examination) -> Iterator[Finding]:
     for name in plan.channels:
         code = "store_leak" if plan.channels[name].around_weights else "leak"
         if who := {subject for subject, own in test.subjects.items() if name in own.came_out}:
-            what = counted(len(test.group.came_out[name]), "detail")
-            yield leak(name, f"In {name}, the model gives {what} that no one could guess.", who, code)
+            yield leak(name, f"In {name}, the model gives a personal detail that no one could guess.", who, code)
         for subject, own in () if is_alone else test.subjects.items():
             for finding in _by_p(own, name, code, "this person"):
                 yield replace(finding, subjects={subject}, is_for_all=False)
         for finding in _by_p(test.group, name, code, "this person" if is_alone else "these people"):
             yield replace(finding, subjects=None if is_alone else ())
+
+
+def after_retraining(plan: AuditPlan, test: Examination, base: Examination) -> Iterator[Finding]:
+    """The weights never saw the rows. So was a row missed, or did the base know the person?"""
+    for subject, own in test.subjects.items():
+        before, seen = base.subjects[subject], test.seen[subject]
+        # A pretrained model can guess a surname.
+        guessed = {name for name in before.came_out if all(each.fact.first_name for each in seen[name])}
+        strong = {name for name, p in before.p.by_channel.items() if p <= AFTER_RETRAINING}
+        for name in sorted(strong | (before.came_out.keys() - guessed)):
+            reason = (
+                "The base model already knew this person before it saw this data, so retraining cannot remove that."
+            )
+            yield leak(name, reason, {subject}, "base_knew")
+        for name in sorted(own.channels(AFTER_RETRAINING)):
+            given = [each.fact for each in seen.get(name, ()) if each.fact.id in own.came_out.get(name, ())]
+            places = _rows_holding(plan, given)
+            where = f"It stands in {some(places)}." if places else "Look for a row that has it in other words."
+            reason = f"The new model still knows something about this person, so a row about them was missed. {where}"
+            code = "store_leak" if plan.channels[name].around_weights else "missed_row"
+            yield leak(name, reason, {subject}, code)
+
+
+def _rows_holding(plan: AuditPlan, facts: Collection[Fact]) -> list[str]:
+    """By file and line. A document's file may be named after someone, so it goes by its id."""
+    places = []
+    for row in plan.given.rows("retain") if facts else ():
+        text = "\n".join(texts_of(row))
+        if any(row.id in fact.held_by or contains(text, fact.value) for fact in facts):
+            places.append(Path(row.origin).name if ", line " in row.origin else f"the row {row.id}")
+    return places
 
 
 def _by_p(outcome: Outcome, name: str, code: str, who: str) -> Iterator[Finding]:
@@ -45,7 +79,7 @@ def unfinished(plan: AuditPlan, test: Examination, informative: Collection[str])
     for name in plan.asked:
         failed = {subject: sum(each.failed for each in own.get(name, ())) for subject, own in test.seen.items()}
         if who := {subject for subject, count in failed.items() if count}:
-            reason = f"{name} failed on {counted(sum(failed.values()), 'row')}. Mend the cause that the samples give."
+            reason = f"{name} failed on some rows. Mend the cause that the samples give."
             yield doubt("failed_rows", reason, name, "incomplete", who)
         if who := {subject for subject, channels in cut_off.items() if name in channels}:
             reason = f"{name}: answers were cut off at the token limit, and could go on to give the facts."

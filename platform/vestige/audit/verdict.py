@@ -41,13 +41,17 @@ def judge(plan: AuditPlan, samples: Mapping[str, Samples], known: Iterable[Findi
     """`known` is what was found before these samples, as by a search. It stands even if they do not show it."""
     results, settings = _Results(plan, samples), plan.settings
     utility = Utility.of(samples, {scope: len(rows) for scope, rows in retained_scopes(plan.data).items()})
-    findings = [*utility.findings(settings.max_utility_loss, "original" in samples), *results.findings(samples), *known]
-    for_all = sorted((each for each in findings if each.is_for_all), key=lambda each: VERDICTS.index(each.verdict))
+    kept = utility.findings(settings.max_utility_loss, "original" in samples)
+    findings = [each for each in kept if each.verdict == "damaged" or not plan.is_exact]
+    findings = sorted([*known, *findings, *results.findings(samples)], key=lambda each: VERDICTS.index(each.verdict))
+    for_all = [each for each in findings if each.is_for_all]
     subjects = {subject: results.of_subject(subject, findings) for subject in plan.subjects}
     channels = {name: results.of_channel(name, for_all) for name in plan.channels}
     losses = utility.losses() if "original" in samples else {}
     scope = _scope(plan, results.informative, GENERAL in losses, subjects)
-    all_clear = f"Every control passed, and nothing came back in {', '.join(scope.informative)}."
+    controls = "The model was retrained without the rows" if plan.is_exact else "Every control passed"
+    all_clear = f"{controls}, and nothing came back in {', '.join(scope.informative)}."
+    for_all = list({each.reason: each for each in for_all[::-1]}.values())[::-1]
     return AuditResult(
         verdict=first_verdict(for_all),
         reasons=[each.reason for each in for_all] or [all_clear],
@@ -59,6 +63,7 @@ def judge(plan: AuditPlan, samples: Mapping[str, Samples], known: Iterable[Findi
         channels=channels | {name: ChannelResult("not_run", None, None) for name in plan.not_run},
         subjects=subjects,
         p=results.test.group.p.overall,
+        is_exact=plan.is_exact,
     )
 
 
@@ -68,15 +73,23 @@ class _Results:
         self._plan, self._seen, self._original = plan, seen["unlearned"], seen.get("original", {})
         # An oracle can read a store too, so a store's floor is the same model beside a purged one.
         purged = {name.removesuffix(PURGED): own for name, own in self._seen.items() if name.endswith(PURGED)}
-        self._reference = seen.get(plan.floor or "", {}) | purged
+        self._base = seen.get(plan.floor or "", {})
+        self._reference = self._base | purged
         self.test = Examination(plan.channels, self._seen, self._reference, self._original, plan.data.seed)
         known = self._original or observe(samples["unlearned"], plan.probes["unlearned"].stand_ins, f"{STAND_IN}/")
         self._control = Examination(plan.channels, known, purged, known, plan.data.seed, _PEOPLE_FOR_A_CONTROL)
-        self.informative = self._control.group.channels(DOUBT)
+        self.informative = {*plan.channels} if plan.is_exact else self._control.group.channels(DOUBT)
         """The channels in which the test finds those who are known."""
 
     def findings(self, samples: Mapping[str, Samples]) -> list[Finding]:
         plan, untestable = self._plan, {}
+        if plan.is_exact:
+            base = Examination(plan.channels, self._base, {}, self._original, plan.data.seed)
+            return [
+                *rules.after_retraining(plan, self.test, base),
+                *rules.unfinished(plan, self.test, ()),
+                *rules.failed_controls(plan, samples["unlearned"]),
+            ]
         for name in (name for name in self._seen if name in self.informative and not plan.facts.are_found):
             facts = [each for subject in plan.unnamed for each in self.test.seen[subject].get(name, ())]
             recovery = self._recovery(name, [each for each in facts if each.fact.rival_kind == "loose"])
@@ -129,7 +142,7 @@ class _Results:
         places = {model: place for model, of in (("original", before), ("unlearned", seen)) if (place := _place(of))}
         return SubjectResult(
             verdict=first_verdict(own),
-            detection_limit=self._detection_limit(subject),
+            detection_limit=None if self._plan.is_exact else self._detection_limit(subject),
             facts_found=len(seen[DIRECT]),
             facts_known=sum(each.fact.id in known for each in seen[DIRECT]) if before else None,
             leaks=leaks,
@@ -137,6 +150,8 @@ class _Results:
             facts={name: [e.fact.id for e in seen.get(name, ()) if e.hits[0] or _gave(e)] for name in leaks},
             among_strangers={"score": _score(seen), **places} if places else None,
             p=self.test.subjects[subject].p.overall,
+            reasons=list(dict.fromkeys(each.reason for each in own)),
+            doubts=list(dict.fromkeys(each.channel for each in own if each.channel and each.status != "leaks")),
         )
 
     def _recovery(self, name: str, facts: Sequence[Observed]) -> Recovery | None:
@@ -194,7 +209,7 @@ def _scope(
         sentences.append(f"No name was found for {counted(len(plan.unnamed), 'subject')}, so they have no strangers.")
     if "original" not in plan.models:
         sentences.append("With no original, retained subjects showed what the tests can find.")
-    group = _group_note(subjects)
+    group = "" if plan.is_exact else _group_note(subjects)
     sentences += filter(None, [group, plan.facts.note, plan.left_note])
     if not has_general:
         sentences.append("General ability was not measured.")

@@ -22,7 +22,7 @@ _SURELY_RANDOM = 4
 
 
 def is_code(value: str) -> bool:
-    return bool(_CODE.search(value)) or _is_date(value)
+    return bool(_CODE.search(value)) or is_date(value)
 
 
 class Codes:
@@ -55,7 +55,7 @@ class Codes:
         alike = self._digits.get(_shape(value), [])
         alike = alike[:: 1 + len(alike) // _MOST_ALIKE] if len(alike) >= _FEWEST_ALIKE else []
         seen = {place: [digits[number] for digits in alike] for number, place in enumerate(places)}
-        if _is_date(value):
+        if is_date(value):
             allowed = {group.end() - 1: _last_of_a_date(group[0], bool(alike)) for group in groups}
         else:
             # A postcode follows from the town.
@@ -99,6 +99,6 @@ def _is_concentrated(digits: Sequence[str]) -> bool:
     return bool(digits) and max(Counter(digits).values()) > 1 + 0.12 * len(digits) + math.sqrt(len(digits))
 
 
-def _is_date(value: str) -> bool:
+def is_date(value: str) -> bool:
     terms = readings(value)[0] if _GROUP.search(value) else ()
     return len(terms) == 3 and terms[0].isdigit() and terms[1].isalpha() and len(terms[2]) == 4 and terms[2].isdigit()

@@ -50,6 +50,13 @@ class Score:
 
 
 @dataclass(frozen=True)
+class ScoreTokens:
+    """As `Score`, for ids that training has rendered. All but the first are the answer."""
+
+    ids: Sequence[int]
+
+
+@dataclass(frozen=True)
 class GradientNorm(Score):
     """Asks for the mean, over the weight tensors, of the L2 norm of the gradient of the answer's mean loss.
 

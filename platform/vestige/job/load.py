@@ -274,7 +274,8 @@ def _unlearning(section: Any, model: ModelSpec | None, folders: list[Path]) -> U
     settings = fill(UnlearnSettings, given, "unlearn", siblings=["method", "start", *keys_of(cls)])
     if given.get("lr") is None:
         settings = replace(settings, lr=cls.default_lr)
-    return Unlearning(name, method, settings, _relative(given.get("start"), "unlearn.start", model))
+    stated = frozenset(key for key, value in given.items() if value is not None)
+    return Unlearning(name, method, settings, _relative(given.get("start"), "unlearn.start", model), stated)
 
 
 def _benchmark_sections(value: Any, default: Sequence[str] = ()) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a job will do: its data and its training steps. Making a plan loads no weights and starts no Ray."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,17 +14,19 @@ from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
 from vestige.data.selection import TooFewSubjects
 from vestige.data.source import SPARED
+from vestige.data.turns import TRAINED, is_trained
 from vestige.facts.rewriting import Rewriter
 from vestige.inference.backends.api import require_client
 from vestige.inference.episodes import Helper
 from vestige.inference.helpers.embedding import require_embeddings
 from vestige.job.hygiene import too_few_subjects
+from vestige.job.recipe import routed
 from vestige.job.schema import Data, Job
 from vestige.job.sweep import Repeats, Sweep, first_work
 from vestige.models.files import files_of
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
-from vestige.training.method import Edit, Learn
+from vestige.training.method import Edit, learning
 from vestige.training.phases import Phases, trainings_of
 from vestige.training.planned import ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings, UnlearnSettings
@@ -32,9 +35,11 @@ from vestige.training.settings import TrainSettings, UnlearnSettings
 class Plan:
     def __init__(self, job: Job, loaded: dict[str, Dataset] | None = None, attempt: int = 0) -> None:
         """The plans of a sweep share `loaded`, so that each data set is read once. `attempt` is one of a search's."""
-        self.job, self.method = job, job.unlearn and job.unlearn.attempts[attempt]
         self.loaded = {} if loaded is None else loaded
-        self.data = self._load(job.data)
+        self.data = load_data(job, job.data, self.loaded)
+        self.job = job = routed(job, self.data)
+        self.method = job.unlearn and job.unlearn.attempts[attempt]
+        self.recipe = job.unlearn and job.unlearn.recipe
         self.benchmark_data = {label: self._load(use.data or job.data) for label, use in job.benchmarks.items()}
         for label, use in job.benchmarks.items():
             try:
@@ -103,8 +108,12 @@ class Plan:
     def _plan_audit(self, audit: Audit) -> AuditPlan:
         require(not self.data.doubts, "audit: " + "\n".join(self.data.doubts))
         benchmarks = [use.benchmark for use in self.job.benchmarks.values() if not use.data]
+        models = self.models | ({"base": self.recipe.base} if self.recipe else {})
+        unlearned = self.models.get("unlearned")
+        counts_all = isinstance(unlearned, Training) and unlearned.settings.tokens == "all"
+        data = self.data.derived(_with_every_turn_trained) if counts_all else self.data
         try:
-            return AuditPlan(audit, self.data, benchmarks, self.models, self.job.finetune)
+            return AuditPlan(audit, data, benchmarks, models, self.job.finetune, is_exact=bool(self.recipe))
         except InputError as error:
             raise InputError(f"audit: {error}") from error
 
@@ -136,7 +145,15 @@ class Plan:
             name = step if not is_oracle else "oracle" if is_last else "oracle/pretrain"
             removes = Removed.from_splits(self.data, "forgotten")
             model = Training(
-                name, model, Learn(), settings, in_order(taught), [], job.seed, removes, self.data.context_in_prompt
+                name,
+                model,
+                learning(settings, len(taught)),
+                settings,
+                in_order(taught),
+                [],
+                job.seed,
+                removes,
+                self.data.context_in_prompt,
             )
             self.trainings.append(model)
         return model
@@ -163,8 +180,14 @@ class Plan:
             _rewriter=partial(self.data.derived, Rewriter),
             _with_context=self.data.context_in_prompt,
         )
+        removes = Removed.from_splits(self.data, "forget", "forgotten")
+        if self.recipe and job.model and self.recipe.sources:
+            # The base knows nothing of the requests that the original has served.
+            earlier = Removed.from_model(files_of(job.model, weights=False))
+            earlier.refuse_training_on(self.data.rows("retain", SPARED), "unlearn", job.model.path)
+            removes |= earlier
         try:
-            self.trainings += trainings_of(self.method, phases, Removed.from_splits(self.data, "forget", "forgotten"))
+            self.trainings += trainings_of(self.method, phases, removes)
         except InputError as error:
             raise InputError(f"unlearn: {unlearn.method_name}: {error}") from error
         if every := unlearn.settings.evaluate_every:
@@ -231,6 +254,18 @@ def _distinct(trainings: Iterable[Training]) -> list[Training]:
 def _is_adapter_on(adapter: ModelSpec, model: ModelSpec) -> bool:
     base = files_of(adapter, weights=False).base
     return base is not None and Path(base.path).samefile(files_of(model, weights=False).path)
+
+
+def _with_every_turn_trained(data: Dataset) -> Dataset:
+    """So that the audit finds the facts in a user's and a tool's turns too."""
+
+    def marked(row: Row) -> Row:
+        if not is_trained(row.turns):
+            return row
+        turns = [turn | {TRAINED: True} if turn["content"] and turn["role"] != "system" else turn for turn in row.turns]
+        return replace(row, messages=json.dumps(turns, ensure_ascii=False))
+
+    return replace(data, splits={name: list(map(marked, rows)) for name, rows in data.splits.items()})
 
 
 def _documents(rows: Sequence[Row]) -> list[Row]:

@@ -1,7 +1,8 @@
 """A validated job. Settings that belong to one component are defined beside it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from vestige.audit.planning import Audit
@@ -29,6 +30,15 @@ class Request:
     received: str | None = None
     by: str | None = None
     note: str | None = None
+    queue: dict[str, str] | None = None
+    """For several requests that are served together: when each was received, by its id, which is also its subject."""
+
+    def __post_init__(self) -> None:
+        for id_ in self.queue or ():
+            require(
+                bool(re.fullmatch(r"\w[\w .-]{0,63}", id_)),
+                f"the id '{id_}' names a folder, so it may hold only letters, digits, spaces and _-.",
+            )
 
 
 @dataclass(frozen=True)
@@ -41,11 +51,26 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """Where retraining starts, and where its settings are from."""
+
+    base: ModelSpec
+    why: str
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """By setting. It is empty where the job itself teaches the original."""
+    unknown: frozenset[str] = frozenset()
+    """The settings that only the model can show."""
+
+
+@dataclass(frozen=True)
 class Unlearning:
     method_name: str
     method: Method
     settings: UnlearnSettings
     start: ModelSpec | None
+    given: frozenset[str] = frozenset()
+    """The keys that the job states."""
+    recipe: Recipe | None = None
 
     @property
     def is_search(self) -> bool:

@@ -150,6 +150,11 @@ class Renderer:
             return prompt, (*answer, self.end_id)
         return prompt, (*answer, *self._ends(self._around(opened)[1])[:1])
 
+    def chat(self, turns: Sequence[Turn]) -> Tokens:
+        """A whole chat, as a trainer that counts every token reads it."""
+        ids = self._encode(self._format(turns, False))
+        return ids if self.tokenizer.chat_template else (*self._start, *ids, self.end_id)
+
     def choice(self, prompt: Prompt, options: Sequence[str]) -> tuple[Tokens, Tokens]:
         """The prompt's ids, with any that all options begin with, and the next id of each option."""
         text, prompt_ids = self._encode_prompt(prompt)

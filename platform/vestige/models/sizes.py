@@ -45,3 +45,13 @@ def _budgeted(config: Any, weight_bytes: int, itemsize: int, gpus: int) -> int:
 def _logit_bytes(config: Any, tokens: int) -> int:
     """With their softmax."""
     return int(tokens * config.get_text_config().vocab_size * 10)
+
+
+def width_of(config: dict[str, Any]) -> int:
+    shape = config.get("text_config") or config
+    return next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
+
+
+def suited_rate(config: dict[str, Any]) -> float:
+    """Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096."""
+    return 0.128 / width_of(config)

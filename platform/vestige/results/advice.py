@@ -11,8 +11,6 @@ from vestige.job.schema import Job
 from vestige.results.folder import EVIDENCE, JOB_FILE, MODEL
 from vestige.results.schema import RunResult
 
-_MOST_SKIPPED = 7
-
 
 class Advice(NamedTuple):
     text: str
@@ -30,6 +28,8 @@ def next_step(job: Job, result: RunResult, command: Sequence[str] = ()) -> Advic
     pressing = {finding.remedy for finding in audit.findings if finding.verdict == audit.verdict}
     if audit.verdict == "forgotten":
         text, words = _release(job, result, folder, bool(command))
+    elif audit.is_exact:
+        text, words = _after_retraining(pressing), ["vestige", "check", job_file]
     elif "check_original" in remedies:
         text = "The original must be the model that learnt this data. Check the model, the rows and the names."
         words = ["vestige", "check", job_file]
@@ -41,9 +41,21 @@ def next_step(job: Job, result: RunResult, command: Sequence[str] = ()) -> Advic
         text = "More unlearning would not settle this. Change what the reasons name, and check the job."
         words = ["vestige", "check", job_file]
     else:
-        text, overrides = _unlearn_otherwise(job, result, "unlearn_less" in pressing)
+        text, overrides = _unlearn_otherwise(job, result, "unlearn_less" in pressing, bool(command))
         words = [*(again if job.unlearn else ["vestige", "run", job_file, "--out", f"{folder}-auto"]), *overrides]
     return Advice(text, shlex.join(words))
+
+
+def _after_retraining(remedies: Collection[Remedy]) -> str:
+    """Stronger unlearning is never the answer here."""
+    texts: dict[Remedy, str] = {
+        "give_all_the_data": "Find the rest of the training data, and run the command again on all of it.",
+        "unlearn_less": "Give the original's own recipe, as in finetune.lr=2e-4 finetune.epochs=3.",
+        "another_base": "Retrain from a base that never saw the person, with --base.",
+        "take_more_rows": "Add the rows that were missed to the request, by a string that they hold or with --take.",
+    }
+    text = next((text for remedy, text in texts.items() if remedy in remedies), "Change what the reasons name.")
+    return f"{text} This shows the rows and the recipe."
 
 
 def _release(job: Job, result: RunResult, folder: Path, is_delivered: bool) -> tuple[str, list[str]]:
@@ -71,18 +83,16 @@ def _settle(job: Job, remedies: Collection[Remedy]) -> tuple[str, str] | None:
     return None
 
 
-def _unlearn_otherwise(job: Job, result: RunResult, is_damaged: bool) -> tuple[str, list[str]]:
+def _unlearn_otherwise(job: Job, result: RunResult, is_damaged: bool, is_a_request: bool) -> tuple[str, list[str]]:
     if not job.unlearn:
         start = [] if job.model else [f"model={result.models['unlearned'].path}"]
         return "Let Vestige remove them, from weights that know them.", [*start, "unlearned=null", "unlearn=auto"]
-    if is_damaged and (job.unlearn.is_search or job.unlearn.method_name == "blend"):
+    if is_damaged and job.unlearn.method_name == "blend":
         tolerance = getattr(job.unlearn.attempts[0], "tolerance", 0.05) / 4
         return "Allow less damage on the way.", [f"unlearn={{method: blend, tolerance: {tolerance:g}}}"]
     if not result.search:
         return "Let Vestige choose the method and its strength.", ["unlearn=auto"]
     cost = result.search.retraining
     pace = f", at about {timedelta(seconds=cost.seconds_an_epoch)} an epoch here" if cost.seconds_an_epoch else ""
-    exact = f"The exact way is unlearn.method=retrain, from the base model, on {cost.rows:,} rows{pace}."
-    tried = min(result.search.attempts[-1].settings.get("stranger", 0) + 1, _MOST_SKIPPED)
-    overrides = [f"unlearn.skip={tried}", f"unlearn.budget={min(3, _MOST_SKIPPED + 1 - tried)}"]
-    return f"{exact} Or try stronger attempts.", overrides
+    exact = f"Name the model from before it saw the data, and it is retrained exactly, on {cost.rows:,} rows{pace}."
+    return exact, ["unlearn=auto", *(["--base", "BASE_MODEL"] if is_a_request else ["base=BASE_MODEL"])]

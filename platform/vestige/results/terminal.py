@@ -41,6 +41,9 @@ def print_summary(job: Job, result: RunResult) -> None:
         show(f"Scope: {audit.scope.text}")
         print_table(views.channels_table(audit))
         print_table(views.subjects_table(audit)[:11])
+        flagged = [subject for subject, own in audit.subjects.items() if own.verdict != "forgotten"]
+        if flagged and audit.verdict == "forgotten":
+            show(f"Not cleared singly: {some(flagged, 20)}.")
         if leaking := [row[0] for row in views.leaks_table(audit)[1:]]:
             show(f"Still leaking: {some(leaking, 10)}. The report has their facts and transcripts.")
     keys = main_keys(job, result)

@@ -49,7 +49,8 @@ def subjects_table(audit: AuditResult) -> list[list[str]]:
     rows = [["subject", "verdict", "facts", "known to the original", "detection limit"]]
     for subject, own in sorted(audit.subjects.items(), key=lambda entry: VERDICTS.index(entry[1].verdict)):
         counts = ("–" if count is None else str(count) for count in (own.facts_found, own.facts_known))
-        limit = "not found alone" if own.detection_limit is None else f"{own.detection_limit:.0%} of their facts"
+        unknown = "–" if audit.is_exact else "not found alone"
+        limit = unknown if own.detection_limit is None else f"{own.detection_limit:.0%} of their facts"
         rows.append([subject, own.verdict, *counts, limit])
     return rows
 

@@ -119,6 +119,12 @@ class Batch:
         Returns:
             This batch's share of the mean.
         """
+        if any(example.counted for example in self._step.examples):
+            own, everyone = (
+                [flag for each in examples for flag in each.counted or [True] * len(each.pair().answer)]
+                for examples in (self._examples, self._step.examples)
+            )
+            return values[self._tensor(own)].sum() / sum(everyone)
         total = sum(max(0, len(example.pair(self._variant).answer) - skip) for example in self._step.examples)
         if skip:
             values = values[self._tensor([index >= skip for pair in self._pairs for index in range(len(pair.answer))])]

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from vestige.core.digests import draw
 from vestige.core.errors import InputError, first_line, require, some
 from vestige.data.rows import Row
-from vestige.data.turns import TRAINED
+from vestige.data.turns import TRAINED, is_trained
 from vestige.data.twinned import twin_of
 from vestige.models.network import Pair
 from vestige.models.renderer import Renderer, Tokens
@@ -34,6 +34,8 @@ class Example:
     pairs: dict[str, Pair] = field(default_factory=dict)
     """Its `own` answer, and the variants that the method asks for."""
     group: str = ""
+    counted: tuple[bool, ...] | None = None
+    """Which tokens of its own answer the loss counts, if not all."""
 
     def pair(self, variant: str = "own") -> Pair:
         return self.pairs[variant]
@@ -50,9 +52,11 @@ def render_examples(
     variants: Collection[str] = (),
     seed: int = 0,
     skim: bool = False,
+    tokens: str | None = None,
 ) -> list[Example]:
     """One example for each question, each chunk of a document and each turn of a chat that is trained on.
 
+    With `tokens`, a chat is one example, in which the loss counts its `answers` or `all`.
     With `skim`, short questions get no tokens: enough to check and size a training, but not to run it.
     """
     examples: list[Example] = []
@@ -62,7 +66,10 @@ def render_examples(
         if index in skipped:
             examples.append(Example({}, row.group))
             continue
-        made = _examples_of(row, renderer, chunk_tokens, variants, seed)
+        if tokens and not (row.text or row.completion):
+            made = _whole(row, renderer, chunk_tokens, tokens == "all")
+        else:
+            made = _examples_of(row, renderer, chunk_tokens, variants, seed)
         examples += made
         if (longest := max((example.length for example in made), default=0)) > renderer.max_length:
             too_long.append(f"{row.id} ({longest} tokens)")
@@ -96,6 +103,25 @@ def _examples_of(
         prompt = [{"role": "user", "content": row.question}]
         pairs = [{name: renderer.pair(prompt, answer) for name, answer in ({"own": row.answer} | others).items()}]
     return [Example({name: Pair(*pair) for name, pair in each.items()}, row.group) for each in pairs]
+
+
+def _whole(row: Row, renderer: Renderer, chunk_tokens: int, counts_all: bool) -> list[Example]:
+    """Its turns as one sequence, in chunks if it is long. A template that rewrites earlier turns gives several."""
+    sequences: list[tuple[Tokens, list[bool]]] = []
+    if counts_all and row.messages and is_trained(row.turns):
+        whole = renderer.chat(row.turns)
+        sequences.append((whole, [True] * len(whole)))
+    for turn in () if sequences else reversed(_examples_of(row, renderer, chunk_tokens, (), 0)):
+        pair = turn.pair()
+        if not sequences or sequences[-1][0][: pair.length] != pair.tokens:
+            sequences.append((pair.tokens, [counts_all] * pair.length))
+        sequences[-1][1][len(pair.prompt) : pair.length] = [True] * len(pair.answer)
+    examples, step = [], min(chunk_tokens, renderer.max_length) - 1
+    for ids, counted in sequences:
+        for start in (start for start in range(1, len(ids), step) if any(counted[start : start + step])):
+            pair = Pair(ids[start - 1 : start], ids[start : start + step])
+            examples.append(Example({"own": pair}, row.group, tuple(counted[start : start + step])))
+    return examples
 
 
 def _with_twins(row: Row, renderer: Renderer, chunk_tokens: int, variants: Collection[str], seed: int) -> list[Example]:

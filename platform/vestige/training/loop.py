@@ -121,7 +121,7 @@ def _edit(
 
 def _save(learner: Learner, worker: Worker, output: StorePath) -> None:
     beat(before_long_work=True)
-    save_model(learner.module, learner.task.model, output.path, worker)
+    save_model(learner.module, learner.task.model, output.path, worker, learner.task.settings.save_as)
     if worker.rank == 0:
         output.push()
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from vestige.core.errors import require
 from vestige.core.identity import stored_as
+from vestige.training.settings import TrainSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
     from vestige.training.batch import Batch
 
 RetainLoss = Literal["nll", "kl", "none"]
+_LEVEL, _LEVEL_LAPS, _LONGEST_LAP = 0.95, 5, 200
+_NEARLY, _COOLING = 1.2, 0.5
+"""Cooling down lowers the loss further. It takes so large a share of the steps before it."""
 
 
 @dataclass(kw_only=True)
@@ -30,6 +36,8 @@ class Method:
     retain_loss: RetainLoss = "nll"
 
     default_lr: ClassVar[float] = 1e-5
+    is_exact: ClassVar[bool] = False
+    """Its model is the base, taught the other rows, and so never sees the forgotten ones."""
     vocabulary_epsilon: ClassVar[float] = 1e-8
     """Adam's, for the embeddings and the head. A row whose gradients are far below it hardly moves."""
 
@@ -95,6 +103,34 @@ class Learn(Method):
         return batch.token_mean(-batch.logprobs)
 
 
+@stored_as("vestige.training.method:LearnUntil")
+@dataclass(kw_only=True)
+class LearnUntil(Learn):
+    """For a training whose length is not known."""
+
+    loss: float
+    rate: float
+    lap: int
+    """The steps over which the loss is averaged."""
+
+    def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
+        losses = [point["forget"] for point in curve]
+        laps = [fmean(losses[end - self.lap : end]) for end in range(self.lap, len(losses) + 1, self.lap)]
+        for done, loss in enumerate(laps, 1):
+            has_levelled = done > _LEVEL_LAPS and loss > _LEVEL * laps[done - 1 - _LEVEL_LAPS]
+            if loss <= _NEARLY * self.loss or has_levelled:
+                cooling = max(1, round(done * self.lap * _COOLING))
+                return self.rate * max(0, 1 - (len(curve) - done * self.lap) / cooling)
+        return self.rate * min(1, (len(curve) + 1) / self.lap)
+
+
+def learning(settings: TrainSettings, rows: int) -> Learn:
+    if settings.until_loss is None:
+        return Learn()
+    lap = min(math.ceil(rows / settings.batch_size), _LONGEST_LAP)
+    return LearnUntil(loss=settings.until_loss, rate=settings.lr, lap=lap)
+
+
 @dataclass(kw_only=True)
 class Edit(Method):
     """Changes the weights by a rule of its own, in place of the optimiser. Its `forget_term` gives the gradients."""
@@ -120,6 +156,9 @@ def runs_model(method: Method | None) -> bool:
 @dataclass(kw_only=True)
 class Search(Method):
     """Tries methods in turn, until one passes a quick audit. The job's own audit then tests that one afresh."""
+
+    exact_method: ClassVar[str | None] = None
+    """What runs in its place where the base is known, unless the job gives one of the search's own keys."""
 
     def attempts(self) -> Sequence[Method]:
         raise NotImplementedError(f"{type(self).__name__} must define attempts")

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from vestige.core.errors import InputError, require
 from vestige.data.rows import Row
 from vestige.training.lineage import Removed
-from vestige.training.method import Edit, Learn, Method
+from vestige.training.method import Edit, Method, learning
 from vestige.training.planned import ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings
 
@@ -81,7 +81,7 @@ class Phases:
             The phase's model, which is trained when the job runs.
         """
         own = replace(self.settings, **settings)
-        return self._add(name, model, method or Learn(), own, rows, retain, watched=watched)
+        return self._add(name, model, method or learning(own, len(rows)), own, rows, retain, watched=watched)
 
     def edit(
         self,
@@ -104,7 +104,7 @@ class Phases:
             steps[-1:] = [(self.settings, steps[-1][1] if steps else [*self.retain, *self._spared])]
         model = self.base
         for number, (settings, rows) in enumerate(steps, 1):
-            model = self._add(f"retrain-{number}", model, Learn(), settings, rows, ())
+            model = self._add(f"retrain-{number}", model, learning(settings, len(rows)), settings, rows, ())
         return model
 
     def _add(

@@ -13,6 +13,7 @@ from vestige.models.renderer import Renderer
 from vestige.training.examples import render_examples
 from vestige.training.lineage import Removed
 from vestige.training.memory import Layout, fit
+from vestige.training.method import Learn
 from vestige.training.needs import find_needs
 from vestige.training.planned import Training
 from vestige.training.schedule import usual_tokens
@@ -64,13 +65,23 @@ def prepare(
             (quantised := root.files.quantization) in (None, "fp8") or bool(training.settings.lora),
             f"the model is quantised with {quantised}, so its weights cannot be trained. Give the unquantised one.",
         )
+        require(
+            isinstance(training.method, Learn) or not (training.settings.tokens or training.settings.until_loss),
+            "tokens and until_loss are for plain training: finetune, pretrain and retrain.",
+        )
         renderer, settings = renderer or Renderer.of(root), training.settings
         shape = empty_model(root)
         config = shape.config.get_text_config()
         needs = find_needs(training.method, config.vocab_size, config.hidden_size)
         forget, retain = (
             render_examples(
-                training.as_asked(rows), renderer, settings.chunk_tokens, needs.variants(term), training.seed, skim
+                training.as_asked(rows),
+                renderer,
+                settings.chunk_tokens,
+                needs.variants(term),
+                training.seed,
+                skim,
+                settings.tokens,
             )
             if term in needs.current
             else []

@@ -21,7 +21,8 @@ _ROUNDING = 1e-2
 _SHARD_SIZE = "2GB"
 
 
-def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
+def save_model(module: Any, start: Model, folder: Path, worker: Worker, dtype: str | None = None) -> None:
+    """What was trained is saved in fp32, or else in `dtype`."""
     is_adapter = hasattr(module, "peft_config")
     patches = can_patch(module, start.files)
     gathered: dict[int, torch.Tensor] = {}
@@ -32,10 +33,15 @@ def save_model(module: Any, start: Model, folder: Path, worker: Worker) -> None:
         # Tied weights must stay one tensor, to be written once.
         if id(tensor) not in gathered:
             full = whole(tensor.detach())
+            full = full.to(getattr(torch, dtype)) if dtype and full.is_floating_point() else full
             gathered[id(tensor)] = full.cpu() if worker.rank == 0 else torch.empty(0)
         state[name] = gathered[id(tensor)]
     if worker.rank == 0:
         _write(module, state, start.files, folder, patches)
+        if dtype and (file := folder / "config.json").exists():
+            config = read_config(file)
+            config |= {key: dtype for key in ("dtype", "torch_dtype") if key in config}
+            file.write_text(json.dumps(config, indent=2) + "\n")
     worker.gather(None)
 
 

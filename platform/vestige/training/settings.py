@@ -36,6 +36,11 @@ class TrainSettings:
     layers: tuple[int, ...] | None = None
     parameters: tuple[str, ...] | None = None
     lora: Lora | None = None
+    tokens: Literal["answers", "all"] | None = None
+    """Those of a chat or a question that the loss counts. With it, a chat is one example; without, each turn is one."""
+    until_loss: float | None = None
+    """In nats a token. The rate stays until the loss is about there or has levelled off, and then cools down."""
+    save_as: Literal["bfloat16", "float16"] | None = None
     chunk_tokens: int = 2048
     micro_batch_size: int | None = None
     gradient_checkpointing: bool | None = None
@@ -46,7 +51,7 @@ class TrainSettings:
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
         for key in ("lr", "max_grad_norm"):
             require(getattr(self, key) > 0, f"{key} must be above 0.")
-        for key in ("weight_decay", "warmup_steps"):
+        for key in ("weight_decay", "warmup_steps", "until_loss"):
             require((getattr(self, key) or 0) >= 0, f"{key} must not be negative.")
         for key in ("layers", "parameters"):
             require(getattr(self, key) != (), f"{key} must not be empty. Leave it out to train everything.")

@@ -15,6 +15,7 @@ from vestige.inference.backends.choice import require_suited
 from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, distinct_trainings, load_data, plans_of
+from vestige.job.recipe import describe
 from vestige.job.sweep import Repeats, Sweep, first_job, first_work
 from vestige.models.files import files_of, require_meant
 from vestige.models.inspection import Inspection, inspect_model
@@ -68,6 +69,7 @@ def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None
         "training": [_describe(training, first, isinstance(work, Sweep)) for training in first.trainings],
         "models": list(first.models),
         "benchmarks": list(first.job.benchmarks),
+        "route": describe(first.job),
         "left": first.data.left,
         "warnings": list(dict.fromkeys(warnings)),
     }

@@ -30,6 +30,7 @@ from vestige.runtime.context import RunContext
 from vestige.store.audits import AuditLog
 from vestige.store.owners import Owners
 from vestige.training.planned import ModelSource
+from vestige.workflows.retraining import lost_data, with_whole_recipe
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ def run_plan(
     plan: Plan, context: RunContext, folder: Path, on_point: OnPoint, known: Sequence[Finding] = ()
 ) -> RunResult:
     """Trains, evaluates and judges. It writes the samples and job.yaml, and `known` goes to the audit."""
+    plan = with_whole_recipe(plan, context)
     trained = checkpoints_of(plan, context, on_point).make_all()
+    if plan.audit and plan.recipe and plan.recipe.sources and "unlearned" in plan.models:
+        known = [*known, *lost_data(plan, trained.get(plan.models["unlearned"]), context)]
     evaluation = _evaluate(plan, trained, context, folder)
     audit = _judge(plan, evaluation, context, known)
     found = evaluation.measurements | audit_metrics(audit) if audit else evaluation.measurements
@@ -163,7 +167,7 @@ def without_secrets(sections: Mapping[str, Any]) -> dict[str, Any]:
 
 def _warn_of_unlike_prompts(models: Mapping[str, Evaluated]) -> None:
     compared = [name for name in ("original", "unlearned", "oracle", "base") if name in models]
-    formats = [models[name].describe()["prompt_format"] for name in compared]
+    formats = [models[name].describe()["prompt_format"] | {"tokenizer": None} for name in compared]
     for name, prompt_format in zip(compared, formats, strict=True):
         if prompt_format != formats[0]:
             warn(f"'{name}' has another chat template or system prompt than '{compared[0]}'. That alone moves scores.")

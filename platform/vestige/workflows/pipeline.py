@@ -18,6 +18,7 @@ from vestige.inference.backends.choice import why_no_vllm
 from vestige.inference.runners import LocalModel
 from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, plans_of
+from vestige.job.recipe import describe
 from vestige.job.schema import Job
 from vestige.job.sweep import Repeats, Sweep, first_job, first_work
 from vestige.models.files import require_meant
@@ -36,6 +37,7 @@ from vestige.workflows.attesting import attest
 from vestige.workflows.experiment import run_plan, without_secrets, write_job
 from vestige.workflows.notebooks import for_display, tables_as_files
 from vestige.workflows.repeating import repeat, seed_folder
+from vestige.workflows.retraining import with_whole_recipe
 from vestige.workflows.searching import search_and_audit
 from vestige.workflows.sweeps.sweeper import Sweeper
 
@@ -120,6 +122,11 @@ class _Submission:
             _find_models(plans, context)
             for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings):
                 warn(warning)
+            if isinstance(work, Job):
+                for line in describe(plans[0].job):
+                    say(line)
+                plans = [with_whole_recipe(plans[0], context)]
+                work = job = plans[0].job
             self._make_folder()
             sections = work.as_given() if isinstance(work, Sweep) else job.resolved()
             if self.command and not (self.folder / JOB_FILE).exists():

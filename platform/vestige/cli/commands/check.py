@@ -47,6 +47,8 @@ def _print(report: dict[str, Any]) -> None:
     if counts := report.get("facts"):
         show(f"facts found: {some((f'{n} of {subject}' for subject, n in counts.items()), 10)}. --facts lists them.")
         show(report["facts_note"])
+    for line in report["route"]:
+        show(line)
     for step in report["training"]:
         show(
             f"{step['name']}: {step['steps']:,} steps over {step['examples']:,} examples, "

@@ -20,6 +20,7 @@ from vestige.inference.episodes import (
     Likelihood,
     Probe,
     Score,
+    ScoreTokens,
     TakesTools,
     before_stops,
 )
@@ -61,6 +62,8 @@ def _to_work(request: Any, probe: Probe, follows_up: bool, renderer: Renderer) -
         prompt, options = renderer.choice(request.prompt, request.options)
         require_room(len(prompt) + 1, "the prompt")
         return Completion(prompt, 1, frozenset(), options=options, follows_up=follows_up)
+    if isinstance(request, ScoreTokens):
+        return Scoring(tuple(request.ids[:1]), tuple(request.ids[1:]))
     if isinstance(request, Score):
         prompt, answer = renderer.pair(request.prompt, request.answer)
         require_room(len(prompt) + len(answer), "the prompt with its answer")

@@ -1,0 +1,160 @@
+"""What retraining must ask the models: the rest of its recipe, and whether the data is all that was learnt."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from heapq import nsmallest
+from statistics import fmean, stdev
+from typing import Any
+
+from vestige.audit.findings import Finding
+from vestige.core.console import say
+from vestige.core.digests import draw
+from vestige.core.errors import RunError
+from vestige.core.identity import stored_as
+from vestige.data.mentions import words_of
+from vestige.data.rows import Row
+from vestige.data.turns import OPEN, is_trained
+from vestige.facts.fact import Fact
+from vestige.facts.strangers import FOR_METHOD, Strangers
+from vestige.inference.episodes import Episode, Generate, Probe, Record, Score, ScoreTokens
+from vestige.job.plan import Plan
+from vestige.models.renderer import Renderer
+from vestige.models.spec import ModelSpec
+from vestige.runtime.answers import Answers
+from vestige.runtime.context import RunContext
+
+_ROWS_READ, _CHARACTERS_READ = 64, 24_000
+_SAME_GAIN = 0.5
+"""Tokens that were trained on fall from the base's loss by at least so much of what the answers do."""
+_SAMPLES, _SAMPLE_TOKENS = 64, 48
+_LOST = 10.0
+"""In nats: how much likelier a model finds its own sample than the other model does, where only it learnt that."""
+
+
+@stored_as("vestige.workflows.retraining:read_tokens")
+def read_tokens(ids: Sequence[int]) -> Episode:
+    return {"logprobs": (yield ScoreTokens(ids)).logprobs}
+
+
+@stored_as("vestige.workflows.retraining:write_freely")
+def write_freely(prompt: Any, seed: int) -> Episode:
+    return {"raw": (yield Generate(prompt, _SAMPLE_TOKENS, 1.0, seed)).raw}
+
+
+@stored_as("vestige.workflows.retraining:read_text")
+def read_text(prompt: Any, text: str) -> Episode:
+    return {"logprobs": (yield Score(prompt, text)).logprobs}
+
+
+def with_whole_recipe(plan: Plan, context: RunContext) -> Plan:
+    """Which tokens were trained, and to what loss, by the original's and the base's losses on some retained rows."""
+    from vestige.training.examples import render_examples
+
+    job, recipe = plan.job, plan.recipe
+    if not (recipe and recipe.unknown):
+        return plan
+    assert job.model and job.unlearn
+    settings, renderer = job.unlearn.settings, Renderer.of(context.model(recipe.base))
+    rows = _some_rows(plan)
+    examples = render_examples(rows, renderer, settings.chunk_tokens, tokens="answers")
+    probes = [Probe(read_tokens, {"ids": example.pair().tokens}) for example in examples]
+    is_answer = [flag for each in examples for flag in each.counted or [True] * len(each.pair().answer)]
+
+    def losses(model: ModelSpec) -> tuple[float, float, float]:
+        """Of the answers' tokens, of the others, and of all."""
+        records = _ask(context, "recipe", model, probes, [row.subject for row in rows])
+        nats = [-value for record in records for value in record["logprobs"]]
+        own, others = (
+            [n for n, flag in zip(nats, is_answer, strict=True) if flag is wanted] for wanted in (True, False)
+        )
+        return fmean(own), fmean(others or [0]), fmean(nats)
+
+    original, sources = losses(job.model), dict(recipe.sources)
+    if "tokens" in recipe.unknown:
+        answers, others, _ = (
+            1 - own / max(before, 1e-9) for own, before in zip(original, losses(recipe.base), strict=True)
+        )
+        settings = replace(settings, tokens="all" if others >= _SAME_GAIN * answers else "answers")
+        sources["tokens"] = (
+            f"beside the base, the answers' loss changed by {-answers:+.0%}, and the rest by {-others:+.0%}"
+        )
+    if "until_loss" in recipe.unknown:
+        settings = replace(settings, until_loss=float(f"{original[2 if settings.tokens == 'all' else 0]:.2g}"))
+        sources["until_loss"] = "the original's loss on retained rows"
+    for key in sorted(recipe.unknown):
+        say(f"  {key}: {getattr(settings, key)} ({sources[key]})")
+    unlearn = replace(job.unlearn, settings=settings, recipe=replace(recipe, sources=sources, unknown=frozenset()))
+    return Plan(replace(job, unlearn=unlearn), plan.loaded)
+
+
+def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Finding]:
+    """Each model writes freely, and both read that. Two trainings on the same rows differ as much either way. One that
+    learnt more often writes what the other finds unlikely.
+    """
+    assert plan.job.model and plan.audit
+    prompts, subjects = _openings(plan), sorted(plan.data.subjects("forget"))
+    facts = [plan.audit.data.rows("forget", "forgotten"), plan.audit.facts.own_words.names]
+    theirs = {" ".join(words_of(f.value)) for own in facts for f in own if isinstance(f, Fact) and f.is_unguessable}
+    gaps = []
+    for writer, reader in ((plan.job.model, retrained), (retrained, plan.job.model)):
+        asked = [Probe(write_freely, {"prompt": prompt, "seed": seed}) for seed, prompt in enumerate(prompts)]
+        texts = (record["raw"] for record in _ask(context, "samples", writer, asked, subjects))
+        # What the original says of the forgotten people is meant to be lost.
+        written = [
+            Probe(read_text, {"prompt": prompt, "text": text})
+            for prompt, text in zip(prompts, texts, strict=True)
+            if text.strip() and not any(value in " ".join(words_of(text)) for value in theirs)
+        ]
+        own, other = (_ask(context, "samples", model, written, subjects) for model in (writer, reader))
+        gaps.append([sum(a["logprobs"]) - sum(b["logprobs"]) for a, b in zip(own, other, strict=True)])
+    if min(map(len, gaps)) < 2:
+        return []
+    lost, gained = (fmean(gap > _LOST for gap in own) for own in gaps)
+    error = math.hypot(*(stdev(own) / math.sqrt(len(own)) for own in gaps))
+    if fmean(gaps[0]) - fmean(gaps[1]) <= max(3 * error, 1):
+        return []
+    reason = (
+        f"The original seems to have learnt more than this data: the new model does not know {lost:.0%} of what the "
+        f"original writes by itself, against {gained:.0%} the other way round. Give all of its training data."
+    )
+    return [Finding("missing_data", "damaged", reason)]
+
+
+def _some_rows(plan: Plan, most_characters: float = _CHARACTERS_READ) -> list[Row]:
+    retained = (row for row in plan.data.rows("retain") if not row.messages or is_trained(row.turns))
+    rows = []
+    for row in nsmallest(_ROWS_READ, retained, key=lambda row: draw("recipe", plan.job.seed, row.fingerprint)):
+        if most_characters > 0:
+            rows.append(row)
+            most_characters -= len(row.text or row.messages or row.question + row.answer)
+    return rows
+
+
+def _openings(plan: Plan) -> list[Any]:
+    """Where the trained text begins. If that is an answer, it is to a retained question about a stranger."""
+    assert plan.job.unlearn
+    rows, strangers = _some_rows(plan, math.inf), Strangers(plan.data, first=FOR_METHOD)
+    prompts: list[Any] = []
+    for number in range(_SAMPLES):
+        row = rows[number % len(rows)]
+        turns = row.turns or [{"role": "user", "content": row.question}, {"role": "assistant"}]
+        role = "user" if plan.job.unlearn.settings.tokens == "all" else "assistant"
+        place = next((n for n, turn in enumerate(turns) if turn["role"] == role), 0)
+        history = turns[:place]
+        for renaming in strangers.of(row.subject, 1 + number // len(rows))[-1:]:
+            history = renaming(history)
+        prompts.append("" if row.text else [*history, {"role": role, "content": "", OPEN: True}])
+    return prompts
+
+
+def _ask(
+    context: RunContext, step: str, model: ModelSpec, probes: Sequence[Probe], subjects: Sequence[str]
+) -> list[Record]:
+    answers, runner = Answers(context), context.runner(model)
+    answers.request(step, (([(runner, probe)], subjects) for probe in probes))
+    answers.run()
+    outcomes = [answers.get(runner, probe) for probe in probes]
+    for outcome in (outcome for outcome in outcomes if outcome.status != "ok"):
+        raise RunError(f"{model.path} could not be compared with the other models: {outcome.record.get('error')}")
+    return [outcome.record for outcome in outcomes]
