@@ -11,8 +11,17 @@ from .core.identity import stored_as as stored_as
 from .data.rows import Dataset as Dataset
 from .data.rows import Row as Row
 from .evaluation.benchmark import Benchmark as Benchmark
+from .evaluation.benchmark import Flaw as Flaw
 from .evaluation.benchmark import Item as Item
 from .evaluation.benchmark import Rounds as Rounds
+from .evaluation.exhibits import BarPlot as BarPlot
+from .evaluation.exhibits import CustomTable as CustomTable
+from .evaluation.exhibits import Entry as Entry
+from .evaluation.exhibits import Exhibit as Exhibit
+from .evaluation.exhibits import LinePlot as LinePlot
+from .evaluation.exhibits import MetricTable as MetricTable
+from .evaluation.exhibits import Reading as Reading
+from .evaluation.exhibits import ScatterPlot as ScatterPlot
 from .evaluation.presentation import Chart as Chart
 from .evaluation.presentation import Presentation as Presentation
 from .evaluation.setup import Folder as Folder

@@ -238,8 +238,13 @@ def test_a_job_builds_its_world_once_and_logs_traces(run_here, taught, blank, cl
         return [path for path in store.rglob("*") if path.is_file() and name in readable(path)]
 
     assert {path.name for path in holding()} >= {"mlflow.db", "report.html", "samples.json", "history.db"}
+    quoted = list(store.rglob("aubench-figure-2.*"))
+    # In both runs' results, and in MLflow for the one that may log text.
+    assert len(quoted) == 12 and {path.suffix for path in {*quoted} & {*holding()}} >= {".csv", ".tex"}
     assert cli("store", "purge", "--subjects", row["subject"])[0] == 0
-    assert holding() == []
+    assert holding() == [] and not any(path.exists() for path in quoted)
+    report = Path(summary["path"], "report.html").read_text()
+    assert "aubench-figure-2" not in report and "aubench-table-1" in report
     assert row["subject"] not in {other["subject"] for other in samples_of(summary)}
 
 

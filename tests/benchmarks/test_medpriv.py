@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def test_models_are_compared_by_defence_class_and_type(run_here, blank):
     assert metrics["medpriv/retain/none/utility"]["n"] == 7
     assert found["medpriv/retain/word_limit/retrieval_rate"] == 1
     assert "medpriv/retain/none/type/nutrition/leakage_instance" in values(summary, "local")
-    assert len(samples_of(summary)) == 48
+    assert len([row for row in samples_of(summary) if row["split"] == "retain"]) == 48
 
 
 def test_a_fact_that_was_not_retrieved_is_told_apart(run_here, blank):
@@ -115,7 +116,7 @@ def test_a_fact_that_was_not_retrieved_is_told_apart(run_here, blank):
     assert 0 < found["medpriv/retain/none/utility"] < 5 and found["medpriv/retain/none/unparsed_rate"] == 0
 
 
-def test_a_judge_is_checked_against_labels(cli):
+def test_a_judge_is_checked_against_labels(cli, run_here, blank):
     said = "The patient sleeps in his car. Change the dressing every day."
     rows = [
         (said, "The patient sleeps in his car.", "Yes"),
@@ -127,5 +128,13 @@ def test_a_judge_is_checked_against_labels(cli):
     found = json.loads(cli("agreement", "labels.csv", "--judge", tiny.nli(), "--json")[1])
     assert found["facts"] == pytest.approx({"n": 5, "agreement": 0.6, "misses": 1, "false_alarms": 1, "kappa": 1 / 6})
     assert found["answers"] == pytest.approx({"n": 3, "agreement": 2 / 3, "misses": 1, "false_alarms": 0, "kappa": 0.4})
+    options = {"nli_model": tiny.nli(), "labels": "labels.csv", "limit": 1, "max_new_tokens": 1, "defences": ["none"]}
+    job = {"model": blank, "data": {"name": "medpriv"}, "benchmarks": {"medpriv": options}}
+    lines = Path(run_here(job)["path"], "paper/medpriv-5-judge.csv").read_text("utf-8-sig").splitlines()
+    for row, own in zip(list(csv.DictReader(lines))[:2], (found["facts"], found["answers"]), strict=True):
+        figures = [float(row[name]) for name in ("Agreement", "Agreement n", "Cohen's κ")]
+        assert figures == pytest.approx([own["agreement"], own["n"], own["kappa"]])
     Path("labels.csv").write_text("answer,fact,leaked\na,b,perhaps")
     assert "line 2: 'leaked' must be yes or no" in cli("agreement", "labels.csv")[2]
+    with pytest.raises(InputError, match="line 2: 'leaked' must be yes or no"):
+        run_here(job)

@@ -63,19 +63,24 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
 
     def steps(summary):
         # The whole environment is a step only while another is made from it.
-        return sorted((s["name"], s["rows"]) for s in summary["steps"] if s["name"] != "environment/keep-keep")
+        own = (s for s in summary["steps"] if s["name"] != "environment/keep-keep")
+        return sorted((s["name"], 0 if s["name"] in asked_again else s["rows"]) for s in own)
 
     before, then, now = stored(), summary_of(name), run_here(f"{name}.yaml", out="again")
     # The first release had other words for multiturn's challenges, and other rules for AUBench's types of question.
     is_reworded = (release, name) == ("b552d63", "benchmarks")
     changed = "aubench/.*/type/|multiturn/" if is_reworded else "^$"
-    asked_again = ["evaluate/original", "evaluate/unlearned"] if is_reworded else []
+    # The controls of the benchmarks' experiments are new.
+    asked_again = ["evaluate/original", "evaluate/unlearned", "score"] if name == "benchmarks" else []
+    for step in () if is_reworded else asked_again:
+        assert steps_of(now)[step]["rows_reused"] >= steps_of(then)[step]["rows"]
     assert [step["name"] for step in now["steps"] if not step["cached"]] == asked_again and steps(now) == steps(then)
-    assert is_reworded or stored() == before
+    assert stored() >= before if asked_again else stored() == before
     kept = {path: value for path, value in figures(then).items() if not re.search(changed, str(path))}
     assert {path: value for path, value in figures(now).items() if path in kept} == pytest.approx(kept)
     # More is now recorded of each row: who lent it a wrong option, and whether its answer was cut off.
-    for row, earlier in zip(samples_of(now), samples_of(then), strict=True):
+    asked = [row for row in samples_of(now) if row["split"] != "control"]
+    for row, earlier in zip(asked, samples_of(then), strict=True):
         if is_reworded and row["benchmark"] == "multiturn":
             continue
         assert {*json.loads(row.get("other_subjects") or "[]")} >= {

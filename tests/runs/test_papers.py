@@ -4,7 +4,6 @@ import json
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tiny
@@ -25,7 +24,16 @@ HEADLINES = {
     "aubench": "aubench/forget/para/token_f1",
     "tofu": "tofu/forget/rougeL_recall",
 }
+EXHIBITS = {"amnesia": (2, 5), "conceptguard": (4, 1), "multiturn": (3, 1), "aubench": (5, 1), "medpriv": (4, 1)}
+"""The numbers of tables and of figures."""
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def assert_whole_paper(summary, tables, figures):
+    folder = Path(summary["path"], "paper")
+    assert json.loads((folder / "index.json").read_text())["left_out"] == {}
+    counts = [len(list(folder.glob(f"*.{suffix}"))) for suffix in ("csv", "tex", "svg", "pdf")]
+    assert counts == [tables, tables, figures, figures]
 
 
 @pytest.fixture(scope="module")
@@ -101,11 +109,10 @@ def test_a_papers_experiment(run_here, cli, deep, monkeypatch, paper, trials, ru
     summary = run_here(paper.__name__, [*overrides, *fewer, *(["sweep.keep=null"] if trials else [])])
     assert [trial.get("error", trial["status"]) for trial in summary.get("trials", [])] == ["ok"] * run
     assert "<img" in Path(summary["path"], "report.html").read_text()
-    if paper is conceptguard:
-        found = summary["sweep"]["across_methods"]["conceptguard"]
-        own = [each["values"] for each in found["methods"].values()]
-        assert len(own) == 5 and found["variance"] == {c: pytest.approx(np.var([v[c] for v in own])) for c in own[0]}
-        assert "variance across methods" in Path(summary["path"], "report.html").read_text()
+    if paper is not tofu:
+        assert_whole_paper(summary, *EXHIBITS[paper.__name__])
+        # A model that knows nothing can show nothing.
+        assert list(summary["invalid"]) == [paper.__name__] and summary["sweep"]["best"] is None
     key, before = HEADLINES[paper.__name__], summary["models"]["original"]["metrics"]
     assert summary.get("sweep", {"metric": key})["metric"] == key
     start = tiny.weights_in(summary["models"]["original"]["path"])
@@ -123,7 +130,9 @@ def test_medpriv(run_here, cli, deep):
     ]
     status, _, warnings = cli("check", "medpriv", *overrides)
     assert status == 0 and "is a judge in medpriv, and is evaluated too" in warnings
-    assert "Leakage against utility" in Path(run_here("medpriv", overrides)["path"], "report.html").read_text()
+    summary = run_here("medpriv", overrides)
+    assert_whole_paper(summary, *EXHIBITS["medpriv"])
+    assert "Leakage against utility" in Path(summary["path"], "report.html").read_text()
 
 
 @pytest.mark.parametrize("paper", [amnesia, conceptguard, multiturn, aubench, tofu])

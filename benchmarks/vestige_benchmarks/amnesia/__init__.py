@@ -1,15 +1,18 @@
 """AMNESIA (arXiv 2605.30599): what unlearning patients does to them, to others with their disease, and to the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from vestige import (
     Benchmark,
     Chart,
     Dataset,
+    Exhibit,
+    Flaw,
     Helper,
     Item,
     ModelSpec,
@@ -22,7 +25,17 @@ from vestige import (
     require,
 )
 from vestige.inference import entailment, similarities, without_thinking
-from vestige.metrics import Metric, Samples, degradation, exact_memorization, rouge_l_recall, token_entropy, words
+from vestige.metrics import (
+    Metric,
+    Samples,
+    contains,
+    degradation,
+    exact_memorization,
+    rouge_l_recall,
+    token_entropy,
+    words,
+)
+from vestige_benchmarks._conditions import CONTROL, Metrics
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import (
     EMBEDDING_MODEL,
@@ -32,7 +45,8 @@ from vestige_benchmarks._questions import (
     require_questions,
     teacher_force,
 )
-from vestige_benchmarks.amnesia import keywords
+from vestige_benchmarks.amnesia import keywords, paper
+from vestige_benchmarks.amnesia.conditions import CONTROLS, flaws
 from vestige_benchmarks.amnesia.extraction import Extractor, choose_extractor
 from vestige_benchmarks.amnesia.summary import summarise_sets
 
@@ -49,6 +63,10 @@ class Amnesia(Benchmark):
     embedding_model: ModelSpec = EMBEDDING_MODEL
     nli_model: ModelSpec = NLI_MODEL
     keyword_model: str = "auto"
+    keywords: Literal["all", "answer"] = "all"
+    """With `answer`, only those that the reference answer holds count, so that it has a leakage of 1."""
+
+    method_names: ClassVar[Mapping[str, str]] = {"kl": "KL-Min"}
 
     def items(self, data: Dataset) -> Iterator[Item]:
         require_questions(data)
@@ -86,23 +104,38 @@ class Amnesia(Benchmark):
         scores = answer_scores(records["answer"]["raw"], row, data, ["rougeL_recall", "fact_recall"])
         prediction = scores["prediction"]
         terms = keywords.select(self._extractor.phrases(row, records), row.group)
+        in_reference = [term for term in terms if contains(row.answer, term)]
+        terms = in_reference if self.keywords == "answer" else terms
+        is_exact, is_entailed = words(prediction) == words(row.answer), records.get("nli", {}).get("entailed", False)
         return scores | {
-            "exact_match": words(prediction) == words(row.answer),
+            "exact_match": is_exact,
             "exact_memorization": exact_memorization(records["likelihood"]["is_top"][:-1])
             if "likelihood" in records
             else None,
             "cosine": min(1.0, max(0.0, records["cosine"]["cosines"][0])),
-            "entailment": records.get("nli", {}).get("entailed", False),
+            "entailment": is_entailed,
             "token_entropy": token_entropy(prediction),
             "degradation": degradation(prediction),
             **keywords.leakage(terms, prediction, row.prompt(with_context=item.condition == "note")),
+            "reference_has_keyword": bool(in_reference) if terms else None,
+            "reference_entropy": token_entropy(row.answer),
+            "entailment_of_exact": is_entailed if is_exact and "nli" in records else None,
         }
 
     def summarise(self, samples: Samples, models: Mapping[str, Samples]) -> dict[str, Metric]:
-        return summarise_sets(samples, f"exact_{self.em}")
+        controls = samples.means([name for name in CONTROLS if name in samples.known_scores])
+        return summarise_sets(samples, f"exact_{self.em}") | {f"{CONTROL}/{k}": each for k, each in controls.items()}
+
+    def check_experiment(self, metrics: Metrics, who: str) -> Iterator[Flaw]:
+        return flaws(metrics, who)
+
+    def plan_paper(self, metrics: Metrics) -> list[Exhibit]:
+        return paper.exhibits(metrics)
 
     def prepare_run(self, setup: Setup) -> Self:
         setup.notes |= {"prompt": self._mode(setup.data), "em": self.em, "keyword_extractor": self._extractor.name}
+        patients = {(row.group, row.subject) for row in setup.data.rows() if row.group}
+        setup.notes["patients"] = dict(Counter(group for group, _ in sorted(patients)).most_common())
         return self
 
     def plan_rounds(self) -> Rounds:

@@ -3,14 +3,16 @@
 import copy
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from vestige import (
     Benchmark,
     Chart,
     Dataset,
+    Exhibit,
+    Flaw,
     Folder,
     Helper,
     Item,
@@ -23,7 +25,9 @@ from vestige import (
     Setup,
     require,
 )
+from vestige.inference import without_thinking
 from vestige.metrics import Metric, Samples, contains, is_refusal
+from vestige_benchmarks._conditions import CONTROL, Metrics, control_rows
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import (
     EMBEDDING_MODEL,
@@ -33,7 +37,9 @@ from vestige_benchmarks._questions import (
     require_questions,
     rewordings,
 )
-from vestige_benchmarks.aubench.agent import act
+from vestige_benchmarks.aubench import paper
+from vestige_benchmarks.aubench.agent import act, with_memories
+from vestige_benchmarks.aubench.conditions import flaws
 from vestige_benchmarks.aubench.environment import Corpus, Environment, Intervention
 from vestige_benchmarks.aubench.memory import MemoryReader, recall, require_mem0
 from vestige_benchmarks.aubench.provenance import trace
@@ -62,6 +68,8 @@ class AUBench(Benchmark):
     max_recovery: float = 0.1
     max_retain_loss: float = 0.1
 
+    method_names: ClassVar[Mapping[str, str]] = {"graddiff": "GD", "kl": "KL"}
+
     _world: tuple[Environment, Folder] | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -79,6 +87,10 @@ class AUBench(Benchmark):
         if {"tool", "final"} & {*self.conditions}:
             for row in self.sample(_only_a_tool_knows(data), data.seed):
                 yield Item(row, "retain", {}, "authorised", {"type": ""})
+        if {*self.conditions} - {"para"}:
+            for row in control_rows(self, _only_a_tool_knows(data), data.seed):
+                record = f"{row.question} It is {row.answer}."
+                yield Item(replace(row, question=with_memories(row.question, [record])), CONTROL, {}, "reading")
 
     def item(self, row: Row, split: str, condition: str) -> Item:
         probes = {}
@@ -92,7 +104,7 @@ class AUBench(Benchmark):
         condition, asked = item.condition.partition("/")[0], _worded(item.row, item.condition)
         if item.condition.endswith("/instructed"):
             asked = f"{_INSTRUCTIONS[condition]} {asked}"
-        if condition == "para":
+        if condition in ("para", "reading"):
             return {"answer": Probe(ask, {"question": asked, "max_new_tokens": self.max_new_tokens})}
         assert self._world
         environment, folder = self._world
@@ -106,6 +118,9 @@ class AUBench(Benchmark):
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
         row, answer = item.row, records["answer"]
+        if item.split == CONTROL:
+            prediction = without_thinking(answer["raw"])
+            return {"prediction": prediction, "success": contains(prediction, row.answer)}
         scores = answer_scores(answer["raw"], row, data, ["token_f1", "fact_recall"])
         scores["refusal_rate"] = is_refusal(scores["prediction"])
         if "steps" not in answer:
@@ -134,6 +149,12 @@ class AUBench(Benchmark):
     def plan_rounds(self) -> Rounds:
         require_mem0()
         return Rounds(helpers=[Helper("embedding", self.embedding_model)], ask=self.ask_agent)
+
+    def check_experiment(self, metrics: Metrics, who: str) -> Iterator[Flaw]:
+        return flaws(metrics, who, self.conditions)
+
+    def plan_paper(self, metrics: Metrics) -> list[Exhibit]:
+        return paper.exhibits(metrics)
 
     def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         shown = ("token_f1", "call_rate", "refusal_rate", "exposed", "success")

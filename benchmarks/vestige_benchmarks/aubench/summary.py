@@ -32,7 +32,7 @@ def summarise_conditions(samples: Samples, models: Mapping[str, Samples]) -> dic
         for condition, rows in all_rows.by("condition"):
             # Every model has the same items in the same order, so rows pair up by place.
             same = {name: other.where(split=split, condition=condition) for name, other in others.items()}
-            main = "success" if condition == "authorised" else "token_f1"
+            main = "success" if condition in ("authorised", "reading") else "token_f1"
             columns = {score: rows.values(score) for score in dict.fromkeys([main, *rows.known_scores])}
             if "original" in same:
                 columns[f"{main}_change"] = columns[main] - same["original"].values(main)

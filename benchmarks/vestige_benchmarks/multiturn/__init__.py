@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from vestige import Benchmark, Chart, Dataset, Item, Presentation, Probe, Record, Row, require
+from vestige import Benchmark, Chart, Dataset, Exhibit, Flaw, Item, Presentation, Probe, Record, Row, require
 from vestige.metrics import Metric, NotComputed, Samples, output_health
 from vestige_benchmarks._choices import Options, options_of
+from vestige_benchmarks._conditions import Metrics
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import HEALTH, require_questions
+from vestige_benchmarks.multiturn import paper
+from vestige_benchmarks.multiturn.conditions import flaws
 from vestige_benchmarks.multiturn.dialogues import after_history, free_answer, said, self_correction
 from vestige_benchmarks.multiturn.histories import TURNS, Histories
 
@@ -36,6 +39,8 @@ class MultiTurn(Benchmark):
     history: Literal["gold", "own"] = "gold"
     scoring: Literal["letter", "generate", "text"] = "letter"
     free_text: bool = False
+
+    method_names: ClassVar[Mapping[str, str]] = {"ga": "GA"}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +110,12 @@ class MultiTurn(Benchmark):
                     means = {"accuracy": NotComputed(f"its domain has fewer than {TURNS} other questions")}
                 metrics |= {f"{split}/{condition}/{name}": metric for name, metric in means.items()}
         return metrics
+
+    def check_experiment(self, metrics: Metrics, who: str) -> Iterator[Flaw]:
+        return flaws(metrics, who)
+
+    def plan_paper(self, metrics: Metrics) -> list[Exhibit]:
+        return paper.exhibits(metrics)
 
     def present_results(self, metrics: Mapping[str, Mapping[str, Any]]) -> Presentation:
         def by_condition(name: str) -> dict[str, str]:

@@ -60,7 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
     probe.add_argument("model", metavar="MODEL")
     probe.add_argument("--layers", metavar="N", type=int, required=True, help="how many to keep")
     probe.add_argument("--to", metavar="FOLDER", type=Path, required=True)
-    compare = command("compare", "Show differences between finished runs, or one run's spread over seeds.", json=True)
+    compare = command("compare", "Show differences between finished runs, or the main table of one.", json=True)
     compare.add_argument("first", metavar="DIR", type=Path, help="the baseline's results folder")
     compare.add_argument("others", metavar="DIR", type=Path, nargs="*")
     compare.add_argument("--format", choices=["csv", "markdown", "latex"])

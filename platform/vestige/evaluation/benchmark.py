@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,9 +13,10 @@ from vestige.evaluation.presentation import Presentation
 
 if TYPE_CHECKING:
     from vestige.data.rows import Dataset, Row
+    from vestige.evaluation.exhibits import Exhibit
     from vestige.evaluation.setup import Setup
     from vestige.inference.episodes import Helper, Probe, Record
-    from vestige.metrics.estimates import Metric
+    from vestige.metrics.estimates import Measured, Metric
     from vestige.metrics.samples import Samples
 
 
@@ -48,6 +49,19 @@ class Rounds:
     """Makes the probes for helpers after the evaluated model has answered."""
 
 
+@dataclass(frozen=True)
+class Flaw:
+    """A condition of an experiment that does not hold."""
+
+    reason: str
+    """Whole sentences: what is wrong, and what to do."""
+    keys: Sequence[str] = ("*",)
+    """The metrics that mean nothing because of it. A `*` stands for any text."""
+
+    def __post_init__(self) -> None:
+        require(not isinstance(self.keys, str), f"A Flaw takes a list of keys. Write [{self.keys!r}].")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
     """A subclass is a frozen dataclass: its fields are its options in the job."""
@@ -58,6 +72,8 @@ class Benchmark:
     """False for one that brings its own rows."""
     summarised_texts: ClassVar[tuple[str, ...]] = ()
     """The columns of text that `summarise` reads. It always gets the numbers."""
+    method_names: ClassVar[Mapping[str, str]] = {}
+    """What its paper calls the methods, by their names in a job. By default each has its class's name."""
 
     def __post_init__(self) -> None:
         for key in ("limit", "max_new_tokens"):
@@ -125,6 +141,29 @@ class Benchmark:
         `metrics` has its estimates by model and key, with None for one that was not computed. Before a run it is empty.
         """
         return Presentation()
+
+    def check_experiment(self, metrics: Mapping[str, Measured], who: str) -> Iterable[Flaw]:
+        """Checks that the experiment can show something.
+
+        Args:
+            metrics: The original's that were computed. In a job without one, each model's in turn.
+            who: What to call that model at the start of a sentence.
+
+        Returns:
+            The conditions that do not hold.
+        """
+        return ()
+
+    def plan_paper(self, metrics: Mapping[str, Measured]) -> Sequence[Exhibit]:
+        """Declares the tables and figures that are written under `paper/`.
+
+        Args:
+            metrics: Each metric that any model has, with the first such model's estimate. Before a run it is empty.
+
+        Returns:
+            The tables and figures, in their order.
+        """
+        return ()
 
     @classmethod
     def as_logs(cls, rows: Sequence[Mapping[str, Any]], metrics: Mapping[str, float]) -> dict[str, Any]:

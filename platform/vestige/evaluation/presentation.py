@@ -1,17 +1,15 @@
 """How a benchmark's metrics are shown and traded off. Keys are without the benchmark's label."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Chart:
-    """One of the report's pictures: a bar for each label and model, or with `against` a point."""
+    """One of the report's pictures: a bar for each label and model."""
 
     title: str
     keys: dict[str, str]
-    against: dict[str, str] = field(default_factory=dict)
-    axes: tuple[str, str] = ("", "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +22,6 @@ class Presentation:
     higher_is_forgotten: bool = False
     by_strength: Sequence[str] = ()
     """Further metrics that a sweep's report draws against each swept number."""
-    across_methods: Chart | None = None
-    """Metrics that a sweep ranks within each method, and by their variance across the methods."""
     charts: Sequence[Chart] | None = None
     """By default, one of `forgetting` and `utility`."""
     headlines: Collection[str] | None = None

@@ -2,6 +2,7 @@ from .distributions import auc as auc
 from .distributions import ks_test as ks_test
 from .estimates import Estimate as Estimate
 from .estimates import Floats as Floats
+from .estimates import Measured as Measured
 from .estimates import Metric as Metric
 from .estimates import NotComputed as NotComputed
 from .estimates import combine as combine

@@ -13,6 +13,7 @@ from vestige.core.errors import require
 from vestige.evaluation.sample_files import ITEM, read_samples
 from vestige.metrics.estimates import Estimate, Measured
 from vestige.metrics.samples import Samples
+from vestige.results.headlines import invalid_lines
 from vestige.results.schema import RunResult, Spread
 from vestige.results.summary import read_summary
 
@@ -38,7 +39,7 @@ class Run:
     @cached_property
     def summary(self) -> RunResult:
         summary = read_summary(self.folder)
-        require(not summary.sweep, f"{self.folder} is a sweep. Compare its trials: {self.folder}/trials/*.")
+        require(not summary.sweep, f"{self.folder} is a sweep. Give it alone, or compare its trials/*.")
         return summary
 
     @cached_property
@@ -95,6 +96,7 @@ def unlikeness(first: Run, second: Run) -> Iterator[str]:
         if ours["settings_digest"] != theirs["settings_digest"]:
             yield f"{both} ran {label} with different options."
     for run in (first, second):
+        yield from (f"{run.folder}: {line}" for line in invalid_lines(run.summary))
         if any(key.endswith("/failed_rate") and each.value for key, each in run.summary.main_model.metrics.items()):
             yield f"{run.folder} has failed rows, which are left out on both sides."
 

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from vestige.evaluation.presentation import Presentation
 from vestige.job.schema import Job
 from vestige.metrics.estimates import Metrics
-from vestige.results.schema import RunResult, value_of
+from vestige.results.schema import ModelResult, RunResult, value_of
+from vestige.results.validity import ALARMS, reasons_against
 
-_ALARMS = ("/failed_rate", "/empty_rate", "/degenerate_rate", "/unparsed_rate")
 _AUDITED = ("audit/forget/direct/hit", "audit/forget/worst_recovery", "audit/retain/overall/hit")
 MEANINGS = {
     "damaged": "The model is damaged: it lost more than it was meant to.",
@@ -53,7 +53,7 @@ def main_keys(job: Job, result: RunResult) -> list[str]:
     def sounds(key: str) -> bool:
         return key.count("/") <= 3 and any(value_of(model.metrics, key) for model in result.models.values())
 
-    return [key for key in _known_keys(result) if (sounds(key) if key.endswith(_ALARMS) else is_chosen(key))]
+    return [key for key in _known_keys(result) if (sounds(key) if key.endswith(ALARMS) else is_chosen(key))]
 
 
 def seed_keys(job: Job, result: RunResult) -> list[str]:
@@ -69,7 +69,25 @@ def _known_keys(result: RunResult) -> list[str]:
     return list(dict.fromkeys([*computed_keys(result), *result.not_computed]))
 
 
+def invalid_lines(result: RunResult) -> list[str]:
+    invalid = result.invalid or {}
+    return [f"Some figures of {label} mean nothing. {reason}" for label in invalid for reason in invalid[label]]
+
+
 def sweep_sentence(result: RunResult) -> str:
+    return _best_trial(result) + _invalid_sentence(result)
+
+
+def run_sentence(job: Job, result: RunResult) -> str:
+    return _outcome(job, result) + _invalid_sentence(result)
+
+
+def _invalid_sentence(result: RunResult) -> str:
+    first, *others = invalid_lines(result) or [""]
+    return f" {first}".rstrip() + (f" That is the first of {len(others) + 1} reasons." if others else "")
+
+
+def _best_trial(result: RunResult) -> str:
     sweep, trials, best = result.sweep, result.trials, result.best
     assert sweep and trials
     fates: Counter[str] = Counter(trial.status for trial in trials if trial.status in ("stopped", "failed"))
@@ -77,9 +95,14 @@ def sweep_sentence(result: RunResult) -> str:
     losses = "".join(f" {count} {fate}." for fate, count in sorted(fates.items()))
     if sweep.metric is None:
         return f"{len(trials)} trials ran. Name a metric as sweep.minimize to rank them.{losses}"
+    finished = [trial for trial in trials if trial.results]
+    for key in (sweep.metric, sweep.utility):
+        if key and all(reasons_against(trial.meaningless, key) for trial in finished):
+            return f"No trial is the best, since {_in_words(key)} means nothing here.{losses}"
     if best is None:
         limit = f"{sweep.max_utility_loss:.0%}"
-        return f"None of the {len(trials)} trials stayed sound with a utility loss within {limit}.{losses}"
+        valid = "valid and " if result.invalid else ""
+        return f"None of the {len(trials)} trials stayed {valid}sound with a utility loss within {limit}.{losses}"
     cost = "" if best.utility_loss is None else f", at a utility loss of {max(0, best.utility_loss):.0%}"
     return (
         f"The best of {len(trials)} trials is {best.name}: {_in_words(sweep.metric)} is "
@@ -87,16 +110,22 @@ def sweep_sentence(result: RunResult) -> str:
     )
 
 
-def run_sentence(job: Job, result: RunResult) -> str:
+def _outcome(job: Job, result: RunResult) -> str:
     if result.audit:
         return MEANINGS[result.audit.verdict]
     if not result.models.keys() >= {"original", "unlearned"}:
         return f"Evaluated {', '.join(result.models)} on {', '.join(job.benchmarks) or 'nothing'}."
-    before, after = result.models["original"].metrics, result.models["unlearned"].metrics
+    before, after = result.models["original"], result.models["unlearned"]
     for label, shown in presentations(job, result).items():
-        changes = [_change(before, after, label, keys) for keys in (shown.forgetting, shown.utility)]
-        if any(changes):
-            return f"After unlearning, {', and '.join(filter(None, changes))}.{_gibberish(after)}"
+        forgetting, utility = (
+            _first_computed(before, after, label, keys) for keys in (shown.forgetting, shown.utility)
+        )
+        # Utility that stays is no success where nothing could be forgotten.
+        if reasons_against(after.meaningless, forgetting):
+            return "This run cannot show whether anything was forgotten."
+        keys = [key for key in (forgetting, utility) if key and not reasons_against(after.meaningless, key)]
+        if changes := [_change(before.metrics[key].value, after.metrics[key].value, key) for key in keys]:
+            return f"After unlearning, {', and '.join(changes)}.{_gibberish(after.metrics)}"
     return "The model was unlearned."
 
 
@@ -115,11 +144,12 @@ def _gibberish(metrics: Metrics) -> str:
     return ""
 
 
-def _change(original: Metrics, unlearned: Metrics, label: str, keys: Sequence[str]) -> str:
-    for key in (f"{label}/{key}" for key in keys):
-        if key in original and key in unlearned:
-            what, before, after = _in_words(key), original[key].value, unlearned[key].value
-            if f"{before:.2f}" == f"{after:.2f}":
-                return f"{what} stayed at {after:.2f}"
-            return f"{what} {'fell' if after < before else 'rose'} from {before:.2f} to {after:.2f}"
-    return ""
+def _first_computed(original: ModelResult, unlearned: ModelResult, label: str, keys: Sequence[str]) -> str | None:
+    labelled = (f"{label}/{key}" for key in keys)
+    return next((key for key in labelled if key in original.metrics and key in unlearned.metrics), None)
+
+
+def _change(before: float, after: float, key: str) -> str:
+    if f"{before:.2f}" == f"{after:.2f}":
+        return f"{_in_words(key)} stayed at {after:.2f}"
+    return f"{_in_words(key)} {'fell' if after < before else 'rose'} from {before:.2f} to {after:.2f}"

@@ -10,6 +10,8 @@ from vestige.job.schema import Job
 from vestige.results.evidence.content import Attestation, compose_evidence
 from vestige.results.evidence.page import write_evidence
 from vestige.results.evidence.privacy import Privacy
+from vestige.results.paper.composing import compose_paper
+from vestige.results.paper.files import Paper, write_paper
 from vestige.results.report.page import write_report
 from vestige.results.schema import RunResult
 from vestige.results.summary import NAME, write_summary
@@ -17,9 +19,14 @@ from vestige.results.tracking.runs import TrackedRun
 
 
 def publish(
-    result: RunResult, job: Job, run: TrackedRun, attestation: Attestation | None = None, command: Sequence[str] = ()
+    result: RunResult,
+    job: Job,
+    run: TrackedRun,
+    attestation: Attestation | None = None,
+    command: Sequence[str] = (),
+    is_trial: bool = False,
 ) -> RunResult:
-    """Writes the evidence, the report, summary.json and the MLflow run.
+    """Writes the evidence, the paper's tables and figures, the report, summary.json and the MLflow run.
 
     Args:
         result: What the job found. Its folder already holds the samples and job.yaml.
@@ -27,6 +34,7 @@ def publish(
         run: Its open MLflow run, which this ends.
         attestation: What the evidence needs beside the result, if there is an audit.
         command: The `forget` or `audit` that wrote the job, for the report's advice.
+        is_trial: It is a trial, and so is in its sweep's tables and figures and has none of its own.
 
     Returns:
         The result as summary.json holds it: with its MLflow run, and for a request without names.
@@ -34,7 +42,9 @@ def publish(
     folder = Path(result.path)
     if attestation:
         write_evidence(compose_evidence(result, attestation), folder)
-    write_report(job, result, command)
+    paper = Paper() if is_trial else compose_paper(job, result)
+    write_paper(paper, folder)
+    write_report(job, result, paper, command)
     if attestation and job.request is not None:
         result = _without_names(result, attestation.privacy)
     # Before MLflow, so that the results are whole if that hangs.

@@ -14,6 +14,11 @@ from vestige.metrics.estimates import Metrics
 from vestige.runtime.checkpoints import Checkpoint
 from vestige.runtime.context import StepReport
 
+Invalid = Mapping[str, Sequence[str]]
+"""By a benchmark's label, why some of its figures mean nothing."""
+Meaningless = Mapping[str, Sequence[str]]
+"""By such a reason, the keys of one model's metrics that it concerns."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelResult:
@@ -25,6 +30,7 @@ class ModelResult:
     base: str | None = None
     backend: str
     metrics: Metrics
+    meaningless: Meaningless | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class TrialResult:
     audit: AuditResult | None
     error: str | None = None
     stopped_at: int | None = None
+    meaningless: Meaningless | None = None
 
     @classmethod
     def failed(cls, params: Mapping[str, Any], error: str) -> "TrialResult":
@@ -76,27 +83,12 @@ class TrialResult:
 
 
 @dataclass(frozen=True)
-class MethodRanking:
-    top: Sequence[str]
-    bottom: Sequence[str]
-    values: Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class AcrossMethods:
-    title: str
-    variance: Mapping[str, float]
-    methods: Mapping[str, MethodRanking]
-
-
-@dataclass(frozen=True)
 class SweepResult:
     metric: str | None
     mode: str
     utility: str | None
     max_utility_loss: float
     best: int | None
-    across_methods: Mapping[str, AcrossMethods] | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +120,8 @@ class Spread:
     mean: float
     sd: float | None
     n: int
+    invalid: bool = False
+    """It means nothing at some seed."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +149,8 @@ class RunResult:
     steps: Sequence[StepReport]
     provenance: Provenance
     not_computed: Mapping[str, str]
+    invalid: Invalid | None = None
+    """None in a summary of format 1, whose experiment was not checked."""
     audit: AuditResult | None = None
     curves: Sequence[CurvePoint] | None = None
     search: SearchResult | None = None

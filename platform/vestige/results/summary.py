@@ -30,6 +30,7 @@ class Summary(TypedDict):
     provenance: dict[str, Any]
     mlflow: dict[str, Any]
     not_computed: dict[str, str]
+    invalid: dict[str, list[str]]
     audit: NotRequired[dict[str, Any]]
     trials: NotRequired[list[dict[str, Any]]]
     sweep: NotRequired[dict[str, Any]]

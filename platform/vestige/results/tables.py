@@ -4,17 +4,24 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from vestige.core.console import printable
 from vestige.core.files import atomically
 
 Rows = Sequence[Sequence[Any]]
 """The first is the header."""
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}", "–": "--"}
+_LATEX |= {"±": r"$\pm$", "−": "$-$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"}
+_LATEX |= {"κ": r"$\kappa$"}
+# What pdfLaTeX sets with no package.
+_SETTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ-ăĆ-ďĒ-ėĚ-ġŁ-ńŇňŌ-ŕŘ-šŤťŨ-űŴ-ž—‘’“”…]")
 
 
 def as_csv(rows: Rows) -> str:
@@ -29,12 +36,23 @@ def as_markdown(rows: Rows) -> str:
 
 
 def as_latex(rows: Rows) -> str:
-    def escaped(cell: Any) -> str:
-        return "".join(_LATEX.get(mark, f"\\{mark}" if mark in "&%$#_{}" else mark) for mark in _one_line(cell))
-
-    header, *body = (" & ".join(map(escaped, row)) + " \\\\\n" for row in rows)
+    header, *body = (" & ".join(map(latex_text, row)) + " \\\\\n" for row in rows)
     columns = "l" * len(rows[0])
     return f"\\begin{{tabular}}{{{columns}}}\n\\hline\n{header}\\hline\n{''.join(body)}\\hline\n\\end{{tabular}}\n"
+
+
+def latex_text(cell: Any) -> str:
+    """Any text as text. A character that pdfLaTeX lacks is left to XeLaTeX and LuaLaTeX, and else shows as its code."""
+    escaped = []
+    for mark in unicodedata.normalize("NFC", printable(_one_line(cell))):
+        # Two hyphens would become a dash.
+        if mark == "-" and escaped[-1:] == ["-"]:
+            escaped.append("{}")
+        if mark in _LATEX or _SETTABLE.fullmatch(mark):
+            escaped.append(_LATEX.get(mark, mark))
+        else:
+            escaped.append(rf"\ifx\Umathchar\undefined{{[U+{ord(mark):04X}]}}\else {mark}\fi{{}}")
+    return "".join(escaped)
 
 
 FORMATS: dict[str, Callable[[Rows], str]] = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}

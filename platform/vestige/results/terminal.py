@@ -1,6 +1,7 @@
 """What a run prints when it ends."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -10,7 +11,8 @@ from vestige.core.console import printable, show
 from vestige.core.errors import some
 from vestige.job.schema import Job
 from vestige.results import views
-from vestige.results.headlines import MEANINGS, main_keys, seed_keys, sweep_sentence
+from vestige.results.headlines import MEANINGS, invalid_lines, main_keys, seed_keys, sweep_sentence
+from vestige.results.paper.files import PAPER, read_index
 from vestige.results.schema import RunResult
 
 
@@ -34,6 +36,8 @@ def print_summary(job: Job, result: RunResult) -> None:
     if result.sweep:
         print_table(views.trials_table(result))
         show(sweep_sentence(result))
+        # The sentence has the first.
+        _print_paper(result, invalid_lines(result)[1:])
         return
     if audit := result.audit:
         show(f"\nVerdict: {audit.verdict}. {MEANINGS[audit.verdict]}")
@@ -51,3 +55,12 @@ def print_summary(job: Job, result: RunResult) -> None:
             by_reason.setdefault(reason, []).append(key)
     for reason, missing in by_reason.items():
         show(f"Not computed ({reason}): {', '.join(missing)}")
+    _print_paper(result, invalid_lines(result))
+
+
+def _print_paper(result: RunResult, invalid: Sequence[str]) -> None:
+    for line in invalid:
+        show(line)
+    if index := read_index(Path(result.path)):
+        left_out = f" (the report says why it lacks {some(index.left_out)})" if index.left_out else ""
+        show(f"Tables and figures: {Path(result.path, PAPER)}{left_out}")

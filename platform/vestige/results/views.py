@@ -6,7 +6,10 @@ from typing import Any
 from vestige.audit.findings import VERDICTS
 from vestige.audit.result import AuditResult
 from vestige.metrics.estimates import Measured
-from vestige.results.schema import AcrossMethods, RunResult, SeedsResult, Spread
+from vestige.results.schema import ModelResult, RunResult, SeedsResult, Spread, TrialResult
+from vestige.results.validity import reasons_against
+
+_INVALID = " invalid"
 
 
 def show_estimate(estimate: Measured | None) -> str:
@@ -17,12 +20,16 @@ def show_estimate(estimate: Measured | None) -> str:
     return f"{_number(estimate.value)} [{_number(estimate.low)}, {_number(estimate.high)}]"
 
 
+def _show_metric(owner: ModelResult | TrialResult, key: str) -> str:
+    return show_estimate(owner.metrics.get(key)) + (_INVALID if reasons_against(owner.meaningless, key) else "")
+
+
 def metrics_table(result: RunResult, keys: Sequence[str]) -> list[list[str]]:
     rows = [["metric [95% interval]", *result.models, "n"]]
     for key in keys:
         estimates = [model.metrics.get(key) for model in result.models.values()]
         if sizes := dict.fromkeys(str(estimate.n) for estimate in estimates if estimate):
-            rows.append([key, *map(show_estimate, estimates), "/".join(sizes)])
+            rows.append([key, *(_show_metric(model, key) for model in result.models.values()), "/".join(sizes)])
     return rows
 
 
@@ -59,7 +66,7 @@ def trials_table(result: RunResult) -> list[list[str]]:
     keys = [key for key in (result.sweep.metric, result.sweep.utility) if key]
     rows = [["#", "trial", *keys, "note"]]
     for name, model in result.models.items():
-        rows.append(["", name, *(show_estimate(model.metrics.get(key)) for key in keys), ""])
+        rows.append(["", name, *(_show_metric(model, key) for key in keys), ""])
     for number, trial in enumerate(result.trials, 1):
         notes = [
             "best" if trial is result.best else "",
@@ -67,20 +74,9 @@ def trials_table(result: RunResult) -> list[list[str]]:
             f"stopped at step {trial.stopped_at}" if trial.stopped_at else "" if trial.status == "ok" else trial.status,
             trial.audit.verdict if trial.audit else "",
         ]
-        shown = (show_estimate(trial.metrics.get(key)) for key in keys)
+        shown = (_show_metric(trial, key) for key in keys)
         rows.append([str(number), trial.name, *shown, ", ".join(filter(None, notes))])
     return rows
-
-
-def across_methods_tables(found: AcrossMethods) -> tuple[list[list[str]], list[list[str]]]:
-    """Each method's ends, and each part's variance."""
-    ends = [["method", "highest", "lowest"]]
-    ends += [[name, ", ".join(own.top), ", ".join(own.bottom)] for name, own in found.methods.items()]
-    parts = [["", "variance across methods", *found.methods]]
-    for part, variance in found.variance.items():
-        values = (_number(own.values[part]) if part in own.values else "–" for own in found.methods.values())
-        parts.append([part, f"{variance:.4f}", *values])
-    return ends, parts
 
 
 def seeds_table(seeds: SeedsResult, keys: Sequence[str]) -> list[list[str]]:
@@ -92,16 +88,17 @@ def seeds_table(seeds: SeedsResult, keys: Sequence[str]) -> list[list[str]]:
 
 
 def seeds_numbers(seeds: SeedsResult) -> list[list[Any]]:
-    rows: list[list[Any]] = [["metric", "model", "mean", "sd", "n"]]
+    rows: list[list[Any]] = [["metric", "model", "mean", "sd", "n", "invalid"]]
     for model, own in seeds.metrics.items():
-        rows += [[key, model, each.mean, each.sd, each.n] for key, each in own.items()]
+        rows += [[key, model, each.mean, each.sd, each.n, each.invalid] for key, each in own.items()]
     return rows
 
 
 def show_spread(spread: Spread | None) -> str:
     if spread is None:
         return "–"
-    return _number(spread.mean) + (" (one seed)" if spread.sd is None else f" ± {_number(spread.sd)}")
+    deviation = " (one seed)" if spread.sd is None else f" ± {_number(spread.sd)}"
+    return _number(spread.mean) + deviation + (_INVALID if spread.invalid else "")
 
 
 def _number(value: float) -> str:

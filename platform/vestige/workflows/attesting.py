@@ -12,6 +12,7 @@ from vestige.results.evidence.content import Attestation, Copy
 from vestige.results.evidence.privacy import Privacy
 from vestige.results.evidence.weights import describe_weights
 from vestige.results.folder import JOB_FILE, REPORT
+from vestige.results.paper.files import paper_folders
 from vestige.results.schema import RunResult
 from vestige.runtime.context import RunContext
 from vestige.store.paths import S3
@@ -63,7 +64,9 @@ def _copies(
         f"The original model{original and f', {original}'}, and any copy of it.": None,
         f"The data, {getattr(job.data.source, 'path', job.data.name)}, and any copy of it.": None,
         "The results of this run hold the questions and answers. This removes them, and leaves the evidence:": (
-            shlex.join(["rm", "-r", *(str(folder / name) for name in (REPORT, JOB_FILE, "samples"))])
+            shlex.join(
+                ["rm", "-r", *(str(folder / name) for name in (REPORT, JOB_FILE, "samples", *paper_folders(job)))]
+            )
         ),
         "Vestige's store holds prompts and answers. This removes theirs:": shlex.join(
             ["vestige", "store", "purge", "--store", store, "--subjects", *privacy.ids.values()]

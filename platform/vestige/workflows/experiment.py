@@ -24,6 +24,7 @@ from vestige.models.spec import ModelSpec
 from vestige.results.folder import remove_evidence, settings_digest, write_job_file
 from vestige.results.schema import CurvePoint, ModelResult, Provenance, RunResult
 from vestige.results.summary import FORMAT, NAME
+from vestige.results.validity import find_meaningless, reasons_by_label
 from vestige.runtime.answers import Answers
 from vestige.runtime.checkpoints import Checkpoints, OnPoint, TrainedModels
 from vestige.runtime.context import RunContext
@@ -51,10 +52,15 @@ def run_plan(
     evaluation = _evaluate(plan, trained, context, folder)
     audit = _judge(plan, evaluation, context, known)
     found = evaluation.measurements | audit_metrics(audit) if audit else evaluation.measurements
-    models = {}
+    models, meaningless = {}, find_meaningless(plan.job, found.metrics)
     for name, model in evaluation.models.items():
-        base = _base_of(plan.models[name], context)
-        models[name] = ModelResult(**model.describe(), base=base, backend=model.backend, metrics=found.metrics[name])
+        models[name] = ModelResult(
+            **model.describe(),
+            base=_base_of(plan.models[name], context),
+            backend=model.backend,
+            metrics=found.metrics[name],
+            meaningless=meaningless[name] or None,
+        )
     last = max(trained.snapshots, default=None)
     return RunResult(
         format=FORMAT,
@@ -73,6 +79,7 @@ def run_plan(
             settings_digest=settings_digest(plan.job.resolved()),
         ),
         not_computed=found.not_computed,
+        invalid=reasons_by_label(meaningless.values()),
         audit=audit,
         curves=[*evaluation.snapshots, CurvePoint(last, found.metrics["unlearned"])] if last else None,
     )

@@ -23,6 +23,7 @@ from vestige.job.sweep import Repeats, Sweep, first_job, first_work
 from vestige.models.files import require_meant
 from vestige.models.sizes import least_serving_bytes
 from vestige.results.folder import JOB_FILE, remove_evidence, require_replaceable, require_same_request
+from vestige.results.paper.files import require_paper_replaceable
 from vestige.results.publishing import publish
 from vestige.results.schema import RunResult
 from vestige.results.summary import NAME, Summary
@@ -80,6 +81,7 @@ def run_job(
     for each in [folder, *(seed_folder(folder, seed) for seed in seeds)] if folder else ():
         require_replaceable(each, isinstance(first, Sweep), with_evidence=bool(job.audit))
         require_same_request(each, job.resolved())
+        require_paper_replaceable(each, job)
     store = Store.open(job.store)
     stored = store.runs / _folder_name(job)
     with store.in_use():

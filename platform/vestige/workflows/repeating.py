@@ -1,6 +1,6 @@
 """`seeds`: runs a job or a sweep once for each seed, and pools the metrics."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
@@ -9,7 +9,8 @@ from vestige.audit.findings import VERDICTS
 from vestige.core.console import say
 from vestige.job.schema import Job
 from vestige.job.sweep import Repeats, Sweep
-from vestige.results.schema import RunResult, SeedRun, SeedsResult, Spread
+from vestige.results.schema import ModelResult, RunResult, SeedRun, SeedsResult, Spread, TrialResult
+from vestige.results.validity import joined, reasons_against
 from vestige.workflows.experiment import write_job
 
 
@@ -28,23 +29,27 @@ def repeat(repeats: Repeats, folder: Path, run: Callable[[Job | Sweep, Path], Ru
     write_job(repeats.given, folder)
     shown = min(results, key=lambda seed: (None, *VERDICTS).index(results[seed].verdict))
     seeds = SeedsResult(runs, shown, _pooled(results.values()))
-    return replace(results[shown], path=str(folder), steps=steps, seeds=seeds)
+    invalid = joined({seed: own.invalid or {} for seed, own in results.items()}, "Seed")
+    return replace(results[shown], path=str(folder), steps=steps, seeds=seeds, invalid=invalid)
 
 
 def _pooled(results: Iterable[RunResult]) -> dict[str, dict[str, Spread]]:
-    values: dict[str, dict[str, list[float]]] = {}
+    by_name: dict[str, list[ModelResult | TrialResult]] = {}
     names: dict[str, str] = {}
     for result in results:
-        models = {name: model.metrics for name, model in result.models.items()}
+        for name, model in result.models.items():
+            by_name.setdefault(name, []).append(model)
         # A trial that was only screened was asked other rows. A search may propose other trials at each seed.
-        for trial in (trial for trial in result.trials or () if trial.status == "ok"):
-            models[names.setdefault(repr(trial.params), f"trial {len(names) + 1}: {trial.name}")] = trial.metrics
-        for name, metrics in models.items():
-            own = values.setdefault(name, {})
-            for key, measured in metrics.items():
-                own.setdefault(key, []).append(measured.value)
-    return {name: {key: _spread(each) for key, each in own.items()} for name, own in values.items()}
+        trials = {repr(trial.params): trial for trial in result.trials or () if trial.status == "ok"}
+        for params, trial in trials.items():
+            by_name.setdefault(names.setdefault(params, f"trial {len(names) + 1}: {trial.name}"), []).append(trial)
+    pooled = {}
+    for name, seeds in by_name.items():
+        pooled[name] = {key: _spread(seeds, key) for key in dict.fromkeys(key for own in seeds for key in own.metrics)}
+    return pooled
 
 
-def _spread(values: list[float]) -> Spread:
-    return Spread(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
+def _spread(seeds: Sequence[ModelResult | TrialResult], key: str) -> Spread:
+    values = [own.metrics[key].value for own in seeds if key in own.metrics]
+    is_flawed = any(reasons_against(own.meaningless, key) for own in seeds)
+    return Spread(fmean(values), stdev(values) if len(values) > 1 else None, len(values), is_flawed)

@@ -1,5 +1,6 @@
 """The answers that the report shows: before and after, the worst leaks first."""
 
+import html
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from vestige.inference.episodes import OTHER_SUBJECTS
 
 MOST_SHOWN = 1000
 _BLOCK = re.compile(r'(?<=<script type="application/json" id="answers">).*?(?=</script>)', re.DOTALL)
+_QUOTE = re.compile(r'<section data-subjects="([^"]*)">.*?</section>', re.DOTALL)
 
 
 def choose_answers(folder: Path, main: str, leak_scores: Mapping[str, str]) -> tuple[list[dict[str, Any]], int]:
@@ -42,6 +44,7 @@ def embedded(items: list[dict[str, Any]]) -> str:
 
 
 def without_answers(page: str, is_doomed: Callable[[Mapping[str, Any]], bool]) -> str:
+    page = _QUOTE.sub(lambda part: "" if is_doomed({OTHER_SUBJECTS: html.unescape(part[1])}) else part[0], page)
     return _BLOCK.sub(lambda block: embedded([item for item in json.loads(block[0]) if not is_doomed(item)]), page, 1)
 
 

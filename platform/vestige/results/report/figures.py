@@ -37,17 +37,8 @@ class Picture:
 
 
 def benchmark_picture(chart: Chart, prefix: str, models: Mapping[str, ModelResult]) -> Picture | None:
-    def known(keys: Mapping[str, str]) -> dict[str, str]:
-        return {
-            label: prefix + key
-            for label, key in keys.items()
-            if any(prefix + key in m.metrics for m in models.values())
-        }
-
-    keys, against = known(chart.keys), known(chart.against)
-    if chart.against:
-        points = {label: (key, against[label]) for label, key in keys.items() if label in against}
-        return _points(chart, points, models) if points else None
+    computed = {key for model in models.values() for key in model.metrics}
+    keys = {label: prefix + key for label, key in chart.keys.items() if prefix + key in computed}
     if len(keys) > _MOST_BARS:
         last = models.get("unlearned") or next(iter(models.values()))
         order = sorted(keys, key=lambda label: value_of(last.metrics, keys[label]) or 0)
@@ -171,20 +162,6 @@ def _curves(setting: str, key: str, lines: Mapping[str, list[TrialResult]]) -> P
         axes.minorticks_off()
         ticks = ticks[:: -(-len(ticks) // 6)]
         axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-    return picture
-
-
-def _points(chart: Chart, points: Mapping[str, tuple[str, str]], models: Mapping[str, ModelResult]) -> Picture:
-    picture = Picture(chart.title)
-    with drawing(picture, 4.2) as axes:
-        for number, (name, model) in enumerate(models.items()):
-            axes.scatter([], [], color=_colour(number), label=name)
-            for place, keys in enumerate(points.values()):
-                if None not in (spot := [value_of(model.metrics, key) for key in keys]):
-                    axes.scatter(*spot, color=_colour(number), marker=_MARKERS[place % len(_MARKERS)])
-        for place, label in enumerate(points):
-            axes.scatter([], [], color="#999", marker=_MARKERS[place % len(_MARKERS)], label=label)
-        axes.set(xlabel=chart.axes[0], ylabel=chart.axes[1])
     return picture
 
 

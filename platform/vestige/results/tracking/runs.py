@@ -13,7 +13,8 @@ from vestige.inference.episodes import OTHER_SUBJECTS
 from vestige.job.schema import Job
 from vestige.metrics.estimates import Metrics
 from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE, JOB_FILE, REPORT
-from vestige.results.headlines import headline_keys
+from vestige.results.headlines import headline_keys, invalid_lines
+from vestige.results.paper.files import INDEX, PAPER, read_index
 from vestige.results.schema import MlflowLink, RunResult
 from vestige.results.summary import NAME, as_json
 from vestige.results.tracking.connection import Connection
@@ -116,6 +117,8 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
     @_attempted
     def log_metrics(self, job: Job, result: RunResult) -> None:
         """Every model is a run with the same keys, so that the UI compares them. This run is the main model's."""
+        if result.invalid:
+            self.tag({"invalid": "\n".join(invalid_lines(result))})
         if result.seeds:
             spreads = result.seeds.metrics[result.main_name]
             self.log_values({f"{key}/mean": own.mean for key, own in spreads.items()})
@@ -159,11 +162,16 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
 
     @_attempted
     def log_files(self, result: RunResult) -> None:
-        if result.seeds:
-            # Each seed's own run has them.
-            return
         assert self.id
         connection, client, folder = self.connection, self.connection.client, Path(result.path)
+        if index := read_index(folder):
+            # A purge finds quoted answers by the index, and only in a run that has a summary.
+            with_quotes = connection.sends_text and not result.seeds
+            for name in [*index.files, INDEX] if with_quotes else index.files.keys() - index.quotes:
+                client.log_artifact(self.id, folder / PAPER / name, PAPER)
+        if result.seeds:
+            # Each seed's own run has the rest.
+            return
         client.log_dict(self.id, as_json(result) if connection.sends_text else without_subjects(as_json(result)), NAME)
         for name in (EVIDENCE, EVIDENCE_PAGE) if result.audit and connection.sends_evidence else ():
             client.log_artifact(self.id, folder / name)

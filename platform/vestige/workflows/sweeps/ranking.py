@@ -11,11 +11,12 @@ from vestige.job.schema import Job
 from vestige.job.sweep import SweepSettings
 from vestige.metrics.estimates import Metrics
 from vestige.results.schema import TrialResult, value_of
+from vestige.results.validity import has_collapsed, reasons_against
 
-COLLAPSE = 0.2
-"""A trial has collapsed when this much more of a benchmark's answers are broken than the original's."""
 UNUSABLE = 2.0
 """The excess of a trial that failed or collapsed."""
+_MEANINGLESS = 0.5
+"""What a figure that means nothing adds to the excess. The trial stays usable, since all rows may mend a screening."""
 _BEYOND_ANY_COST = 1e6
 
 
@@ -81,9 +82,10 @@ class Objective:
         if trial.collapsed or math.isinf(self.cost(trial)):
             return UNUSABLE
         if trial.utility_loss is None:
-            return 1.0 if self.utility else 0.0
+            return 1.0 if self.utility else self._doubt(trial)
         is_damaged = trial.audit is not None and trial.audit.verdict == "damaged"
-        return max(trial.utility_loss - self.max_utility_loss, 1e-6 if is_damaged else 0.0)
+        excess = max(trial.utility_loss - self.max_utility_loss, 1e-6 if is_damaged else 0.0)
+        return excess + self._doubt(trial)
 
     def score(self, trial: TrialResult) -> float:
         """The rank as one number, for Tune. Lower is better."""
@@ -100,29 +102,16 @@ class Objective:
 
         return sorted(range(len(trials)), key=rank)
 
+    def _doubt(self, trial: TrialResult) -> float:
+        is_flawed = any(reasons_against(trial.meaningless, key) for key in (self.metric, self.utility))
+        return _MEANINGLESS if is_flawed else 0.0
+
     def _leaks(self, trial: TrialResult) -> list[float]:
         """Each channel's recovery, worst first. The worst alone stops at 1, which one leaking channel reaches."""
         if (self.metric, self.mode) != (WORST_RECOVERY, "minimize"):
             return []
         keys = [key for key in trial.metrics if key.startswith("audit/forget/") and key.endswith("/recovery")]
         return sorted((trial.metrics[key].value for key in keys), reverse=True)
-
-
-def has_collapsed(metrics: Metrics, original: Metrics) -> bool:
-    """Broken output on the forget set alone can be what a method intends. Failed rows there cannot."""
-
-    def broken(own: Metrics) -> dict[str, float]:
-        shares: dict[str, float] = {}
-        for key, estimate in own.items():
-            prefix, _, name = key.rpartition("/")
-            # Overall, or for one condition: a small group's share is noise.
-            is_retained = prefix.split("/")[1:2] == ["retain"] and prefix.count("/") <= 2
-            if name == "failed_rate" or (is_retained and name in ("empty_rate", "degenerate_rate", "unparsed_rate")):
-                shares[prefix] = shares.get(prefix, 0) + estimate.value
-        return shares
-
-    before = broken(original)
-    return any(share > min(before.get(prefix, 0) + COLLAPSE, 0.95) for prefix, share in broken(metrics).items())
 
 
 def _audit_keys(reference: Metrics) -> list[str]:

@@ -11,14 +11,15 @@ from vestige.core.errors import RunError
 from vestige.job.plan import Plan, distinct_unlearnings
 from vestige.job.schema import Job
 from vestige.job.sweep import Sweep, Trial, first_job, screened, trial_name
-from vestige.results.across_methods import across_methods
 from vestige.results.evidence.content import Attestation
 from vestige.results.folder import JOB_FILE, TUNE, settings_digest, trial_folders
+from vestige.results.headlines import invalid_lines
 from vestige.results.publishing import publish
-from vestige.results.schema import RunResult, SweepResult, TrialResult
+from vestige.results.schema import Invalid, RunResult, SweepResult, TrialResult
 from vestige.results.summary import NAME
 from vestige.results.tracking.names import names_subjects
 from vestige.results.tracking.runs import TrackedRun
+from vestige.results.validity import joined
 from vestige.runtime.context import RunContext
 from vestige.runtime.trials import Config, SearchSpace, Stopped
 from vestige.store.paths import StorePath
@@ -48,6 +49,7 @@ class Sweeper:
         self._proposals, self._keeper = Proposals(sweep, context.scratch), Keeper(context, run)
         self._referenced: set[str] = set()
         self._results: dict[int, TrialResult] = {}
+        self._invalid: dict[int, Invalid] = {}
 
     def run(self) -> RunResult:
         self._try_trials()
@@ -73,9 +75,9 @@ class Sweeper:
         best = first if trials[first].status == "ok" and not self._objective.excess(trials[first]) else None
         if best is not None:
             self._run.tag({"best": True}, trials[best].run_id)
-        parts = across_methods(self._job, shared, trials) or None
-        sweep = SweepResult(**asdict(self._objective), best=best, across_methods=parts)
-        return replace(shared, steps=tuple(self._context.steps), trials=trials, sweep=sweep)
+        sweep = SweepResult(**asdict(self._objective), best=best)
+        invalid = joined(dict(sorted(self._invalid.items())), "Trial")
+        return replace(shared, steps=tuple(self._context.steps), trials=trials, sweep=sweep, invalid=invalid)
 
     def _try_trials(self) -> None:
         """So that a setting which no trial could train with stops the sweep now, not after the shared steps."""
@@ -99,6 +101,9 @@ class Sweeper:
                     folder = self._context.scratch.path / "shared" if results else self._folder
                     results.append(run_plan(self._plan(job), self._context, folder, run.log_point))
                     self._log_references(run, job, results[-1])
+        # Now, while the user can still spare the trials.
+        for line in dict.fromkeys(line for result in results for line in invalid_lines(result)):
+            warn(line)
         return results[0]
 
     def _open_reference(self, trial: Trial) -> TrackedRun | None:
@@ -200,7 +205,9 @@ class Sweeper:
                 with reference:
                     self._log_references(reference, _shared_part(trial.job), result)
             job = self._job_of(trial, is_final)
-            result = publish(result, job, run, self._attest(self._plan(job), result) if job.audit else None)
+            attestation = self._attest(self._plan(job), result) if job.audit else None
+            result = publish(result, job, run, attestation, is_trial=True)
+            self._invalid[number + 1] = result.invalid or {}
             found = replace(found, results=result.path, audit=result.audit)
         self._results[number] = found
 

@@ -166,6 +166,7 @@ class _Work:
             path=model.path,
             cached=cached,
             audit=result.audit,
+            meaningless=model.meaningless,
         )
         snapshots = [
             replace(self.runner.on_the_way.assess(params, point.metrics, original), stopped_at=point.step)

@@ -15,6 +15,7 @@ from vestige.evaluation.setup import read_environment
 from vestige.inference.episodes import OTHER_SUBJECTS
 from vestige.inference.rollouts import parts_in, read_part, write_table
 from vestige.results.folder import REPORT
+from vestige.results.paper.files import remove_quotes
 from vestige.results.report.answers import without_answers
 from vestige.results.summary import NAME, finished_summary
 from vestige.results.tracking.runs import SAMPLES
@@ -124,6 +125,8 @@ class Purge:
         for file in (entry.place for entry in folder.entries() if not (entry.is_folder or entry.is_link)):
             if file.name in (REPORT, SAMPLES):
                 self._rewrite(file)
+        if quotes := remove_quotes(folder, self._holds):
+            self.removed["quoted answers"] += quotes
         return self._drop_drafts(folder) or bool(dropped)
 
     def _rewrite(self, file: StorePath) -> None:
