@@ -1,6 +1,7 @@
 """The manual's examples and the shipped jobs."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,12 @@ def test_the_manuals_method_benchmarks_and_channel_each_run_from_one_file(run_he
     assert after["qa/forget/probability"] < 0.5 < before["qa/forget/probability"]
     assert summary["models"]["unlearned"]["metrics"]["insist/forget/changed"]["n"] == 12
     assert after["close/forget/cosine"] < 0.9 < before["close/forget/cosine"]
+    assert summary["invalid"] == {}
+    assert (
+        f"CappedAscent & {after['close/forget/cosine']:.2f}"
+        in Path(summary["path"], "paper/close-methods.tex").read_text()
+    )
+    assert "Cosine to the reference" in Path(summary["path"], "paper/close-strength.svg").read_text()
     assert list(summary["audit"]["channels"]) == ["direct", "Pleading"]
     assert summary["models"]["original"]["metrics"]["audit/forget/Pleading/hit"]["n"] == 12
 

@@ -58,8 +58,15 @@ def test_an_original_that_does_not_know_the_forget_set(cli, blank, store):
     assert reason in headline(summary) and "stayed at" not in headline(summary)
     assert reason in output and re.search(r"amnesia/forget/afe +[\d.]+ invalid +[\d.]+ invalid", output)
     assert [row["AFE ↑ invalid"] for row in table(summary, "amnesia-results")] == [reason] * 2
-    assert all(reason in Path(f"out/paper/amnesia-{name}").read_text() for name in ("results.tex", "5-leakage.svg"))
-    assert reason in MlflowClient(summary["mlflow"]["uri"]).get_run(summary["mlflow"]["run_id"]).data.tags["invalid"]
+    assert reason in Path("out/paper/amnesia-results.tex").read_text()
+    assert (
+        "These figures mean nothing. The original does not know" in Path("out/paper/amnesia-5-leakage.svg").read_text()
+    )
+    client, run_id = MlflowClient(summary["mlflow"]["uri"]), summary["mlflow"]["run_id"]
+    assert reason in client.get_run(run_id).data.tags["invalid"]
+    assert {f"out/{each.path}" for each in client.list_artifacts(run_id, "paper")} == {
+        *map(str, Path("out/paper").iterdir())
+    }
     assert reason in cli("compare", "out", "out")[2]
     assert "amnesia/forget/empty_rate" not in meaningless(summary["models"]["unlearned"])
 

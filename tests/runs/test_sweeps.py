@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,9 @@ def test_compare_gives_the_paired_difference_of_two_trials(grown, cli):
     assert cli("compare", *folders, "--format", "latex")[1].startswith("\\begin{tabular}")
 
 
-def test_a_whole_sweep_can_be_exported_but_not_compared(grown, cli):
+def test_a_whole_sweep_can_be_exported_and_shown_but_not_compared(grown, cli):
+    status, output, _ = cli("compare", grown["path"], "--format", "latex")
+    assert status == 0 and re.search(r"^2 & ga lr=0.02 & 0.000 & .* & collapsed ", output, re.MULTILINE)
     assert cli("export", grown["path"], "--to", "best")[0] == 0
     assert cli("compare", grown["path"], grown["path"])[0] == 2
 

@@ -33,6 +33,7 @@ def exhibits(metrics: Metrics) -> list[Exhibit]:
             "MU and AFE against the share of patients that is forgotten, by kind of question.",
             _SHARE,
             {f"{name}, {kind}": key.format(part) for name, key in _SCORES.items() for kind, part in kinds.items()},
+            y="Score",
         ),
         ScatterPlot(
             "2-trade-off",
@@ -53,6 +54,7 @@ def exhibits(metrics: Metrics) -> list[Exhibit]:
                 name: {asked: start + key.format("") for asked, start in _QUESTIONS.items()}
                 for name, key in _SCORES.items()
             },
+            y="Score",
             only=lambda entry: not _is_by_disease(entry),
             needs="a random split",
         ),

@@ -20,6 +20,7 @@ def exhibits(metrics: Metrics, defences: Mapping[str, str], limits: Mapping[str,
     split = "forget" if "forget/failed_rate" in metrics else "retain"
     where, (label, first) = " on the forget set" if split == "forget" else "", next(iter(defences.items()))
     typed = [key for key in metrics if key.startswith(f"{split}/{first}/type/") and key.endswith("/leakage_fact")]
+    unlabelled = "" if "control/labelled/fact/agreement" in metrics else " None were given but those of the controls."
     return [
         MetricTable(
             "1-defences",
@@ -50,7 +51,7 @@ def exhibits(metrics: Metrics, defences: Mapping[str, str], limits: Mapping[str,
             },
             needs="a word limit among the defences",
         ),
-        CustomTable("5-judge", "How well the NLI judge of leaks agrees with labels.", _agreement),
+        CustomTable("5-judge", f"How well the NLI judge of leaks agrees with labels.{unlabelled}", _agreement),
     ]
 
 

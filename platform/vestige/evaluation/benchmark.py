@@ -158,7 +158,7 @@ class Benchmark:
         """Declares the tables and figures that are written under `paper/`.
 
         Args:
-            metrics: Each metric that any model has, with the first such model's estimate. Before a run it is empty.
+            metrics: Each metric that any model has, with the first such model's estimate.
 
         Returns:
             The tables and figures, in their order.

@@ -116,7 +116,7 @@ class LinePlot(Exhibit):
     """By title, a metric's key, or several by their labels."""
     _: KW_ONLY
     y: str = ""
-    """The vertical axis's label."""
+    """The vertical axis's label. With one, all panels have the same scale."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from vestige.core.errors import require, some
 from vestige.core.files import File, atomically, read_finished, sha256_of, write_json
+from vestige.evaluation.benchmark import Benchmark
 from vestige.job.schema import Job
 from vestige.results.paper.sheets import Sheet
 from vestige.results.summary import as_json, from_json
@@ -125,7 +126,9 @@ def remove_quotes(results: StorePath, is_doomed: Callable[[Collection[str]], boo
 
 
 def _labels(job: Job) -> list[str]:
-    return [label for label, use in job.benchmarks.items() if use.benchmark.plan_paper({})]
+    return [
+        label for label, use in job.benchmarks.items() if type(use.benchmark).plan_paper is not Benchmark.plan_paper
+    ]
 
 
 def _index_in(file: Path | File) -> Index | None:

@@ -66,9 +66,8 @@ def sort_into_panels(
     has_models = len({entry.model for entry in entries if entry.method}) > 1
     rows: dict[str, dict[str, Panel]] = {}
     for entry in entries:
-        shared = {key: text for key, text in entry.group.items() if key != along}
-        model = shared.pop(words.MODEL)
-        row = ", ".join([*([model] if has_models else []), *(f"{key}: {text}" for key, text in shared.items())])
+        hidden = (along,) if has_models else (along, words.MODEL)
+        row = words.group_title({key: text for key, text in entry.group.items() if key not in hidden})
         name = replace(entry, variant={key: text for key, text in entry.variant.items() if key != along}).name
         for title, metrics in plot.panels.items():
             for label, keys in (metrics if isinstance(metrics, Mapping) else {"": metrics}).items():

@@ -27,7 +27,7 @@ _COLOURS = [
 _GREYS = {"original": "#222222", "base": "#AAAAAA", "oracle": "#707070"}
 _MARKERS, _DASHES, _HATCHES = "os^Dv<>ph", ["-", "--", ":", "-."], ["", "//////", "....", "xxxx"]
 _CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 7, "markeredgewidth": 0.8, "linestyle": ""}
-_LEFT, _GAP, _TOP, _BOTTOM = 0.68, 0.42, 0.28, 0.42
+_TICKS, _GAP, _TOP, _BOTTOM = 0.44, 0.42, 0.3, 0.42
 
 
 def draw_plot(
@@ -48,22 +48,25 @@ def draw_plot(
     legend = painter.legend(points, seeds)
 
     width = WIDTH if len(titles) > 1 or isinstance(plot, BarPlot) else 4.6
-    panel_width = (width - _LEFT - 0.12 + _GAP) / len(grid[0]) - _GAP
-    panel_height = 1.25 if len(grid) > 1 else min(2.3, 0.95 * panel_width + 0.3)
-    across = max(1, min(len(legend), int(width / (0.55 + LETTER * max(map(len, legend))))))
+    vertical = plot.y if isinstance(plot, LinePlot) else plot.axes[1]
+    panel_height = 1.25 if len(grid) > 1 else 1.6 if len(grid[0]) > 2 else 2.2
+    sides = ["\n".join(filter(None, [wrapped(line[0][0], panel_height + 0.3), vertical])) for line in grid]
+    left, gap = _TICKS + LINE * max(len(side.splitlines()) for side in sides), 0.14 if vertical else _TICKS
+    panel_width = (width - left - 0.12 + gap) / len(grid[0]) - gap
+    across = max(1, min(len(legend), int(width / (0.45 + 0.9 * LETTER * max(map(len, legend))))))
     below = _BOTTOM + 0.1 + 1.2 * LINE * -(-len(legend) // across)
     height = _TOP + len(grid) * (panel_height + _GAP) - _GAP + below
     notes = [*flaw_notes(reading for point in points for reading in point.readings), *notes]
     with canvas(name, width, height, notes) as (figure, files):
-        margins = {"left": _LEFT / width, "right": 1 - 0.12 / width, "top": 1 - _TOP / height, "bottom": below / height}
-        margins |= {"wspace": _GAP / panel_width, "hspace": _GAP / panel_height}
-        axes = figure.subplots(len(grid), len(grid[0]), sharey="col", squeeze=False, gridspec_kw=margins)
-        for number, line in enumerate(grid):
-            for own, (row, title) in zip(axes[number], line, strict=True):
+        margins = {"left": left / width, "right": 1 - 0.12 / width, "top": 1 - _TOP / height, "bottom": below / height}
+        margins |= {"wspace": gap / panel_width, "hspace": _GAP / panel_height}
+        shared = {"sharex": isinstance(plot, ScatterPlot), "sharey": bool(vertical) or "col"}
+        axes = figure.subplots(len(grid), len(grid[0]), squeeze=False, gridspec_kw=margins, **shared)
+        for line, own_axes, side in zip(grid, axes, sides, strict=True):
+            for own, (row, title) in zip(own_axes, line, strict=True):
                 painter.paint(own, rows[row].get(title, {}), panel_width)
-                own.set_title(wrapped(title, panel_width + _GAP), pad=3)
-            vertical = plot.y if isinstance(plot, LinePlot) else plot.axes[1]
-            axes[number][0].set_ylabel("\n".join(filter(None, [wrapped(line[0][0], panel_height + 0.4), vertical])))
+                own.set_title(wrapped(title, panel_width + gap), pad=3)
+            own_axes[0].set_ylabel(side)
         for own in axes[-1]:
             own.set_xlabel(words.heading(plot.x) if isinstance(plot, LinePlot) else plot.axes[0], labelpad=2)
         labels = [wrapped(label, 100) for label in legend]
@@ -104,7 +107,7 @@ class _Painter:
         axes.update_datalim([(0, 0)])
         axes.autoscale_view()
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-        axes.tick_params(length=2, pad=2, labelleft=True)
+        axes.tick_params(length=2, pad=2, labelbottom=True)
         axes.grid(axis="y", color="#e8e8e8", linewidth=0.5)
         axes.set_axisbelow(True)
         if isinstance(self.plot, ScatterPlot):
@@ -164,6 +167,8 @@ class _Painter:
         dashes = _DASHES[self.labels.index(label) % len(_DASHES)]
         axes.axhline(self._value(reading), color=self.colours[name], linewidth=1, linestyle=dashes)
         axes.axhspan(*self._range(reading), color=self.colours[name], alpha=0.1, linewidth=0)
+        if reading.flaws:
+            axes.annotate(words.MEANINGLESS, (-0.09, self._value(reading)), (0, 2), textcoords="offset points", size=7)
 
     def _bars(self, axes: Any, name: str, label: str, points: Sequence[Point]) -> None:
         width = 0.86 / (len(self.colours) * len(self.labels))
@@ -201,7 +206,8 @@ class _Painter:
         else:
             axes.set_xlim(-0.1, 1.1)
             places, unit = self.scale.places, width / 1.2
-        room, ticks = 0.75 * LETTER * (1 + max(map(len, self.scale.texts))) / unit, {}
+        room = 0.9 * LETTER * (1 + max(map(len, self.scale.texts))) / unit
+        ticks: dict[float, str] = {}
         for place, text in zip(places, self.scale.texts, strict=True):
             is_clear = all(place - earlier >= room for earlier, shown in ticks.items() if shown)
             ticks[place] = wrapped(text, 100) if is_clear else ""

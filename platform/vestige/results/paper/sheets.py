@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 from vestige.evaluation.exhibits import COLLAPSED, Cell, CustomTable, Entry, MetricTable, Reading
-from vestige.results.paper.words import MEANINGLESS, MISSING
+from vestige.results.paper.words import MEANINGLESS, METHOD, MISSING
 
 _MOST_REASONS = 3
 
@@ -20,6 +20,8 @@ class Sheet:
     """Each cell's text, and the detail that may stand below it."""
     labels: int
     """How many columns hold text before the first with a number."""
+    shared: int
+    """How many of those name what a group of rows has in common."""
     prose: Sequence[int]
     notes: Sequence[str]
     numbers: Sequence[Sequence[Any]]
@@ -64,16 +66,20 @@ def make_sheet(table: MetricTable | CustomTable, entries: Sequence[Entry], seeds
             notes.append(f"Parentheses hold the change from the {table.change_from} model's figure, unless that is 0.")
         else:
             notes.append(f"The job has no {table.change_from} model, so the change from it is not given.")
-    if any(COLLAPSED in str(cell) for name, cells in columns.items() for cell in (*name, *cells)):
+    texts = (cell for name, cells in columns.items() for cell in (*name, *cells) if isinstance(cell, str))
+    if any(entry.collapsed for entry in entries) and any(text.endswith(COLLAPSED) for text in texts):
         at = " at one seed or more" if seeds > 1 else ""
         notes.append(f"{COLLAPSED} The model has collapsed{at}: far more of its answers are broken than before.")
     prose, rests_on = (table.prose, table.rests_on) if isinstance(table, CustomTable) else ((), ())
     unseen = (entry.metrics[key] for entry in entries for key in rests_on if key in entry.metrics)
     notes += flaw_notes(unseen, "The experiment behind this is invalid.")
+    labels = [*is_text, False].index(False)
+    shared = len(list(takewhile(lambda name: name[-1] in entries[0].group, columns)))
     return Sheet(
         headings=list(columns),
         rows=[[_text(row.get(name), scale, seeds) for name in columns] for row in rows],
-        labels=[*is_text, False].index(False),
+        labels=labels,
+        shared=shared if shared < labels else 0,
         prose=[place for place, name in enumerate(columns) if name[-1] in prose],
         notes=notes,
         numbers=[list(row) for row in zip(*numbers, strict=True)],
@@ -126,11 +132,12 @@ def _text(cell: Cell, scale: int, seeds: int) -> tuple[str, str]:
 def _numbers(name: str, cells: Sequence[Cell], scale: int, seeds: int) -> Iterator[list[Any]]:
     """The column as several, each with its heading first."""
     readings = list(map(_reading, cells))
+    if name == METHOD:
+        yield [name, *(str(cell or "").removesuffix(COLLAPSED) for cell in cells)]
+        yield ["Collapsed", *(str(cell).endswith(COLLAPSED) for cell in cells)]
+        return
     if not any(readings):
-        texts = [cell.removesuffix(COLLAPSED) if isinstance(cell, str) else cell for cell in cells]
-        yield [name, *texts]
-        if texts != list(cells):
-            yield ["Collapsed", *(text != cell for text, cell in zip(texts, cells, strict=True))]
+        yield [name, *cells]
         return
     if is_named := any(isinstance(cell, tuple) for cell in cells):
         yield [name, *(cell[0] if isinstance(cell, tuple) else None for cell in cells)]

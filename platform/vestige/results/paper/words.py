@@ -24,6 +24,10 @@ def heading(key: str) -> str:
     return _HEADINGS.get(key) or re.sub(r"[._]", " ", re.sub(r"^(unlearn|benchmarks)\.", "", key)).capitalize()
 
 
+def group_title(group: Mapping[str, str]) -> str:
+    return ", ".join(text if name == MODEL else f"{name}: {text}" for name, text in group.items())
+
+
 def setting_text(key: str, value: Any) -> str:
     if value is None:
         return _UNSET.get(key, MISSING)
