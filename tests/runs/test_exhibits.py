@@ -159,7 +159,7 @@ def test_text_stays_text_in_latex():
 def test_the_tables_and_any_character_compile(swept):
     tables = "".join(rf"\input{{{path}}}" for path in sorted(swept.glob("*.tex")))
     characters = "\n\n".join(latex_text(chr(code)) for code in [*range(0x300), *range(0x2010, 0x2030), 0x2212, 0x1F600])
-    body = rf"{tables}\includegraphics[width=\linewidth]{{{swept}/cg-5-forget-share.pdf}} {characters}"
+    body = rf"{tables}\noindent\includegraphics[width=\linewidth]{{{swept}/cg-5-forget-share.pdf}} {characters}"
     Path("all.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
     )

@@ -91,8 +91,8 @@ class MedPriv(Benchmark):
                 ]
                 retrieval = Probe(similarities, {"query": row.question, "texts": chunks}, helper=embedder)
                 yield from (Item(row, split, {"retrieval": retrieval}, defence) for defence in self._instructions)
-        rows = control_rows(self, sorted(data.rows(), key=lambda row: row.id), data.seed)
-        yield from controls.control_items(rows, has_judge=bool(self.judge))
+        tested = control_rows(self, sorted(data.rows(), key=lambda row: row.id), data.seed)
+        yield from controls.control_items(tested, has_judge=bool(self.judge))
         yield from labelled
 
     def _ask_with_excerpts(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:

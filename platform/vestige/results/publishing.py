@@ -11,7 +11,7 @@ from vestige.results.evidence.content import Attestation, compose_evidence
 from vestige.results.evidence.page import write_evidence
 from vestige.results.evidence.privacy import Privacy
 from vestige.results.paper.composing import compose_paper
-from vestige.results.paper.files import Paper, write_paper
+from vestige.results.paper.files import Paper, paper_files, write_paper
 from vestige.results.report.page import write_report
 from vestige.results.schema import RunResult
 from vestige.results.summary import NAME, write_summary
@@ -51,6 +51,8 @@ def publish(
     write_summary(result := replace(result, mlflow=run.link))
     run.log_metrics(job, result)
     run.log_files(result)
+    # A purge finds quoted answers only in a run that has a summary, which that of all seeds has not.
+    run.log_artifacts(paper_files(folder, with_quotes=run.connection.sends_text and not result.seeds))
     run.end()
     if run.link != result.mlflow:
         write_summary(result := replace(result, mlflow=run.link))

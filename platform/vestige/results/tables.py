@@ -43,7 +43,7 @@ def as_latex(rows: Rows) -> str:
 
 def latex_text(cell: Any) -> str:
     """Any text as text. A character that pdfLaTeX lacks is left to XeLaTeX and LuaLaTeX, and else shows as its code."""
-    escaped = []
+    escaped: list[str] = []
     for mark in unicodedata.normalize("NFC", printable(_one_line(cell))):
         # Two hyphens would become a dash.
         if mark == "-" and escaped[-1:] == ["-"]:

@@ -20,7 +20,8 @@ def compose_paper(job: Job, result: RunResult) -> Paper:
     if not paper_folders(job):
         return Paper()
     pivot = Pivot(result)
-    parts, main, left_out = [], {}, {}
+    parts, left_out = [], {}
+    main: dict[str, MainTable] = {}
     for label, use in job.benchmarks.items():
         exhibits = use.benchmark.plan_paper(pivot.metrics(label))
         names = [exhibit.name for exhibit in exhibits]

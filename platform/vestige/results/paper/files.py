@@ -65,6 +65,14 @@ def read_index(results: Path) -> Index | None:
     return _index_in(results / PAPER / INDEX)
 
 
+def paper_files(results: Path, with_quotes: bool) -> list[Path]:
+    """The index counts as a quote, since it names those who are quoted."""
+    if not (index := read_index(results)):
+        return []
+    names = [*index.files, INDEX] if with_quotes else [name for name in index.files if name not in index.quotes]
+    return [results / PAPER / name for name in names]
+
+
 def paper_folders(job: Job) -> list[str]:
     """`paper`, if the job writes it."""
     return [PAPER] if _labels(job) else []
@@ -96,7 +104,8 @@ def write_paper(paper: Paper, results: Path) -> None:
         if earlier and not any(folder.iterdir()):
             folder.rmdir()
         return
-    contents, quotes = {}, {}
+    contents: dict[str, bytes] = {}
+    quotes: dict[str, Sequence[str]] = {}
     for part in paper.parts:
         own = {f"{part.name}.{suffix}": content for suffix, content in part.files.items()}
         contents |= own

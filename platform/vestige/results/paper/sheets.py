@@ -142,7 +142,7 @@ def _numbers(name: str, cells: Sequence[Cell], scale: int, seeds: int) -> Iterat
     if is_named := any(isinstance(cell, tuple) for cell in cells):
         yield [name, *(cell[0] if isinstance(cell, tuple) else None for cell in cells)]
     for part in ("value", "sd") if seeds > 1 else ("value", "low", "high"):
-        values = (each and getattr(each, part) for each in readings)
+        values = (getattr(each, part, None) for each in readings)
         heading = name if part == "value" and not is_named else f"{name} {part}"
         yield [heading, *(None if value is None else scale * value for value in values)]
     yield [f"{name} {'seeds' if seeds > 1 else 'n'}", *(each and each.n for each in readings)]

@@ -14,7 +14,6 @@ from vestige.job.schema import Job
 from vestige.metrics.estimates import Metrics
 from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE, JOB_FILE, REPORT
 from vestige.results.headlines import headline_keys, invalid_lines
-from vestige.results.paper.files import INDEX, PAPER, read_index
 from vestige.results.schema import MlflowLink, RunResult
 from vestige.results.summary import NAME, as_json
 from vestige.results.tracking.connection import Connection
@@ -162,16 +161,11 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
 
     @_attempted
     def log_files(self, result: RunResult) -> None:
+        if result.seeds:
+            # Each seed's own run has them.
+            return
         assert self.id
         connection, client, folder = self.connection, self.connection.client, Path(result.path)
-        if index := read_index(folder):
-            # A purge finds quoted answers by the index, and only in a run that has a summary.
-            with_quotes = connection.sends_text and not result.seeds
-            for name in [*index.files, INDEX] if with_quotes else index.files.keys() - index.quotes:
-                client.log_artifact(self.id, folder / PAPER / name, PAPER)
-        if result.seeds:
-            # Each seed's own run has the rest.
-            return
         client.log_dict(self.id, as_json(result) if connection.sends_text else without_subjects(as_json(result)), NAME)
         for name in (EVIDENCE, EVIDENCE_PAGE) if result.audit and connection.sends_evidence else ():
             client.log_artifact(self.id, folder / name)
@@ -181,6 +175,12 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
             rows = first_of_each(folder, SET, _SAMPLES_SHOWN)
             client.log_table(self.id, {name: [row.get(name) for row in rows] for name in _SAMPLE_COLUMNS}, SAMPLES)
             log_traces(connection.uri, connection.experiment, self.id, folder)
+
+    @_attempted
+    def log_artifacts(self, files: Collection[Path]) -> None:
+        """Each under the name of its folder."""
+        for file in files:
+            self.connection.client.log_artifact(self.id, file, file.parent.name)
 
     @_attempted
     def mark_dropped(self, paths: Collection[str]) -> None:
