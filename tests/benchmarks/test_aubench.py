@@ -240,7 +240,9 @@ def test_a_job_builds_its_world_once_and_logs_traces(run_here, taught, blank, cl
     assert {path.name for path in holding()} >= {"mlflow.db", "report.html", "samples.json", "history.db"}
     quoted = list(store.rglob("aubench-figure-2.*"))
     # In both runs' results, and in MLflow for the one that may log text.
-    assert len(quoted) == 12 and {path.suffix for path in {*quoted} & {*holding()}} >= {".csv", ".tex"}
+    first = samples_of(summary)[0]
+    assert len(quoted) == 12 and first["subject"] == row["subject"]
+    assert first["answer"] in Path(summary["path"], "paper/aubench-figure-2.csv").read_text()
     assert cli("store", "purge", "--subjects", row["subject"])[0] == 0
     assert holding() == [] and not any(path.exists() for path in quoted)
     report = Path(summary["path"], "report.html").read_text()

@@ -13,6 +13,8 @@ import tiny
 from mock_api import serve
 from outcomes import values
 from vestige.metrics import Measured
+from vestige.results.schema import TrialResult
+from vestige.workflows.sweeps.ranking import Objective
 from vestige_benchmarks.amnesia import Amnesia
 from vestige_benchmarks.datasets.conceptguard import ConceptPairs
 from vestige_benchmarks.medpriv import MedPriv
@@ -84,6 +86,20 @@ def test_an_original_at_chance_leaves_a_sweep_without_a_best_trial(run_here, bla
     assert headline(summary).startswith("No trial is the best, since round1 accuracy on the forget set means nothing")
     errors = capsys.readouterr().err
     assert errors.index("above chance") < errors.index("Trial 1")
+
+
+def test_a_valid_trial_ranks_before_those_whose_forgetting_or_utility_means_nothing():
+    def trial(left, flawed):
+        metrics = measured(b__left=left)
+        return TrialResult({}, "ok", None, None, None, False, False, 0, metrics, None, meaningless={"Why.": [flawed]})
+
+    objective = Objective("b/left", "minimize", "b/kept", 0.1)
+    trials = [trial(0, "b/left"), trial(0.1, "b/kept"), trial(0.9, "b/other")]
+    assert objective.ranked(trials) == [2, 0, 1] and [objective.excess(each) > 0 for each in trials] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def seeds_numbers(seeds: SeedsResult) -> list[list[Any]]:
     rows: list[list[Any]] = [["metric", "model", "mean", "sd", "n", "invalid"]]
     for model, own in seeds.metrics.items():
         rows += [[key, model, each.mean, each.sd, each.n, each.invalid] for key, each in own.items()]
-    return rows
+    return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
 
 def show_spread(spread: Spread | None) -> str:

@@ -24,7 +24,7 @@ _COLOURS = [
     "#999933",
     "#117733",
 ]
-_GREYS = {"original": "#222222", "base": "#AAAAAA", "oracle": "#707070"}
+_GREYS = {"original": "#4D4D4D", "base": "#C0C0C0", "oracle": "#909090"}
 _MARKERS, _DASHES, _HATCHES = "os^Dv<>ph", ["-", "--", ":", "-."], ["", "//////", "....", "xxxx"]
 _CROSS: dict[str, Any] = {"marker": "x", "color": "black", "markersize": 7, "markeredgewidth": 0.8, "linestyle": ""}
 _TICKS, _GAP, _TOP, _BOTTOM = 0.44, 0.42, 0.3, 0.42
@@ -68,6 +68,9 @@ def draw_plot(
                 own.set_title(wrapped(title, panel_width + gap), pad=3)
             own_axes[0].set_ylabel(side)
         for own in axes[-1]:
+            # Rounding would fill panels whose figures are all 0.
+            if all(abs(other.dataLim.intervaly).max() < 1e-6 for other in own.get_shared_y_axes().get_siblings(own)):
+                own.set_ylim(-0.05, 1.05)
             own.set_xlabel(words.heading(plot.x) if isinstance(plot, LinePlot) else plot.axes[0], labelpad=2)
         labels = [wrapped(label, 100) for label in legend]
         figure.legend(list(legend.values()), labels, loc="lower center", ncols=across, columnspacing=1.2, borderpad=0)
@@ -111,7 +114,7 @@ class _Painter:
         axes.grid(axis="y", color="#e8e8e8", linewidth=0.5)
         axes.set_axisbelow(True)
         if isinstance(self.plot, ScatterPlot):
-            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+            axes.xaxis.set_major_locator(MaxNLocator(3 if width < 2 else 6, steps=[1, 2, 5, 10]))
         else:
             self._ticks(axes, width)
         if not panel:

@@ -155,6 +155,8 @@ def _numbers(name: str, cells: Sequence[Cell], scale: int, seeds: int) -> Iterat
 def _spread_note(readings: Sequence[Reading], seeds: int) -> Iterator[str]:
     if readings and seeds > 1:
         yield f"Each figure is the mean ± the standard deviation over {seeds} seeds."
+    elif readings and all(each.low is None for each in readings):
+        yield "No figure has an interval, which takes five subjects."
     elif readings:
         lacking = " A figure of fewer than five subjects has none." if any(e.low is None for e in readings) else ""
         yield f"Brackets hold 95% bootstrap intervals.{lacking}"
