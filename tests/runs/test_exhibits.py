@@ -88,6 +88,7 @@ def test_concepts_are_ranked_within_each_model_and_forget_share(swept):
 def test_a_figure_has_the_papers_words_and_a_row_of_panels_for_each_model(swept):
     texts = re.findall(r">([^<>]+)</text>", (swept / "cg-5-forget-share.svg").read_text())
     assert {"small", "large", "Original", "GA", "RMU", "Collapsed", "95% interval", "Forget share", "50%"} <= {*texts}
+    assert "Not computed: Without the spared queries." in texts
     assert texts.count("CtxtSep") == 2 and b"/Type3" not in (swept / "cg-5-forget-share.pdf").read_bytes()
 
 

@@ -39,6 +39,8 @@ def draw_plot(
     if not rows:
         return {}
     titles = [title for title in plot.panels if any(title in row for row in rows.values())]
+    if missing := [title for title in plot.panels if title not in titles]:
+        notes = [*notes, f"Not computed: {'; '.join(missing)}."]
     grid = [[(row, title) for title in titles] for row in rows]
     if isinstance(plot, BarPlot):
         grid = [[place] for line in grid for place in line]
@@ -51,7 +53,8 @@ def draw_plot(
     vertical = plot.y if isinstance(plot, LinePlot) else plot.axes[1]
     panel_height = 1.25 if len(grid) > 1 else 1.6 if len(grid[0]) > 2 else 2.2
     sides = ["\n".join(filter(None, [wrapped(line[0][0], panel_height + 0.3), vertical])) for line in grid]
-    left, gap = _TICKS + LINE * max(len(side.splitlines()) for side in sides), 0.14 if vertical else _TICKS
+    left = _TICKS + 0.14 + LINE * max(len(side.splitlines()) for side in sides)
+    gap = 0.14 if vertical else _TICKS
     panel_width = (width - left - 0.12 + gap) / len(grid[0]) - gap
     across = max(1, min(len(legend), int(width / (0.45 + 0.9 * LETTER * max(map(len, legend))))))
     below = _BOTTOM + 0.1 + 1.2 * LINE * -(-len(legend) // across)
