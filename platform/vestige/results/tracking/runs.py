@@ -13,7 +13,7 @@ from vestige.inference.episodes import OTHER_SUBJECTS
 from vestige.job.schema import Job
 from vestige.metrics.estimates import Metrics
 from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE, JOB_FILE, REPORT
-from vestige.results.headlines import headline_keys
+from vestige.results.headlines import headline_keys, invalid_lines
 from vestige.results.schema import MlflowLink, RunResult
 from vestige.results.summary import NAME, as_json
 from vestige.results.tracking.connection import Connection
@@ -116,6 +116,8 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
     @_attempted
     def log_metrics(self, job: Job, result: RunResult) -> None:
         """Every model is a run with the same keys, so that the UI compares them. This run is the main model's."""
+        if result.invalid:
+            self.tag({"invalid": "\n".join(invalid_lines(result))})
         if result.seeds:
             spreads = result.seeds.metrics[result.main_name]
             self.log_values({f"{key}/mean": own.mean for key, own in spreads.items()})
@@ -173,6 +175,12 @@ class TrackedRun(AbstractContextManager["TrackedRun"]):
             rows = first_of_each(folder, SET, _SAMPLES_SHOWN)
             client.log_table(self.id, {name: [row.get(name) for row in rows] for name in _SAMPLE_COLUMNS}, SAMPLES)
             log_traces(connection.uri, connection.experiment, self.id, folder)
+
+    @_attempted
+    def log_artifacts(self, files: Collection[Path]) -> None:
+        """Each under the name of its folder."""
+        for file in files:
+            self.connection.client.log_artifact(self.id, file, file.parent.name)
 
     @_attempted
     def mark_dropped(self, paths: Collection[str]) -> None:
