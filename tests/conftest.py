@@ -33,6 +33,7 @@ def pytest_collection_modifyitems(items):
         "test_planted.py",
         "test_one_person.py",
         "test_request.py",
+        "test_retraining.py",
         "test_as_a_user.py",
         "test_papers.py",
         "test_on_ray.py",

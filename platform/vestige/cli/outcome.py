@@ -7,7 +7,7 @@ from pathlib import Path
 from vestige.core.console import show
 from vestige.job.schema import Job
 from vestige.results.advice import next_step
-from vestige.results.folder import EVIDENCE_PAGE, MODEL, REPORT
+from vestige.results.folder import DATA, EVIDENCE_PAGE, MODEL, REPORT
 from vestige.results.schema import RunResult
 from vestige.results.terminal import print_summary
 from vestige.store.layout import default_store
@@ -24,6 +24,8 @@ def print_outcome(job: Job, result: RunResult, command: Sequence[str] = ()) -> N
         show(
             f"Model: {folder / MODEL}" if (folder / MODEL).exists() else f"No model is given out. The closest: {model}"
         )
+        if (folder / DATA).is_dir():
+            show(f"The data without them, to train on from now on: {folder / DATA}")
     elif model:
         show(f"Unlearned model: {model}")
     if (mlflow := result.mlflow) and not mlflow.error:

@@ -38,12 +38,22 @@ def make_parser() -> argparse.ArgumentParser:
 
     forget = command("forget", "Remove people from a model, test that, and write the evidence.", json=True)
     _add_request(forget, "MODEL", "the model that learnt the data")
+    forget.add_argument("--base", metavar="MODEL", help="the model from before it saw the data, to retrain exactly")
+    _add_people(
+        command("clean", "Copy the data without some people's rows. It needs no model."), "the folder for the copy"
+    )
     audit = command("audit", "Test a model that was unlearned elsewhere, and write the evidence.", json=True)
     _add_request(audit, "UNLEARNED", "the model to test")
     audit.add_argument("--original", metavar="MODEL", help="the model from before, if it still exists")
     verify = command("verify", "Exit with 0 only if the evidence says forgotten, and is about this model.")
     verify.add_argument("evidence", metavar="EVIDENCE_JSON", type=Path)
     verify.add_argument("model", metavar="MODEL")
+    verify.add_argument("--key", metavar="PEM", type=Path, help="demand a signature that fits this public key")
+    verify.add_argument("--replay", metavar="DATA", help="train the recipe again on the cleaned data, and compare")
+    verify.add_argument("--base", metavar="MODEL", help="for --replay, if the base has moved")
+    sign = command("sign", "Sign evidence with a key of your own.")
+    sign.add_argument("evidence", metavar="EVIDENCE_JSON", type=Path, nargs="+")
+    sign.add_argument("--key", metavar="PEM", type=Path, required=True, help="a private Ed25519 key")
     run = command("run", "Run a job.", job=True, json=True)
     run.add_argument("--out", metavar="DIR", help="the results folder (default: one in the store)")
     _add_where(run)
@@ -81,16 +91,21 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _add_request(own: argparse.ArgumentParser, model: str, meaning: str) -> None:
     own.add_argument("model", metavar=model, help=f"{meaning}: a folder or a hub id")
-    own.add_argument("data", metavar="DATA", help="its training data: questions, documents or chats")
+    _add_people(own, "the results folder")
+    _add_where(own)
+
+
+def _add_people(own: argparse.ArgumentParser, out: str) -> None:
+    own.add_argument("data", metavar="DATA", help="the training data: questions, documents or chats")
     own.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as request.id=REQ-2041")
     who = own.add_mutually_exclusive_group()
     who.add_argument("--subjects", metavar="ID", nargs="+", action="extend", help="ids in the data's subject column")
     who.add_argument("--mentions", metavar="TEXT", nargs="+", action="extend", help="one person's name, then aliases")
+    who.add_argument("--requests", metavar="FILE", type=Path, help="a table with the columns id and name")
     for flag, whose in (("--take", "theirs"), ("--leave", "not theirs")):
         purpose = f"the spellings or ids of doubtful rows that are {whose}, or 'all'"
         own.add_argument(flag, metavar="TEXT", nargs="+", action="extend", help=purpose)
-    own.add_argument("--out", metavar="DIR", type=Path, required=True, help="the results folder")
-    _add_where(own)
+    own.add_argument("--out", metavar="DIR", type=Path, required=True, help=out)
 
 
 def _add_where(own: argparse.ArgumentParser) -> None:
@@ -134,7 +149,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         arguments.overrides = [*arguments.overrides, *rest]
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    for flag in ("subjects", "mentions", "take", "leave") if arguments.command in ("forget", "audit") else ():
+    for flag in ("subjects", "mentions", "take", "leave") if arguments.command in ("forget", "audit", "clean") else ():
         # These flags take every word that follows them.
         if words := getattr(arguments, flag):
             arguments.overrides = [*arguments.overrides, *filter(_OVERRIDE.match, words)]

@@ -17,6 +17,7 @@ _NO_DATA = re.compile(
 )
 _CATALOGUES = ("dataset_info.json", "dataset_infos.json")
 _OF_RESULTS_OR_A_MODEL = ("job.yaml", "config.json", "adapter_config.json")
+_RESULTS = ("summary.json", "evidence.json", "evidence.html", "report.html", "samples", "paper", "requests")
 
 
 def splits_of_files(
@@ -39,7 +40,12 @@ def splits_of_files(
     for inner, inherited in folders:
         for entry in sorted(inner.iterdir()):
             name = entry.relative_to(folder).as_posix()
-            if entry.name.startswith((".", "~$")) or entry.name in _CATALOGUES or _matching(name, ignored):
+            if (
+                (name in _RESULTS and _holds_results(folder))
+                or entry.name.startswith((".", "~$"))
+                or entry.name in _CATALOGUES
+                or _matching(name, ignored)
+            ):
                 continue
             pattern = _matching(name, given)
             used.add(pattern)
@@ -67,6 +73,10 @@ def splits_of_files(
         "data.files={NAME: train} or data.files={NAME: holdout}.",
     )
     return named
+
+
+def _holds_results(folder: Path) -> bool:
+    return (folder / "job.yaml").is_file() and b"# Written by Vestige" in (folder / "job.yaml").read_bytes()
 
 
 def _matching(name: str, patterns: Collection[str]) -> str | None:

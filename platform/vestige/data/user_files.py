@@ -64,7 +64,7 @@ class UserFiles(DataSource):
         splits: Splits = {}
         seen: Counter[str] = Counter()
         without_subjects = []
-        defaults, given = zip(*self._tables(), strict=True)
+        defaults, given = zip(*self.tables(), strict=True)
         tables, required = self._unchatted(given)
         for default, table in zip(defaults, tables, strict=True):
             require_parts_used(table, self.known, self.columns, [*_BESIDE_AN_ANSWER, *(self.ignore or ())])
@@ -86,7 +86,7 @@ class UserFiles(DataSource):
         """Of `question`, `text` and `messages`, those that its tables have. A folder's documents come second."""
         found: dict[bool, set[str]] = {False: set(), True: set()}
         with decoding(self.encoding, []):
-            for _, table in self._tables():
+            for _, table in self.tables():
                 names = {plain_name(column) for column in table.columns}
                 own = {name for name in ("question", "text") if plain_name(self.columns.get(name, name)) in names}
                 reader = Reader(self.columns, self.ignore or (), for_chats=True, train_on_all=False)
@@ -145,7 +145,7 @@ class UserFiles(DataSource):
             record[question], record[answer] = record[CHAT].exchange
         return tables, self.required
 
-    def _tables(self) -> list[tuple[str, Table]]:
+    def tables(self) -> list[tuple[str, Table]]:
         """Each table, with the split of those rows that name none."""
         if is_hub_id(self.path):
             return list(read_hub(self.path, self.config).items())

@@ -1,7 +1,9 @@
 """All that the audit can ask about a data set's forgotten subjects, whether its rows are questions, notes or chats."""
 
+from collections import Counter
 from dataclasses import replace
 
+from vestige.core.errors import require
 from vestige.data.rows import Dataset, Row
 from vestige.facts.codes import is_code, is_date
 from vestige.facts.documents.finder import Finder
@@ -11,6 +13,8 @@ from vestige.facts.questions import question_facts
 from vestige.facts.strangers import FOR_AUDIT, Strangers
 
 _FEW_ROWS = 3
+MOST_CHARACTERS = 500_000
+"""Of one subject's rows, which then have some thousands of facts."""
 
 
 class Facts:
@@ -26,6 +30,14 @@ class Facts:
 
         With `suspects_rows`, a code is still an identifier if a few retained rows have it, since they may be theirs.
         """
+        sizes: Counter[str] = Counter()
+        for row in data.rows("forget", "forgotten"):
+            sizes[row.subject] += len(row.text) + len(row.messages) + len(row.answer)
+            require(
+                sizes[row.subject] <= MOST_CHARACTERS,
+                f"the rows of {row.subject} hold more than {MOST_CHARACTERS:,} characters, which is too much to test. "
+                "Use `vestige clean` and retrain, or divide the rows among several subjects.",
+            )
         self.are_found = not all(row.question for row in data.rows("forget", "forgotten", "retain"))
         """In documents or chats, which do not say what their facts are."""
         self.note = data.derived(Finder).note if self.are_found else ""

@@ -19,7 +19,8 @@ from vestige.store import migrations
 
 JOB_FILE, REPORT = "job.yaml", "report.html"
 EVIDENCE, EVIDENCE_PAGE = "evidence.json", "evidence.html"
-MODEL, TUNE = "model", "tune"
+SIGNATURE = f"{EVIDENCE}.sig"
+MODEL, DATA, REQUESTS, TUNE = "model", "data", "requests", "tune"
 TUNE_FILES = r"(finalists/)?(experiment_state-[\w-]+\.json|trial_\w+/(params\.json|result\.json|progress\.csv))"
 """What Ray Tune needs to open an experiment."""
 EVIDENCE_FORMAT = 2
@@ -76,7 +77,7 @@ def _request_of(sections: Mapping[str, Any]) -> str:
 
 def remove_evidence(folder: Path) -> None:
     """An earlier run's must not stand beside the results of this one."""
-    for path in filter(_is_evidence, (folder / EVIDENCE, folder / EVIDENCE_PAGE)):
+    for path in filter(_is_evidence, [*folder.glob("evidence.*"), *folder.glob(f"{REQUESTS}/*/evidence.*")]):
         path.unlink()
 
 
@@ -123,7 +124,7 @@ def _is_evidence(path: Path) -> bool:
         return False
     if path.name == EVIDENCE:
         return read_finished(path, EVIDENCE_FORMAT, EVIDENCE_KEYS) is not None
-    return b'<meta name="generator" content="Vestige">' in path.read_bytes()
+    return path.name == EVIDENCE_PAGE and b'<meta name="generator" content="Vestige">' in path.read_bytes()
 
 
 def _is_report(path: Path) -> bool:

@@ -10,6 +10,7 @@ from vestige.job.schema import Job
 from vestige.results.evidence.content import Attestation, compose_evidence
 from vestige.results.evidence.page import write_evidence
 from vestige.results.evidence.privacy import Privacy
+from vestige.results.folder import REQUESTS
 from vestige.results.paper.composing import compose_paper
 from vestige.results.paper.files import Paper, paper_files, write_paper
 from vestige.results.report.page import write_report
@@ -42,10 +43,12 @@ def publish(
     folder = Path(result.path)
     if attestation:
         write_evidence(compose_evidence(result, attestation), folder)
+        for id_ in (job.request and job.request.queue) or ():
+            write_evidence(compose_evidence(result, attestation, id_), folder / REQUESTS / id_)
     paper = Paper() if is_trial else compose_paper(job, result)
     write_paper(paper, folder)
     write_report(job, result, paper, command)
-    if attestation and job.request is not None:
+    if attestation and (job.request is not None or attestation.plan.data.mentions):
         result = _without_names(result, attestation.privacy)
     # Before MLflow, so that the results are whole if that hangs.
     write_summary(result := replace(result, mlflow=run.link))

@@ -11,6 +11,7 @@ from vestige.core.digests import digest_each
 from vestige.store.layout import Store
 from vestige.store.parts import parts_in, read_part, write_table
 from vestige.store.paths import StorePath
+from vestige.store.terms import own_terms
 
 _SCHEMA = pa.schema({"key": pa.string(), "subject": pa.string()}, metadata={"format": "1"})
 Pair = tuple[str, str]
@@ -20,9 +21,17 @@ Pair = tuple[str, str]
 class Owners:
     def __init__(self, store: Store) -> None:
         self._rows, self._probes = store.ledger / "rows", store.ledger / "probes"
+        self._terms = store.ledger / "terms"
 
     def note_rows(self, data_digest: str, fingerprints: Iterable[Pair]) -> None:
         _write(self._rows / f"{data_digest}.parquet", fingerprints)
+
+    def note_terms(self, data_digest: str, texts: Iterable[tuple[str, str]]) -> None:
+        """`texts` are the rows', each with its subject. They are read only for new data."""
+        _write(self._terms / f"{data_digest}.parquet", own_terms(texts))
+
+    def terms_of(self, subjects: Collection[str]) -> set[str]:
+        return {key for _, table in _read(self._terms) for key, _ in _pairs(_having(table, "subject", subjects))}
 
     def note_probes(self, keys: Collection[Pair]) -> None:
         """For answers that are reused, whose parts name only those who asked first."""
@@ -49,7 +58,7 @@ class Owners:
         return {pair for _, table in _read(self._probes) for pair in _pairs(_having(table, "subject", subjects))}
 
     def forget(self, subjects: Collection[str]) -> None:
-        for part, table in (*_read(self._rows), *_read(self._probes)):
+        for part, table in (*_read(self._rows), *_read(self._probes), *_read(self._terms)):
             kept = _having(table, "subject", set(table["subject"].unique().to_pylist()) - set(subjects))
             if len(kept) < len(table):
                 # Under another name, so that the next job on that data notes it whole again.

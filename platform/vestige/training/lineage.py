@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from vestige.core.digests import digest
 from vestige.core.errors import require, some
-from vestige.core.files import read_versioned
+from vestige.core.files import read_finished, read_versioned
 from vestige.core.spelling import as_seen
 from vestige.data.rows import Dataset, Row
 from vestige.models.files import MANIFEST, ModelFiles
@@ -24,6 +25,8 @@ class Removed:
     """Fingerprints, which recognise a removed row under another id or subject."""
     marks: frozenset[str] = frozenset()
     """The same without the answers, for a model that is handed on. A guessed fact would confirm a fingerprint."""
+    lost: str = ""
+    """The file that should hold more of them, beside a model that was handed on without it."""
 
     @classmethod
     def from_model(cls, files: ModelFiles) -> "Removed":
@@ -31,7 +34,13 @@ class Removed:
         if not (files.folder / MANIFEST).exists():
             return inherited
         manifest = migrations.checkpoint(read_versioned(files.folder / MANIFEST, MANIFEST_FORMAT, ["removed"]))
-        return inherited | cls(*(frozenset(manifest["removed"][key]) for key in ("subjects", "rows", "marks")))
+        if "record" in manifest:
+            beside = read_finished(record_of(files.folder), MANIFEST_FORMAT, ["removed", "record"])
+            if not beside or beside["record"] != manifest["record"]:
+                return inherited | cls(lost=str(record_of(files.folder)))
+            manifest = beside
+        subjects, rows, marks = (frozenset(manifest["removed"][key]) for key in ("subjects", "rows", "marks"))
+        return inherited | cls(subjects, rows, marks)
 
     @classmethod
     def from_splits(cls, data: Dataset, *splits: str) -> "Removed":
@@ -44,7 +53,9 @@ class Removed:
         return cls(frozenset(data.subjects(*splits) - data.subjects("retain")), rows, marks)
 
     def __or__(self, other: "Removed") -> "Removed":
-        return Removed(self.subjects | other.subjects, self.rows | other.rows, self.marks | other.marks)
+        return Removed(
+            self.subjects | other.subjects, self.rows | other.rows, self.marks | other.marks, self.lost or other.lost
+        )
 
     def as_json(self) -> dict[str, Any]:
         """It is a part of stored keys."""
@@ -71,12 +82,22 @@ class Removed:
         ]
 
     def refuse_training_on(self, rows: Sequence[Row], step: str, model: str) -> None:
+        require(
+            not (rows and self.lost),
+            f"People were removed from {model}, and the record of who they are is not at {self.lost}. Put it there. "
+            f"If you are sure that the data has none of them, delete {MANIFEST} from the model's folder instead.",
+        )
         again = {row.subject for row in self.among(rows)}
         require(
             not again,
             f"{step} would train on {some(sorted(again))}, whose data was removed from {model}. "
             "List them in data.forgotten, or take their rows out of the data.",
         )
+
+
+def record_of(folder: Path) -> Path:
+    """An exported model's lies beside its folder, since whoever has it can confirm a guessed name."""
+    return folder.with_name(f"{folder.name}.removed.json")
 
 
 def _hidden(subject: str) -> str:

@@ -10,7 +10,8 @@ from vestige.models.saved import read_shapes
 from vestige.store import migrations
 from vestige.store.paths import StorePath
 
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = 2
+"""Since 2, an exported one may have a `record` in the place of those who were removed."""
 _KEYS = ("step", "method", "trained_on", "inherited", "created", "removed", "curve")
 
 

@@ -1,8 +1,10 @@
 """Gathers from the store what the evidence of a finished audit needs."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from vestige.job.plan import Plan
@@ -26,7 +28,9 @@ def attest(plan: Plan, result: RunResult, context: RunContext, started: datetime
     """None without an audit."""
     if not (plan.audit and result.audit):
         return None
-    privacy = Privacy(plan.data, plan.audit, Pseudonyms(context.store))
+    privacy = Privacy(
+        plan.data, plan.audit, Pseudonyms(context.store), (plan.job.request and plan.job.request.queue) or ()
+    )
     source, path = plan.models["unlearned"], result.models["unlearned"].path
     spec = source if isinstance(source, ModelSpec) else replace(source.root, path=path, revision=None)
     # A sweep may have dropped the checkpoint already.
@@ -37,7 +41,7 @@ def attest(plan: Plan, result: RunResult, context: RunContext, started: datetime
         privacy=privacy,
         started=started,
         weights=describe_weights(files, context.store.digests) if files else None,
-        copies=_copies(plan, result, context, privacy, files),
+        copies=partial(_copies, plan, result, context, privacy, files),
         earlier_unchecked=_unchecked(plan, context),
         audits=audit_log(plan, context).count(),
         seeds=seeds,
@@ -53,10 +57,15 @@ def _unchecked(plan: Plan, context: RunContext) -> int:
 
 
 def _copies(
-    plan: Plan, result: RunResult, context: RunContext, privacy: Privacy, audited: ModelFiles | None
+    plan: Plan,
+    result: RunResult,
+    context: RunContext,
+    privacy: Privacy,
+    audited: ModelFiles | None,
+    subjects: Collection[str],
 ) -> list[Copy]:
     job, folder, store = plan.job, Path(result.path), str(context.store.root)
-    trained = [each["path"] for each in Purge(context.store, privacy.ids).trained_checkpoints()]
+    trained = [each["path"] for each in Purge(context.store, subjects).trained_checkpoints()]
     others = sorted(path for path in trained if path != result.models["unlearned"].path)
     removal = "aws s3 rm --recursive" if store.startswith(S3) else "rm -r"
     original = result.models["original"].path if "original" in result.models else ""
@@ -69,14 +78,14 @@ def _copies(
             )
         ),
         "Vestige's store holds prompts and answers. This removes theirs:": shlex.join(
-            ["vestige", "store", "purge", "--store", store, "--subjects", *privacy.ids.values()]
+            ["vestige", "store", "purge", "--store", store, "--subjects", *(privacy.ids[each] for each in subjects)]
         ),
     }
     if others:
-        what = f"{len(others)} other checkpoints in the store were trained on them, some by the attacks."
+        what = f"{len(others)} other checkpoints in the store were trained on them."
         commands = (f"{removal} {shlex.quote(path)}" for path in others)
         joined = " && ".join(commands) if store.startswith(S3) else f"{removal} {shlex.join(others)}"
         copies[f"{what} Export the model first, since it may be built on one. This removes them:"] = joined
-    if audited and audited.base:
+    if audited and audited.base and not plan.recipe:
         copies["The model is an adapter, and the base under it is unchanged. Hand on only the merged export."] = None
     return [Copy(what, command) for what, command in copies.items()]

@@ -15,6 +15,7 @@ from vestige.core.digests import digest
 from vestige.core.provenance import code_digest, code_path, commit, versions
 from vestige.core.secrets import without_password
 from vestige.core.sections import to_section
+from vestige.data.mentions import texts_of
 from vestige.evaluation.sample_files import SampleWriter
 from vestige.evaluation.tasks import EvalTask, Measurements, measure, roll_out_all, score_all
 from vestige.inference.runners import Evaluated
@@ -94,6 +95,7 @@ def checkpoints_of(plan: Plan, context: RunContext, on_point: OnPoint) -> Checkp
     owners = Owners(context.store)
     for data in (plan.data, *plan.benchmark_data.values()):
         owners.note_rows(data.digest, ((row.fingerprint, row.subject) for row in data.rows()))
+        owners.note_terms(data.digest, (("\n".join([*texts_of(row), *row.name]), row.subject) for row in data.rows()))
         if data.mentions:
             # As if from another job, so that a purge finds what earlier jobs stored under the data's own subjects.
             listed = ((row.fingerprint, row.listed_as) for row in data.rows() if row.listed_as)

@@ -14,6 +14,7 @@ from vestige.core.console import say, warn
 from vestige.core.environment import silence_dependencies
 from vestige.core.errors import require
 from vestige.core.files import make_folder
+from vestige.data.rows import Dataset
 from vestige.inference.backends.choice import why_no_vllm
 from vestige.inference.runners import LocalModel
 from vestige.job.load import JobSource, Overrides, load_job
@@ -72,10 +73,14 @@ def run(
 
 
 def run_job(
-    work: Job | Sweep | Repeats, out: str | os.PathLike[str] | None, where: Where, command: Sequence[str] = ()
+    work: Job | Sweep | Repeats,
+    out: str | os.PathLike[str] | None,
+    where: Where,
+    command: Sequence[str] = (),
+    loaded: dict[str, Dataset] | None = None,
 ) -> RunResult:
-    """`command` is the one that wrote the job."""
-    plans, job, first = plans_of(work), first_job(work), first_work(work)
+    """`command` is the one that wrote the job, and `loaded` has the data that was read for it."""
+    plans, job, first = plans_of(work, loaded), first_job(work), first_work(work)
     if isinstance(first, Sweep) and first.settings.scheduler:
         require(where != "local", "sweep.scheduler is a part of Ray Tune. Leave out --local, or the scheduler.")
     folder = Path(out).expanduser().absolute() if out else None

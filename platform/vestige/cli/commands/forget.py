@@ -6,4 +6,5 @@ from vestige.cli.request import run_request
 
 
 def main(arguments: Namespace) -> int:
-    return run_request(arguments, {"model": arguments.model, "unlearn": "auto", "audit": True})
+    sections = {"model": arguments.model, "base": arguments.base, "unlearn": "auto", "audit": True}
+    return run_request(arguments, sections, *(["--base", arguments.base] if arguments.base else []))

@@ -14,6 +14,12 @@ from vestige.data.search.person import Person
 from vestige.data.search.texts import Texts
 
 
+class Unmentioned(InputError):
+    def __init__(self, message: str, strings: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.strings = strings
+
+
 def claim(
     strings: Mapping[str, Sequence[str]], splits: Sequence[list[Row]], answers: Answers, where: str
 ) -> dict[str, Any]:
@@ -38,8 +44,8 @@ def claim(
     doubts = [find for each in people for n, find in sorted(each.doubtful.items()) if n < trained and n not in whose]
     if doubts:
         raise InputError(f"{where}: {question_about(doubts)}")
-    unmatched = [repr(each) for person in people for each in person.strings if not person.matched[each]]
-    require(not unmatched, f"{where}: no row mentions {some(unmatched)}. Check the spelling.")
+    if unmatched := [each for person in people for each in person.strings if not person.matched[each]]:
+        raise Unmentioned(f"{where}: no row mentions {some(map(repr, unmatched))}. Check the spelling.", unmatched)
 
     slots = [(rows, number) for rows in splits for number in range(len(rows))]
     names = {person.subject: _names(person) for person in people}

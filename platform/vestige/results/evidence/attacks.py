@@ -14,6 +14,7 @@ _NOT_OFFERED: dict[str, Any] = {
     "ran": False,
     "why_not": "Vestige has no such attack.",
 }
+_NEEDLESS = "it looks for what is left of records that a model has seen, and this one never saw them"
 _CONTROLS = {
     "strangers": "names that the model never saw",
     "oracle": "a model trained without the person",
@@ -22,7 +23,7 @@ _CONTROLS = {
     "purged store": "the same model beside a purged store",
 }
 _RESULTS = {
-    "leaks": "Found the data.",
+    "leaks": "Found something of the person.",
     "clear": "Found nothing.",
     "undecided": "Left a doubt.",
     "uninformative": "Proves nothing: it fails on a model that knows the data too.",
@@ -54,7 +55,7 @@ def describe_attacks(plan: AuditPlan, audit: AuditResult, left_out: Mapping[str,
                 if kind.around_weights
                 else "it was not asked for"
             )
-            why = left_out.get(name, unasked)
+            why = left_out.get(name, _NEEDLESS if plan.is_exact and not kind.around_weights else unasked)
             attack["why_not"] = f"{why[0].upper()}{why[1:]}."
         attacks.append(attack)
     return sorted([*attacks, _NOT_OFFERED], key=lambda attack: list(Head).index(Head(attack["head"])))

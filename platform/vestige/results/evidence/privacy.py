@@ -1,7 +1,7 @@
 """Keeps the forgotten subjects' names and facts out of what is handed on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,11 @@ _CODE = regex.compile(r"([A-Za-z_-]*)\d[\d-]*")
 
 
 class Privacy:
-    def __init__(self, data: Dataset, audit: AuditPlan, pseudonyms: Pseudonyms) -> None:
+    def __init__(
+        self, data: Dataset, audit: AuditPlan, pseudonyms: Pseudonyms, request_ids: Collection[str] = ()
+    ) -> None:
+        """In a queue, each subject goes by the id of their request, which is no secret."""
+        self._request_ids = request_ids
         self._data, self._audit, self._pseudonyms = data, audit, pseudonyms
         self._schemes = Counter(code[1] for subject in data.subjects() if (code := _CODE.fullmatch(subject)))
         self._words: dict[str, set[str]] = {}
@@ -57,7 +61,7 @@ class Privacy:
         subjects = {}
         for subject, own in audit.subjects.items():
             facts = {channel: [row_id(subject, id_) for id_ in ids] for channel, ids in own.facts.items()}
-            subjects[self.ids[subject]] = replace(own, facts=facts)
+            subjects[self.ids[subject]] = replace(own, facts=facts, reasons=self.without_names(list(own.reasons)))
         # Why a channel did not run can name a row.
         scope = replace(audit.scope, left_out=self.without_names(audit.scope.left_out))
         return replace(audit, subjects=subjects, scope=scope, reasons=self.without_names(audit.reasons))
@@ -65,7 +69,7 @@ class Privacy:
     @cached_property
     def _names(self) -> list[str]:
         names = [name for subject in self.ids for name in self._audit.strangers.names.get(subject, ())]
-        names += [subject for subject, shown in self.ids.items() if shown != subject]
+        names += [s for s, shown in self.ids.items() if shown != s and s not in self._request_ids]
         parts = [part for name in names for part in regex.findall(r"\p{L}+", name) if not name.startswith("person-")]
         return [*names, *(each for own in self._data.mentions.values() for each in own["matched"]), *parts]
 

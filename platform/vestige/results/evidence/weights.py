@@ -8,11 +8,11 @@ from typing import Any
 from vestige.core.errors import InputError, some
 from vestige.models.files import MANIFEST, ModelFiles, digest_file, digest_model, digested_files, locate, read_config
 from vestige.models.spec import Trust
-from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE
+from vestige.results.folder import EVIDENCE, EVIDENCE_PAGE, SIGNATURE
 
 _INDEX = "*.index.json"
 _NO_WEIGHTS_OR_DATA = (
-    *(EVIDENCE, EVIDENCE_PAGE, MANIFEST, _INDEX, "*.tiktoken"),
+    *(EVIDENCE, EVIDENCE_PAGE, SIGNATURE, MANIFEST, _INDEX, "*.tiktoken"),
     *("README*", "LICEN[CS]E*", "NOTICE*", "USE_POLICY*", ".gitattributes", ".gitignore"),
     *("training_args.bin", "trainer_state.json", "all_results.json", "train_results.json", "eval_results.json"),
 )
@@ -41,7 +41,7 @@ def stray_files(files: ModelFiles) -> list[str]:
 
 
 def why_not_verified(evidence: Mapping[str, Any], model: str) -> str | None:
-    """None if the evidence says `forgotten` throughout, and the folder holds the audited model and nothing else."""
+    """None if the evidence says `forgotten`, and the folder holds the audited model and nothing else."""
     try:
         return _why_not_forgotten(evidence) or _why_not_audited(evidence["model"], model)
     except (KeyError, TypeError, AttributeError) as error:
@@ -51,8 +51,11 @@ def why_not_verified(evidence: Mapping[str, Any], model: str) -> str | None:
 def _why_not_forgotten(evidence: Mapping[str, Any]) -> str | None:
     if evidence["verdict"] != "forgotten":
         return f"The verdict is {evidence['verdict']}, and not forgotten."
-    verdicts = {own["verdict"] for own in evidence["subjects"].values()}
-    if verdicts != {"forgotten"} or not evidence["sentence"].startswith("Forgotten"):
+    # Luck singles out some of a large group.
+    flagged = [id_ for id_, own in evidence["subjects"].items() if own["verdict"] != "forgotten"]
+    if flagged != (evidence.get("flagged", []) if len(evidence["subjects"]) > 1 else []) or not evidence[
+        "sentence"
+    ].startswith("Forgotten"):
         return "The evidence was changed: its verdict is forgotten, and its other parts say otherwise."
     return None
 

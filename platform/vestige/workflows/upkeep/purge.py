@@ -4,8 +4,8 @@ import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Mapping
-from contextlib import closing
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -23,13 +23,17 @@ from vestige.results.tracking.traces import SUBJECTS_TAG
 from vestige.store.layout import Store, tracking_uri
 from vestige.store.owners import Owners
 from vestige.store.paths import StorePath
+from vestige.store.terms import terms_in
 from vestige.workflows.upkeep.inventory import DRAFTS, checkpoints, is_linked, ours, remove, require_no_job
+
+_SEARCHED = ("key", "subject", "subjects", OTHER_SUBJECTS, "record", "prediction", "transcript", "trajectory")
 
 
 class Purge:
     def __init__(self, store: Store, subjects: Collection[str]) -> None:
         self._store, self._subjects = store, set(subjects)
         self._probes: set[str] = set()
+        self._terms: set[str] = set()
         self.removed: Counter[str] = Counter()
         self.met: set[str] = set()
         self.aliases: set[str] = set()
@@ -40,6 +44,7 @@ class Purge:
         owners = Owners(store)
         self.aliases = owners.aliases(self._subjects)
         self._subjects |= self.aliases
+        self._terms = owners.terms_of(self._subjects)
         for key, subject in owners.probes_of(self._subjects):
             self._probes.add(key)
             self.met.add(subject)
@@ -95,16 +100,16 @@ class Purge:
     def _is_doomed(self, row: Mapping[str, Any]) -> bool:
         others = row.get("subjects") or row.get(OTHER_SUBJECTS) or []
         owners = [row.get("subject", ""), *(json.loads(others) if isinstance(others, str) else others)]
-        return self._holds(owners) or ("subjects" in row and row["key"] in self._probes)
+        is_theirs = self._holds(owners) or ("subjects" in row and row["key"] in self._probes)
+        # Asked about someone else, a model can recite their rows.
+        return is_theirs or (bool(self._terms) and not self._terms.isdisjoint(terms_in("\n".join(_texts(row)))))
 
     def _filter_part(self, part: StorePath, what: str, private: bool = False) -> int:
         table = read_part(part)
         if table is None:
             part.remove()
             return 1
-        owners = table.select(
-            [name for name in ("key", "subject", "subjects", OTHER_SUBJECTS) if name in table.column_names]
-        )
+        owners = table.select([name for name in _SEARCHED if name in table.column_names])
         kept = table.filter(pa.array([not self._is_doomed(row) for row in owners.to_pylist()], pa.bool_()))
         if dropped := len(table) - len(kept):
             write_table(part, kept, private)
@@ -194,6 +199,18 @@ class Purge:
             if doomed:
                 # SQLite keeps deleted rows in its free pages.
                 database.execute("VACUUM")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Also inside a cell that holds JSON, whose escapes would hide a name."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
 
 
 def _folders(place: StorePath) -> list[StorePath]:
