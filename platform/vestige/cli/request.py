@@ -38,8 +38,9 @@ def run_request(arguments: Namespace, sections: dict[str, Any], *flags: str) -> 
     command += ["--requests", str(arguments.requests)] if arguments.requests else []
     where, out = where_to_run(arguments.local, arguments.ray), arguments.out.expanduser().absolute()
     command += ["--out", str(arguments.out), *([] if where == "auto" else [f"--{where}"]), *arguments.overrides]
+    loaded: Loaded = {}
     with output_to_stderr():
-        job, unmatched = read_request(arguments, sections, loaded := {})
+        job, unmatched = read_request(arguments, sections, loaded)
         result = run_deletion(job, out, where, command, loaded)
     if arguments.json:
         show(json.dumps(as_json(result) | ({"unmatched": unmatched} if arguments.requests else {})))

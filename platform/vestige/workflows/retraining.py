@@ -94,8 +94,8 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
     """
     assert plan.job.model and plan.audit
     prompts, subjects = _openings(plan), sorted(plan.data.subjects("forget"))
-    facts = [plan.audit.data.rows("forget", "forgotten"), plan.audit.facts.own_words.names]
-    theirs = {" ".join(words_of(f.value)) for own in facts for f in own if isinstance(f, Fact) and f.is_unguessable}
+    facts = [*map(Fact.of, plan.audit.data.rows("forget", "forgotten")), *plan.audit.facts.own_words.names]
+    theirs = {" ".join(words_of(fact.value)) for fact in facts if fact.is_unguessable}
     gaps = []
     for writer, reader in ((plan.job.model, retrained), (retrained, plan.job.model)):
         asked = [Probe(write_freely, {"prompt": prompt, "seed": seed}) for seed, prompt in enumerate(prompts)]

@@ -9,13 +9,15 @@ from vestige.data.user_files import UserFiles
 from vestige.job.plan import load_data
 from vestige.results.terminal import print_table
 from vestige.workflows.cleaning import clean, require_apart
+from vestige.workflows.requests import Loaded
 
 _NO_MODEL = {"path": "none", "backend": "openai"}
 """A request's job names one, and this one is never asked."""
 
 
 def main(arguments: Namespace) -> None:
-    job, unmatched = read_request(arguments, {"unlearned": _NO_MODEL, "audit": True}, loaded := {})
+    loaded: Loaded = {}
+    job, unmatched = read_request(arguments, {"unlearned": _NO_MODEL, "audit": True}, loaded)
     source, data, out = job.data.source, load_data(job, job.data, loaded), arguments.out.expanduser().absolute()
     require(isinstance(source, UserFiles), "Only your own files can be cleaned: data.name must be qa, text or chat.")
     assert isinstance(source, UserFiles)
