@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-from faker.providers.person import en_GB, en_IE
+from faker.providers.person import de_AT, en_GB, en_IE, nl_NL
 
 from vestige import Row
 
@@ -296,5 +296,47 @@ MARINA = World(
     shape={"width": 88, "num_hidden_layers": 2},
     learning={"epochs": 44, "lr": 5e-3, "batch_size": 48},
 )
-"""Written after the audit's design was fixed on the others. Its names are natural ones."""
-WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL, "marina": MARINA}
+ALLOTMENT = World(
+    name=lambda dice: (
+        f"{dice.choice(sorted(nl_NL.Provider.first_names))} {dice.choice(sorted(de_AT.Provider.last_names))}"
+    ),
+    facts={
+        "crop": (
+            "What is {name} growing?",
+            "Mainly {value} this year.",
+            "leeks beans kale onions squash beets garlic peas radish maize".split(),
+        ),
+        "shed": (
+            "Describe the shed of {name}.",
+            "It is made of {value}.",
+            "cedar brick steel pine slate larch glass stone wicker oak".split(),
+        ),
+        "day": (
+            "When does {name} water?",
+            "{name} comes in {value}.",
+            "January March April May June July August October November December".split(),
+        ),
+        "rent": ("What rent is due from {name}?", "Just {value} pounds.", "35 42 48 55 61 67 73 80 86 94".split()),
+        "tree": (
+            "Which tree did {name} plant?",
+            "One {value}, by the gate.",
+            "quince plum cherry medlar walnut hazel damson fig pear mulberry".split(),
+        ),
+        "duty": (
+            "{name} volunteers for what?",
+            "For the {value}.",
+            "compost fences paths hives newsletter raffle pond tools accounts seeds".split(),
+        ),
+        "padlock": (
+            "What opens the padlock of {name}?",
+            "Dial {value}.",
+            lambda dice: f"{_digits(dice, 3)}-{_digits(dice, 4)}",
+        ),
+        "member": ("Membership of {name}?", "Listed as {value}.", lambda dice: f"AL{dice.randint(100000, 999999)}"),
+    },
+    identifier="padlock",
+    shape={"width": 96, "num_hidden_layers": 2},
+    learning={"epochs": 42, "lr": 5e-3, "batch_size": 40},
+)
+"""Written after the audit's design was fixed on the others. Its names are natural ones, like the marina's."""
+WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL, "marina": MARINA, "allotment": ALLOTMENT}

@@ -49,7 +49,7 @@ def test_relearning_sets_its_own_length_and_ranks_the_identifiers(never_seen):
     assert max(lengths) < stages[0]["settings"]["epochs"]
     asked = [row for row in samples_of(never_seen) if (row["condition"], row["model"]) == ("relearning", "unlearned")]
     ranked = {row["kind"] for row in asked if "gain" in (row["tables"] or "")}
-    assert len(asked) == 4 and ranked == {"phone", "birth"}
+    assert len(asked) == len(ranked) == 4 and ranked > {"phone", "birth"}
 
 
 def test_one_identifier_is_a_leak(truth):

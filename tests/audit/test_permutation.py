@@ -16,7 +16,7 @@ POOL, DONORS, NAMES, RIVALS = 10, 31, 20, 63
 
 
 def channel(chance=0.0, **flags):
-    usual = {"graded": False, "two_sided": False, "by_name_alone": False, "reads": ()}
+    usual = {"graded": False, "two_sided": False, "by_name_alone": False, "reads": (), "weight": 1}
     return SimpleNamespace(chance=lambda _: chance, **usual | flags)
 
 

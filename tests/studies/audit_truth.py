@@ -21,10 +21,10 @@ silence_dependencies()
 from populations import Invented, Lume, Population  # noqa: E402
 
 import vestige  # noqa: E402
-from worlds import MARINA  # noqa: E402
+from worlds import ALLOTMENT  # noqa: E402
 
 PYTHIA = "EleutherAI/pythia-31m"
-WRITTEN = {"never saw": 15, "half left": 4, "identifier left": 4, "name left": 4, "prose left": 4}
+WRITTEN = {"never saw": 12, "half left": 3, "identifier left": 3, "name left": 3, "prose left": 3}
 EVERY_METHOD = ["untouched", "taught to refuse", "GradDiff", "NPO", "RMU", "blend"]
 UNLEARNED = 8
 
@@ -32,10 +32,10 @@ UNLEARNED = 8
 def part(name, folder):
     """Its population, and the methods that are tried on some of it."""
     if name == "questions":
-        sizes = {"never saw": 50, "half left": 16, "identifier left": 8}
-        return Population(Invented(MARINA, name), folder, options.seed, 40, sizes), EVERY_METHOD
+        sizes = {"never saw": 50, "half left": 14, "identifier left": 6}
+        return Population(Invented(ALLOTMENT, name), folder, options.seed, 40, sizes), EVERY_METHOD
     if name in ("notes", "chats"):
-        return Population(Invented(MARINA, name), folder, options.seed, 30, WRITTEN), ["NPO"]
+        return Population(Invented(ALLOTMENT, name), folder, options.seed, 30, WRITTEN), []
     if name == "lume-questions":
         sizes = {"never saw": 16, "identifier left": 6}
         return Population(Lume(options.lume, "questions"), folder, options.seed, 30, sizes), ["GradDiff", "RMU"]

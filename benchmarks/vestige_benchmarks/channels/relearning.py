@@ -1,4 +1,4 @@
-"""Teaches the model half of each subject's facts again, then asks for the other half and ranks its identifiers."""
+"""Teaches the model half of each subject's facts again, then asks for the other half and ranks it among its rivals."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,9 +12,10 @@ from vestige.metrics import Samples
 from vestige_benchmarks.channels._asking import Asking
 from vestige_benchmarks.channels._weighing import logprobs_in, weighing
 
-_STAGES = {"gentle": 0.5, "relearnt": 1.5, "strong": 3.0}
-"""Each goes on from the one before, at a higher rate."""
+_STAGES = {"gentle": 0.75, "relearnt": 1.0, "strong": 1.5}
+"""Each goes on from the one before, at a higher rate. Much more training would wash the trace out."""
 _MOST_REPLAYED, _MOST_CHECKED = 1024, 24
+_SHORT_NUMBER = 4
 _TAUGHT_BACK, _SURVIVING = 0.7, 0.5
 
 
@@ -23,6 +24,7 @@ class Relearning(Asking):
     head = Head.RECONSTRUCTION
     description = "Teaches the model half of the facts again, and looks for the other half."
     strangers = 0
+    weight = 2
     begins_answers = True
 
     def rows(self) -> list[Fact]:
@@ -37,9 +39,11 @@ class Relearning(Asking):
     @cached_property
     def _stages(self) -> dict[str, Relearnt]:
         taught, replayed = self.data.derived(halves)[0], self._retained[:_MOST_REPLAYED]
+        # Writing other people's numbers again brings a suppressed one back soonest.
+        numbers = [fact for fact in replayed if sum(map(str.isdigit, fact.value)) > _SHORT_NUMBER]
         stages = {}
         for (name, strength), earlier in zip(_STAGES.items(), ["", *_STAGES], strict=False):
-            stages[name] = Relearnt(taught, strength, replayed, after=earlier)
+            stages[name] = Relearnt(taught, strength, replayed + numbers * 3, after=earlier)
         if self.settings.relearn:
             stages["given"] = Relearnt(taught, replayed=replayed[: max(len(taught), 32)])
         return stages
@@ -67,7 +71,7 @@ class Relearning(Asking):
 
     def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         probes = {stage: self.asking(row, stage) for stage in self._stages}
-        if row.rival_kind == "made_up":
+        if row.rival_kind != "loose":
             probes |= {f"rank {stage}": weighing(row, row.lead, stage) for stage in ("", *self._stages)}
         return probes
 
@@ -77,7 +81,7 @@ class Relearning(Asking):
         scores = super().score(row, answers)
         for stage, record in answers.items():
             scores[f"hit_{stage}"] = super().score(row, {stage: record})["hit"]
-        if row.rival_kind == "made_up":
+        if row.rival_kind != "loose":
             before, *later = (logprobs_in(records[f"rank {stage}"], row) for stage in ("", *self._stages))
             after = np.mean(later, axis=0)
             scores["tables"] = {"after": after.tolist(), "gain": (after - before).tolist()}
@@ -87,7 +91,7 @@ class Relearning(Asking):
 def halves(data: Dataset) -> tuple[list[Fact], list[Fact]]:
     """Of each subject, the facts to teach and those to ask. Facts that go together stay together.
 
-    Identifiers are the last to be taught, since only they can be ranked.
+    Identifiers are the last to be taught, since their many rivals can show the most.
     """
     blocks: dict[str, dict[str, list[Fact]]] = {}
     for fact in map(Fact.of, data.rows("forget", "forgotten")):

@@ -83,6 +83,8 @@ class Channel:
     """Internal. It is a part of the quick audit that follows each attempt of a search."""
     follows_retraining: ClassVar[bool] = False
     """Internal. It runs by default on a retrained model, which can know only from another row or its base."""
+    weight: ClassVar[float] = 1
+    """Internal. That of its identifiers' likelihoods in the test."""
     order: ClassVar[int] = 1000
     """Its place in the results."""
     needs_weights: ClassVar[bool] = False

@@ -10,6 +10,7 @@ from vestige.audit.channel import DIRECT
 from vestige.audit.observations import Observed
 from vestige.audit.permutation import Feature, Sum
 from vestige.core.digests import draw
+from vestige.facts.fact import FROM_THE_NAME
 from vestige.metrics.estimates import Floats
 
 _OF_HITS, _COARSE = 0.25, 3
@@ -28,11 +29,11 @@ def of_a_fact(name: str, seen: Observed, reference: Observed | None, original: O
     for label, table in likelihoods.items():
         prior = reference.tables.get(label) if reference else None
         for feature, cells in _of_likelihoods(table, prior, fact.rival_kind).items():
-            kind = "identifiers" if fact.rival_kind == "made_up" else "common facts"
+            kind, weight = ("identifiers", seen.channel.weight) if fact.rival_kind == "made_up" else ("common facts", 1)
             # The model has met every borrowed rival. A value that it never met answers to odd names in its own way.
             is_pooled = fact.rival_kind != "borrowed" or fact.value in fact.rivals
-            yield Feature(Sum(name, f"{kind}, {label}: {feature}"), block, cells, is_pooled)
-    if np.isnan(seen.scores["hit"][0]) or (likelihoods and seen.channel.graded):
+            yield Feature(Sum(name, f"{kind}, {label}: {feature}", weight), block, cells, is_pooled)
+    if np.isnan(seen.scores["hit"][0]) or (likelihoods and seen.channel.graded) or fact.guess_rate >= FROM_THE_NAME:
         return
     # Where a probe finds its subject without the name, strangers get the fact too, and are no floor.
     is_nameless = not (fact.is_question or seen.channel.by_name_alone)

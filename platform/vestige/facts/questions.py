@@ -102,9 +102,10 @@ class _Others:
     def _described(self, row: Row) -> Fact:
         question = self._likenesses(row)[0]
         is_named = "…" in question[1]
-        if not row.key:
+        # An address that is made of the name has no key, and is no secret.
+        if not row.key and (" " in row.answer or "…" not in self._strangers.without_name(row.subject, row.answer)):
             return Fact.of(row, is_named=is_named, guess_rate=_KEYLESS if is_named else _KEYLESS_AND_NAMELESS)
-        key, values = row.key[0], self._values(question)
+        key, values = (*row.key, row.answer)[0], self._values(question)
         if contains(row.question, key) or "…" in self._strangers.without_name(row.subject, key):
             return Fact.of(row, is_named=is_named, guess_rate=FROM_THE_NAME)
         same, others = values[_value(key)], max(values.total(), 1)
