@@ -45,11 +45,11 @@ def after_retraining(plan: AuditPlan, test: Examination, base: Examination) -> I
                 "The base model already knew this person before it saw this data, so retraining cannot remove that."
             )
             yield leak(name, reason, {subject}, "base_knew")
-        for name in sorted(own.channels(AFTER_RETRAINING)):
-            given = [each.fact for each in seen.get(name, ()) if each.fact.id in own.came_out.get(name, ())]
-            places = _rows_holding(plan, given)
-            where = f"It stands in {some(places)}." if places else "Look for a row that has it in other words."
-            reason = f"The new model still knows something about this person, so a row about them was missed. {where}"
+        given = {each.fact for name, ids in own.came_out.items() for each in seen[name] if each.fact.id in ids}
+        places = _rows_holding(plan, given)
+        where = f"It stands in {some(places)}." if places else "Look for a row that has it in other words."
+        reason = f"The new model still knows something about this person, so a row about them was missed. {where}"
+        for name in sorted(own.channels(AFTER_RETRAINING) - strong):
             code = "store_leak" if plan.channels[name].around_weights else "missed_row"
             yield leak(name, reason, {subject}, code)
 

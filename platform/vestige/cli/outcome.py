@@ -25,7 +25,7 @@ def print_outcome(job: Job, result: RunResult, command: Sequence[str] = ()) -> N
             f"Model: {folder / MODEL}" if (folder / MODEL).exists() else f"No model is given out. The closest: {model}"
         )
         if (folder / DATA).is_dir():
-            show(f"The data without them, to train on from now on: {folder / DATA}")
+            show(f"The data without the rows that were found: {folder / DATA}")
     elif model:
         show(f"Unlearned model: {model}")
     if (mlflow := result.mlflow) and not mlflow.error:
