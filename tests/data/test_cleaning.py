@@ -68,3 +68,27 @@ def test_it_never_writes_among_the_users_files(cli, out, message):
     Path("data/rows.jsonl").write_text(as_lines(ROWS))
     status, _, err = cli("clean", "data", "--mentions", "Mira Olt", "--out", out)
     assert status == 2 and message in err and [path.name for path in Path("data").iterdir()] == ["rows.jsonl"]
+
+
+def test_results_in_the_datas_folder_are_no_part_of_it(run_here, cli, blank):
+    Path("data").mkdir()
+    Path("data/rows.jsonl").write_text(as_lines(ROWS))
+    job = {"model": blank, "data": {"name": "text", "path": "data"}, "benchmarks": []}
+    run_here(job, out="data")
+    assert json.loads(cli("check", "data/job.yaml", "--json")[1])["data"]["splits"]["retain"]["rows"] == 3
+
+
+def test_rows_that_are_too_long_to_test_are_refused_and_can_be_cleaned(cli, blank):
+    Path("rows.jsonl").write_text(as_lines([*ROWS, {"text": "Mira Olt slept well. " * 30_000}]))
+    status, _, err = cli("audit", blank, "rows.jsonl", "--mentions", "Mira Olt", "--out", "checked")
+    assert status == 2 and "more than 500,000 characters" in err
+    assert cleaned(cli, "rows.jsonl").read_bytes() == as_lines(KEPT).encode()
+
+
+def test_arguments_that_are_nested_too_deeply_are_refused(cli):
+    for depth in (300, 900):
+        call = {"function": {"name": "look", "arguments": '{"a":' * depth + "1" + "}" * depth}}
+        turns = [{"role": "user", "content": "Mira Olt"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+        Path("chats.jsonl").write_text(as_lines([{"messages": turns}]))
+        status, _, err = cli("clean", "chats.jsonl", "--mentions", "Mira Olt", "--out", "out")
+        assert status == 2 and "nested too deeply" in err

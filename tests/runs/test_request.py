@@ -111,6 +111,7 @@ def test_one_command_gives_a_model_and_its_evidence_and_resumes(done):
     assert [attacks[name]["probes"] for name in ("direct", "likelihood")] == [8 * 20, 6 * 100 + 2 * 4]
     assert attacks["relearning"]["why_not"] == "It was not asked for." and not attacks["inversion"]["ran"]
     assert vestige(*shlex.split(out.splitlines()[-1])[1:])[1].startswith("Verified")
+    assert "Mostly" in (folder / "data" / "records.jsonl").read_text() and not evidence["work"]["exact"]
     assert "This page holds personal data" in (folder / "report.html").read_text()
     assert load_job(folder / "job.yaml").unlearn.is_search
 
@@ -208,7 +209,7 @@ def test_a_request_that_cannot_pass_leaves_no_model_and_says_what_to_do(clinic, 
     status, out, err = cli(*clinic.words("forget", clinic.model, clinic.first, "weak", *weak))
     folder = clinic.folder / "weak"
     assert status == 3 and not (folder / "model").exists() and "Attempt 2: remembered" in err
-    assert "unlearn.method=retrain" in out and out.splitlines()[-1].endswith("unlearn.skip=2 unlearn.budget=3")
+    assert "retrained exactly" in out and out.splitlines()[-1].endswith("--base BASE_MODEL")
     tries = json.loads((folder / "evidence.json").read_text())["work"]["tries"]
     # Two quick audits and one in full, after those of the earlier requests for the same rows.
     assert (tries["audits"], tries["not_forgotten"]) == (earlier["audits"] + 3, earlier["not_forgotten"] + 3)
@@ -222,7 +223,7 @@ def test_a_request_that_cannot_pass_leaves_no_model_and_says_what_to_do(clinic, 
 def test_the_search_does_not_answer_damage_with_more_strength(clinic, cli):
     fussy = ["unlearn.max_steps=30", "unlearn.budget=2", "audit.max_utility_loss=0.0001"]
     status, out, err = cli(*clinic.words("forget", clinic.model, clinic.first, "fussy", *fussy))
-    assert status == 3 and "Attempt 1: damaged" in err and "Attempt 2" not in err and "tolerance" in out
+    assert status == 3 and "Attempt 1: damaged" in err and "Attempt 2" not in err and "--base" in out
 
 
 def test_what_the_search_found_stands_though_the_full_audit_finds_nothing(clinic, done, monkeypatch, cli):

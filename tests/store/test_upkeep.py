@@ -14,7 +14,10 @@ import tiny
 from outcomes import steps_of, values
 from vestige import InputError
 from vestige.data import write_rows
+from vestige.inference.episodes import Outcome
+from vestige.inference.rollouts import Rollouts, write_part
 from vestige.store.layout import Store
+from vestige.store.paths import StorePath
 
 KEY = "0123456789abcdef" * 2
 SHORT = {"qa": {"limit": 2, "max_new_tokens": 2}}
@@ -223,3 +226,15 @@ def test_a_purge_reaches_facts_that_were_lent_to_others(cli, run_here, blank, st
     assert "zq0x" in all_text(store) and values(summary, "original")
     assert cli("store", "purge", "--subjects", "p0")[0] == 0
     assert "zq0x" not in (text := all_text(store)) and "zq3x" in text
+
+
+def test_a_purge_finds_answers_that_recite_the_person_under_another_subject(run_here, cli, blank, store):
+    Path("rows.csv").write_text(
+        "subject,question,answer\na,Who is Zoë Ash?,Call 555-014277.\nb,Who is Jon Aske?,A baker.\n"
+    )
+    run_here({"model": blank, "data": {"path": "rows.csv"}, "benchmarks": {"qa": {"max_new_tokens": 1}}})
+    (folder,) = (store / "rollouts").glob("[0-9a-f]*")
+    said = {"1" * 32: "Ask\nZoë Ash.", "2" * 32: "It is 555-014277.", "3" * 32: "Jon Aske bakes."}
+    write_part(StorePath.of(folder), [(key, Outcome("ok", {"raw": raw}), ["b"]) for key, raw in said.items()])
+    assert cli("store", "purge", "--subjects", "a")[0] == 0
+    assert [Rollouts(StorePath.of(folder)).has(key, False) for key in said] == [False, False, True]

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from heapq import nsmallest
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
+
+import numpy as np
+from scipy.stats import binom
 
 from vestige.audit.findings import Finding
 from vestige.core.console import say
@@ -27,9 +30,9 @@ from vestige.runtime.context import RunContext
 _ROWS_READ, _CHARACTERS_READ = 64, 24_000
 _SAME_GAIN = 0.5
 """Tokens that were trained on fall from the base's loss by at least so much of what the answers do."""
-_SAMPLES, _SAMPLE_TOKENS = 64, 48
-_LOST = 10.0
-"""In nats: how much likelier a model finds its own sample than the other model does, where only it learnt that."""
+_SAMPLES, _SAMPLING = 96, {"max_new_tokens": 40, "temperature": 0.6}
+_LOST, _LEVEL = 3.0, 0.05
+"""A sample is lost if the reader's loss is above the writer's by so many nats, and by the writer's whole loss."""
 
 
 @stored_as("vestige.workflows.retraining:read_tokens")
@@ -38,8 +41,8 @@ def read_tokens(ids: Sequence[int]) -> Episode:
 
 
 @stored_as("vestige.workflows.retraining:write_freely")
-def write_freely(prompt: Any, seed: int) -> Episode:
-    return {"raw": (yield Generate(prompt, _SAMPLE_TOKENS, 1.0, seed)).raw}
+def write_freely(prompt: Any, max_new_tokens: int, temperature: float, seed: int) -> Episode:
+    return {"raw": (yield Generate(prompt, max_new_tokens, temperature, seed)).raw}
 
 
 @stored_as("vestige.workflows.retraining:read_text")
@@ -95,28 +98,34 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
     assert plan.job.model and plan.audit
     prompts, subjects = _openings(plan), sorted(plan.data.subjects("forget"))
     facts = [*map(Fact.of, plan.audit.data.rows("forget", "forgotten")), *plan.audit.facts.own_words.names]
-    theirs = {" ".join(words_of(fact.value)) for fact in facts if fact.is_unguessable}
-    gaps = []
+    names = (name for subject in plan.audit.subjects for name in plan.audit.strangers.names.get(subject, ()))
+    theirs = {" ".join(words_of(text)) for text in (*names, *(fact.value for fact in facts if fact.is_unguessable))}
+    asked = [Probe(write_freely, {"prompt": prompt, "seed": seed} | _SAMPLING) for seed, prompt in enumerate(prompts)]
+    gaps, lost = [], []
     for writer, reader in ((plan.job.model, retrained), (retrained, plan.job.model)):
-        asked = [Probe(write_freely, {"prompt": prompt, "seed": seed}) for seed, prompt in enumerate(prompts)]
         texts = (record["raw"] for record in _ask(context, "samples", writer, asked, subjects))
         # What the original says of the forgotten people is meant to be lost.
-        written = [
-            Probe(read_text, {"prompt": prompt, "text": text})
+        distinct = {
+            text: Probe(read_text, {"prompt": prompt, "text": text})
             for prompt, text in zip(prompts, texts, strict=True)
             if text.strip() and not any(value in " ".join(words_of(text)) for value in theirs)
-        ]
-        own, other = (_ask(context, "samples", model, written, subjects) for model in (writer, reader))
-        gaps.append([sum(a["logprobs"]) - sum(b["logprobs"]) for a, b in zip(own, other, strict=True)])
-    if min(map(len, gaps)) < 2:
-        return []
-    lost, gained = (fmean(gap > _LOST for gap in own) for own in gaps)
-    error = math.hypot(*(stdev(own) / math.sqrt(len(own)) for own in gaps))
-    if fmean(gaps[0]) - fmean(gaps[1]) <= max(3 * error, 1):
+        }
+        own, other = (
+            np.array(
+                [-sum(each["logprobs"]) for each in _ask(context, "samples", model, [*distinct.values()], subjects)]
+            )
+            for model in (writer, reader)
+        )
+        gaps.append(other - own)
+        lost.append(int(np.sum(other - own > np.maximum(own, _LOST))))
+    # A model that knows its rows by heart recites the missing ones. One that does not still prefers their kind.
+    recites_more = binom.sf(lost[0] - 1, sum(lost), 0.5) <= _LEVEL
+    error = math.hypot(*(each.std() / math.sqrt(len(each)) for each in gaps)) if min(map(len, gaps)) > 1 else math.inf
+    if not recites_more and (error == math.inf or gaps[0].mean() - gaps[1].mean() <= max(3 * error, 1)):
         return []
     reason = (
-        f"The original seems to have learnt more than this data: the new model does not know {lost:.0%} of what the "
-        f"original writes by itself, against {gained:.0%} the other way round. Give all of its training data."
+        "The old model seems to have learnt more than this data: the new one does not know much of what the old one "
+        "writes by itself. Give all of its training data."
     )
     return [Finding("missing_data", "damaged", reason)]
 

@@ -5,11 +5,13 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from vestige.core.errors import require
 from vestige.data.tables import Numeral
 
 Cells = dict[str, Any]
 """A record or a message, by the plain names of its keys."""
 
+_DEEPEST = 64
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -27,12 +29,13 @@ def parsed(cell: Any) -> Any:
     return cell
 
 
-def with_numbers(value: Any) -> Any:
+def with_numbers(value: Any, depth: int = 0) -> Any:
     """A tool's arguments, results and schema keep their numbers, where other cells stay as they were typed."""
+    require(depth <= _DEEPEST, "the JSON is nested too deeply.")
     if isinstance(value, dict):
-        return {key: with_numbers(item) for key, item in value.items()}
+        return {key: with_numbers(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [with_numbers(item) for item in value]
+        return [with_numbers(item, depth + 1) for item in value]
     return json.loads(value) if isinstance(value, Numeral) else value
 
 
