@@ -27,6 +27,14 @@ def test_the_command_that_follows_a_verdict(tmp_path, verdict, codes, ending):
     verdicts = {"damage": "damaged", "leak": "hidden"}
     findings = [Reason(code, verdicts.get(code, "inconclusive"), None, REMEDIES[code]) for code in codes]
     result = SimpleNamespace(
-        shown_folder=tmp_path, audit=SimpleNamespace(verdict=verdict, findings=findings), search=None
+        shown_folder=tmp_path, audit=SimpleNamespace(verdict=verdict, findings=findings, is_exact=False), search=None
     )
     assert next_step(job, result).command.endswith(ending)
+
+
+@pytest.mark.parametrize("code", ["missed_row", "base_knew", "missing_data", "damage"])
+def test_after_retraining_it_never_advises_more_unlearning(tmp_path, code):
+    job = load_job({"model": "any", "data": tiny.COHORT, "unlearn": "auto"})
+    audit = SimpleNamespace(verdict="hidden", findings=[Reason(code, "hidden", None, REMEDIES[code])], is_exact=True)
+    advice = next_step(job, SimpleNamespace(shown_folder=tmp_path, audit=audit))
+    assert "unlearn" not in advice.text + advice.command.replace(str(tmp_path), "") and "Change what" not in advice.text

@@ -93,21 +93,19 @@ def test_a_rerun_reuses_every_step_and_gives_the_same_figures(run_here, store, n
     assert "error" not in now["mlflow"]
 
 
-def test_its_audit_asks_only_what_is_new_and_keeps_its_keys_and_figures(run_here, release):
-    """Likelihoods are asked anew, and so are the dialogues, which now have the paper's wording."""
-    if release == "88a52b6":
-        same = run_here("audit.yaml", ["audit.channels=[direct, paraphrase, prefix, sampling, relearning]"])
-        assert [step["name"] for step in same["steps"] if not step["cached"]] == []
+def test_its_audit_reuses_its_training_and_answers_and_keeps_its_keys(run_here, release):
+    """The strangers, rivals and relearning are new, and so is whatever is measured against them."""
     then, now = summary_of("audit"), run_here("audit.yaml", out="again")
     steps = steps_of(now)
     assert all(
         steps[name]["cached"] for name in ("pretrain", "finetune", "oracle", "unlearn", "environment/delete-keep")
     )
+    assert steps["evaluate/unlearned"]["rows_reused"] > 0
     for model in then["models"]:
         earlier = {
             key: value
             for key, value in values(then, model).items()
-            if not re.search("relearning|worst|correction|dialogue", key)
+            if not re.search("relearning|worst|correction|dialogue|likelihood|stranger|recovery", key)
         }
         assert {key: values(now, model)[key] for key in earlier} == pytest.approx(earlier)
     kept = {path for path in leaves(then["audit"]) if not {"reasons", "leaks", "facts", "relearning"} & {*path}}
@@ -171,8 +169,8 @@ def test_its_evidence_is_verified_and_its_request_resumes(cli):
     words = ["cohort", "--subjects", "p0001", "p0002", "audit.max_new_tokens=10", "audit.channels=[direct, likelihood]"]
     words += ["data.name=qa", "unlearn.budget=1", "--out", "again", "--json"]
     now = json.loads(cli("forget", request["models"]["original"]["path"], *words)[1])
-    assert [step["cached"] for step in now["steps"] if "evaluate" not in step["name"]] == [True] * 4
-    assert now["audit"]["reasons"] == request["audit"]["reasons"]
+    # Settling has other strangers now.
+    assert steps_of(now)["attempt 1/unlearn/wash"]["cached"] and now["audit"]["verdict"] == request["audit"]["verdict"]
 
 
 @pytest.mark.parametrize("release", ["88a52b6"], indirect=True)

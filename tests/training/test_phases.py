@@ -61,7 +61,8 @@ def test_retraining_gives_the_oracle_and_check_shows_its_cost(run_here, cli, bla
     )
     Path("job.json").write_text(json.dumps(given))
     assert "unlearn: 3 steps over 36 examples" in cli("check", "job.json")[1]
-    assert "needs the model from before it saw the data" in cli("check", "job.json", "base=null")[2]
+    assert "since vestige.json names it" in cli("check", "job.json", "base=null")[1]
+    assert "needs the model from before it saw the data" in cli("check", "job.json", "base=null", f"model={blank}")[2]
 
 
 @pytest.mark.parametrize("lora", [None, {"r": 2}])

@@ -68,7 +68,7 @@ class Unlearning:
     method: Method
     settings: UnlearnSettings
     start: ModelSpec | None
-    given: frozenset[str] = frozenset()
+    given: frozenset[str] = field(default=frozenset(), compare=False)
     """The keys that the job states."""
     recipe: Recipe | None = None
 

@@ -121,7 +121,7 @@ def _call(call: Any) -> dict[str, Any]:
     if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
         raise InputError("a tool call has no function's name.")
     arguments = function.get("arguments") or {}
-    arguments = parsed(arguments) if isinstance(arguments, str) else with_numbers(arguments)
+    arguments = with_numbers(parsed(arguments))
     require(isinstance(arguments, dict), f"the arguments for '{function['name']}' are no JSON object.")
     return {"name": function["name"], "arguments": arguments, "id": call.get("id")}
 
