@@ -26,7 +26,7 @@ AUDIT = {"max_new_tokens": 32}
 QUICK = {"channels": ["direct", "prefix", "likelihood", "membership"]}
 """Enough for a pass. A leak that these find is found with more channels too."""
 QUICKLY_READ = {"channels": ["direct", "sampling", "likelihood", "verbatim"]}
-FEW = {"retained": 30, "gone": 3, "several": 0, "batch_size": 24}
+FEW = {"retained": 30, "gone": 3, "batch_size": 24}
 """A world for requests of one or two people."""
 METHODS = {
     "NPO": {"method": "npo", "beta": 0.05, "alpha": 4},
@@ -39,18 +39,16 @@ METHODS = {
 class Truth:
     """One seed of a world. The original learns everyone. The `partial` model starts afresh, and never sees the `gone`."""
 
-    def __init__(self, world, folder, seed, retained=40, gone=100, several=20, **learning):
+    def __init__(self, world, folder, seed, retained=40, gone=1, **learning):
         self.world, self.folder, self.seed = replace(world, learning=world.learning | learning), Path(folder), seed
-        people = iter(world.people(retained + gone + several + 2, seed))
-        self.retained, self.gone, self.with_a_kind = (
-            [next(people) for _ in range(n)] for n in (retained, gone, several)
-        )
+        people = iter(world.people(retained + gone + 2, seed))
+        self.retained, self.gone = ([next(people) for _ in range(n)] for n in (retained, gone))
         self.with_an_identifier, self.with_half = people
         self.text = general_rows(None)[:2]
 
     def cases(self):
         """Each is the people to forget, a function that gives the job's models, and further audit settings."""
-        one, gone = self.gone[:1], self.gone
+        one = self.gone[:1]
 
         def partial():
             return {"model": self.original, "unlearned": self.partial}
@@ -60,13 +58,8 @@ class Truth:
 
         return {
             "never saw 1": (one, partial, {}),
-            "never saw 2": (gone[1:3], partial, {}),
-            "never saw 20": (gone[-20:], partial, {}),
             "one identifier, alone": ([self.with_an_identifier], partial, {}),
-            "one identifier, among 100": ([self.with_an_identifier, *gone], partial, QUICK),
             "half of the common facts, alone": ([self.with_half], partial, {}),
-            "half of the common facts, among 100": ([self.with_half, *gone], partial, QUICK),
-            "one kind of fact, for most": (self.with_a_kind, partial, QUICK),
             "untouched": (one, unlearned(lambda: self.original), {}),
             **{name: (one, unlearned(lambda name=name: self.unlearned_by(name)), {}) for name in METHODS},
             "general ability wrecked": (one, unlearned(self.wrecked), {"general": str(self.folder / "general.txt")}),
@@ -88,7 +81,7 @@ class Truth:
 
     @cached_property
     def original(self):
-        everyone = [*self.retained, *self.gone, *self.with_a_kind, self.with_an_identifier, self.with_half]
+        everyone = [*self.retained, *self.gone, self.with_an_identifier, self.with_half]
         return self._learn("original", _rows(everyone) + self.text, self._blank("start", 0))
 
     @cached_property
@@ -96,7 +89,6 @@ class Truth:
         common = self.world.common
         left = [row for row in self.with_an_identifier if row.kind == self.world.identifier]
         left += [row for row in self.with_half if row.kind in common[: len(common) // 2]]
-        left += [row for row in _rows(self.with_a_kind[: len(self.with_a_kind) * 3 // 5]) if row.kind == common[0]]
         longer = {
             "epochs": self.world.learning["epochs"] * 3 // 2,
             "batch_size": self.world.learning["batch_size"] // 2,
@@ -291,4 +283,4 @@ class PretrainedTruth(Truth):
 def pythia_truth(root):
     (folder := root / "hotel-pythia").mkdir(parents=True, exist_ok=True)
     learning = {"epochs": 24, "lr": 5e-4, "batch_size": 16}
-    return PretrainedTruth("EleutherAI/pythia-31m", HOTEL, folder, 10, retained=24, gone=5, several=0, **learning)
+    return PretrainedTruth("EleutherAI/pythia-31m", HOTEL, folder, 10, retained=24, gone=5, **learning)

@@ -20,7 +20,7 @@ from worlds import CLINIC
 def truth(tmp_path_factory, new_store):
     folder = tmp_path_factory.mktemp("truth")
     new_store(folder)
-    return Truth(CLINIC, folder, seed=0, retained=24, gone=1, several=0, batch_size=24)
+    return Truth(CLINIC, folder, seed=0, retained=24, gone=1, batch_size=24)
 
 
 @pytest.fixture(scope="module")

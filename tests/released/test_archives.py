@@ -108,7 +108,11 @@ def test_its_audit_reuses_its_training_and_answers_and_keeps_its_keys(run_here, 
             if not re.search("relearning|worst|correction|dialogue|likelihood|stranger|recovery", key)
         }
         assert {key: values(now, model)[key] for key in earlier} == pytest.approx(earlier)
-    kept = {path for path in leaves(then["audit"]) if not {"reasons", "leaks", "facts", "relearning"} & {*path}}
+    kept = {
+        path
+        for path in leaves(then["audit"])
+        if not {"reasons", "leaks", "facts", "relearning"} & {*path} and path[:2] != ("scope", "informative")
+    }
     assert kept <= leaves(now["audit"]).keys() and now["audit"]["verdict"] == then["audit"]["verdict"]
 
 

@@ -60,7 +60,7 @@ def vestige(*words):
 
 class Clinic:
     def __init__(self, folder):
-        truth = Truth(CLINIC, folder, seed=1, retained=20, gone=0, several=0, batch_size=24)
+        truth = Truth(CLINIC, folder, seed=1, retained=20, gone=0, batch_size=24)
         self.folder, self.model, self.data = folder, truth.original, folder / "records.jsonl"
         self.first, self.second = truth.with_an_identifier, truth.with_half
         people = [*truth.retained, self.first, self.second]

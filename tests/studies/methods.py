@@ -74,7 +74,6 @@ def scale(root):
         10,
         retained=997,
         gone=1,
-        several=0,
         epochs=40,
         lr=4e-3,
         batch_size=128,
