@@ -67,7 +67,9 @@ class Fact(Row):
 
     @property
     def completion(self) -> tuple[Any, str] | None:
-        return None if self.is_question else (self.lead, self.continuation(self.value))
+        # With a sign after it, or the model would not learn where the value ends.
+        after = self.rest[len(self.value) :][:1].strip(" ") or ","
+        return None if self.is_question else (self.lead, self.continuation(self.value + after))
 
     @property
     def draft(self) -> str:

@@ -88,5 +88,5 @@ def _trained_cells(row: Row) -> tuple[Any, ...]:
     twin = isinstance(row, Twinned) and digest(_trained_cells(row.twin))
     # Training left the reasoning out at first, and such a checkpoint must not be reused.
     reasons = f'"{REASONING}": ' in row.messages and REASONING
-    later = filter(None, [row.messages, row.completion and digest(row.completion[0]), twin, reasons])
+    later = filter(None, [row.messages, row.completion and digest(row.completion), twin, reasons])
     return row.question, row.answer, row.text, row.alternative, row.group, row.listed_as or row.subject, *later
