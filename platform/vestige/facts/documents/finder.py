@@ -58,10 +58,10 @@ class Finder:
     @property
     def note(self) -> str:
         """How far its facts can be trusted to be all. It names no one."""
-        text = "The facts are those that were found in the text. Others that it may hold were not tested."
+        text = "The facts that were tested were picked from the records by a program, which may have missed some."
         if self._corpus.size < FEW_SUBJECTS and not self._data.facts_file:
             others = counted(self._corpus.size - 1, "other subject")
-            text += f" There were only {others} to tell a fact from the usual wording, so some may have been missed."
+            text += f" That is likelier here, since it had only {others} to learn the usual wording from."
         return text
 
     @cached_property

@@ -18,7 +18,7 @@ _NEEDLESS = "it looks for what is left of records that a model has seen, and thi
 _CONTROLS = {
     "strangers": "names that the model never saw",
     "oracle": "a model trained without the person",
-    "base": "the model from before it saw the data",
+    "base": "the starting model, from before it saw the data",
     "chance": "the rate of lucky guesses",
     "purged store": "the same model beside a purged store",
 }

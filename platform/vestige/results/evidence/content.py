@@ -132,7 +132,7 @@ def _work(result: RunResult, attestation: Attestation, only: str | None) -> dict
     ]
     if found_by:
         rules = "; ".join(f"{count:,} by {rule}" for rule, count in found_by.items())
-        sentences.append(f"They were found by searching the data: {rules}.")
+        sentences.append(f"A search of the data found the records to remove: {rules}.")
     sentences.append("A record that only describes a person, without their name or a number of theirs, can be missed.")
     if not method:
         sentences.append(
