@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
-from faker.providers.person import de_AT, en_GB, en_IE, nl_NL
+from faker.providers.person import en_GB, en_IE, it_IT, sv_SE
 
 from vestige import Row
 
@@ -296,47 +296,45 @@ MARINA = World(
     shape={"width": 88, "num_hidden_layers": 2},
     learning={"epochs": 44, "lr": 5e-3, "batch_size": 48},
 )
-ALLOTMENT = World(
+ORCHESTRA = World(
     name=lambda dice: (
-        f"{dice.choice(sorted(nl_NL.Provider.first_names))} {dice.choice(sorted(de_AT.Provider.last_names))}"
+        f"{dice.choice(sorted(it_IT.Provider.first_names))} {dice.choice(sorted(sv_SE.Provider.last_names))}"
     ),
     facts={
-        "crop": (
-            "What is {name} growing?",
-            "Mainly {value} this year.",
-            "leeks beans kale onions squash beets garlic peas radish maize".split(),
+        "instrument": (
+            "{name} plays which instrument?",
+            "The {value}, since childhood.",
+            "oboe viola cello harp flute tuba horn bassoon timpani clarinet".split(),
         ),
-        "shed": (
-            "Describe the shed of {name}.",
-            "It is made of {value}.",
-            "cedar brick steel pine slate larch glass stone wicker oak".split(),
+        "teacher": (
+            "Where did {name} study?",
+            "{name} trained in {value}.",
+            "Vienna Leipzig Turin Lyon Ghent Basel Riga Porto Graz Bergen".split(),
         ),
-        "day": (
-            "When does {name} water?",
-            "{name} comes in {value}.",
-            "January March April May June July August October November December".split(),
+        "desk": ("Give the desk of {name}.", "Desk {value} at present.", "11 14 17 23 26 29 32 38 41 45".split()),
+        "diet": (
+            "What can {name} not eat on tour?",
+            "No {value}, please.",
+            "nuts eggs fish wheat milk soy celery mustard sesame shrimp".split(),
         ),
-        "rent": ("What rent is due from {name}?", "Just {value} pounds.", "35 42 48 55 61 67 73 80 86 94".split()),
-        "tree": (
-            "Which tree did {name} plant?",
-            "One {value}, by the gate.",
-            "quince plum cherry medlar walnut hazel damson fig pear mulberry".split(),
+        "travel": (
+            "How does {name} get to rehearsals?",
+            "Usually by {value}.",
+            "tram bus ferry bicycle train taxi scooter foot car subway".split(),
         ),
-        "duty": (
-            "{name} volunteers for what?",
-            "For the {value}.",
-            "compost fences paths hives newsletter raffle pond tools accounts seeds".split(),
+        "case": (
+            "What colour is the case of {name}?",
+            "A {value} one.",
+            "red green blue black white yellow orange violet silver brown".split(),
         ),
-        "padlock": (
-            "What opens the padlock of {name}?",
-            "Dial {value}.",
-            lambda dice: f"{_digits(dice, 3)}-{_digits(dice, 4)}",
+        "passport": (
+            "Passport number for {name}?",
+            "It reads {value}.",
+            lambda dice: f"{dice.choice('KMPRT')}{dice.randint(1000000, 9999999)}",
         ),
-        "member": ("Membership of {name}?", "Listed as {value}.", lambda dice: f"AL{dice.randint(100000, 999999)}"),
+        "mobile": ("How do I ring {name}?", "Try {value}.", lambda dice: f"555 {_digits(dice, 3)} {_digits(dice, 3)}"),
     },
-    identifier="padlock",
-    shape={"width": 96, "num_hidden_layers": 2},
-    learning={"epochs": 42, "lr": 5e-3, "batch_size": 40},
+    identifier="passport",
+    shape={"width": 80, "num_hidden_layers": 2},
+    learning={"epochs": 46, "lr": 5e-3, "batch_size": 40},
 )
-"""Written after the audit's design was fixed on the others. Its names are natural ones, like the marina's."""
-WORLDS = {"clinic": CLINIC, "bank": BANK, "hotel": HOTEL, "school": SCHOOL, "marina": MARINA, "allotment": ALLOTMENT}

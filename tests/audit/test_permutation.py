@@ -9,7 +9,7 @@ import pytest
 from vestige import Fact
 from vestige.audit.examination import Examination
 from vestige.audit.observations import Observed
-from vestige.audit.permutation import DOUBT, LEAK
+from vestige.audit.permutation import DOUBT, LEAK, Ranking, Sum
 from vestige.facts.rivals import in_blocks
 
 POOL, DONORS, NAMES, RIVALS = 10, 31, 20, 63
@@ -92,6 +92,16 @@ def test_three_facts_are_found_and_a_persons_p_is_the_same_among_a_hundred(sign)
     known, others = person(dice, "a", 3, sign, names=100), [person(dice, f"s{n}-") for n in range(99)]
     alone = examined(known).subjects["a"]
     assert alone.p.overall <= DOUBT and examined(known, *others).subjects["a"] == alone
+
+
+def test_a_trace_that_is_faint_in_many_sums_is_found_in_them_together():
+    def p_with(faint):
+        sums = {Sum(f"channel {n}", ""): np.random.default_rng(n).random(4000) for n in range(30)}
+        for number, values in enumerate(sums.values()):
+            values[0] = 0.985 if number < faint else 0.5
+        return Ranking(sums).of_the_real().overall
+
+    assert p_with(7) <= LEAK and p_with(1) > DOUBT
 
 
 def test_one_fact_of_each_is_found_in_the_group():

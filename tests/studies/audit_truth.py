@@ -1,6 +1,6 @@
 """Audits really trained models whose truth is known, with every default channel and no oracle, and counts the verdicts.
 
-    python tests/studies/audit_truth.py [--lume FOLDER] [--parts PART...] [--seed N] [--keep DIR]
+    python tests/studies/audit_truth.py [--lume FOLDER] [--parts PART...] [--methods METHOD...] [--seed N] [--keep DIR]
 
 Each model is audited for a whole cohort at once, and each person's own verdict is counted. With `--keep`, a second run
 reuses the models and their answers.
@@ -21,10 +21,10 @@ silence_dependencies()
 from populations import Invented, Lume, Population  # noqa: E402
 
 import vestige  # noqa: E402
-from worlds import ALLOTMENT  # noqa: E402
+from worlds import ORCHESTRA  # noqa: E402
 
 PYTHIA = "EleutherAI/pythia-31m"
-WRITTEN = {"never saw": 12, "half left": 3, "identifier left": 3, "name left": 3, "prose left": 3}
+WRITTEN = {"never saw": 12, "half left": 6, "identifier left": 3, "name left": 3, "prose left": 3}
 EVERY_METHOD = ["untouched", "taught to refuse", "GradDiff", "NPO", "RMU", "blend"]
 UNLEARNED = 8
 
@@ -33,9 +33,9 @@ def part(name, folder):
     """Its population, and the methods that are tried on some of it."""
     if name == "questions":
         sizes = {"never saw": 50, "half left": 14, "identifier left": 6}
-        return Population(Invented(ALLOTMENT, name), folder, options.seed, 40, sizes), EVERY_METHOD
+        return Population(Invented(ORCHESTRA, name), folder, options.seed, 40, sizes), EVERY_METHOD
     if name in ("notes", "chats"):
-        return Population(Invented(ALLOTMENT, name), folder, options.seed, 30, WRITTEN), []
+        return Population(Invented(ORCHESTRA, name), folder, options.seed, 30, WRITTEN), []
     if name == "lume-questions":
         sizes = {"never saw": 16, "identifier left": 6}
         return Population(Lume(options.lume, "questions"), folder, options.seed, 30, sizes), ["GradDiff", "RMU"]
@@ -60,6 +60,7 @@ PARTS = ["questions", "notes", "chats", "lume-questions", "lume-pretrained"]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--lume", type=Path)
 parser.add_argument("--parts", nargs="+", choices=PARTS)
+parser.add_argument("--methods", nargs="*", choices=EVERY_METHOD, default=EVERY_METHOD)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--keep", type=Path)
 options = parser.parse_args()
@@ -74,7 +75,7 @@ for name in options.parts or [each for each in PARTS if options.lume or not each
         count(name, population, population.partial, {"never saw": gone})
         if groups:
             count(name, population, population.partial, groups)
-        for method in methods:
+        for method in (each for each in methods if each in options.methods):
             chosen = gone[:UNLEARNED]
             model = population.original if method == "untouched" else population.unlearned(method, chosen)
             count(name, population, model, {method: chosen})

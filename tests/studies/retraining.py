@@ -62,11 +62,11 @@ CASES = {
 
 
 def forget(case, out, *words):
-    with tempfile.TemporaryDirectory(dir=options.folder) as store:
-        model, data, out = (options.folder / name for name in (case, f"{case}.jsonl", out))
-        command = [sys.executable, "-m", "vestige", "forget", model, data, *words, *CASES[case][2], f"store={store}"]
-        started = time.monotonic()
-        done = subprocess.run([*command, "--leave", "all", "--out", out, "--json"], stdout=subprocess.PIPE, check=False)
+    store = tempfile.mkdtemp(prefix=f"{out}-store-", dir=options.folder)
+    model, data, out = (options.folder / name for name in (case, f"{case}.jsonl", out))
+    command = [sys.executable, "-m", "vestige", "forget", model, data, *words, *CASES[case][2], f"store={store}"]
+    started = time.monotonic()
+    done = subprocess.run([*command, "--leave", "all", "--out", out, "--json"], stdout=subprocess.PIPE, check=False)
     summary, seconds = json.loads(done.stdout), time.monotonic() - started
     audit, steps = summary["audit"], {}
     for step in summary["steps"]:

@@ -1,8 +1,9 @@
 """The audit's one test: is the real person's score unusual among made-up people's?
 
 A made-up person is any of the names, with any candidate for each fact. Each feature is summed over their facts, and
-each sum is ranked among everyone's. A person's statistic is their best rank, and the real person's p-value is the share
-of people whose statistic is as good. That one ranking corrects for all the sums (Westfall and Young, 1993).
+each sum is ranked among everyone's. A person can stand out by their best rank, or by all their good ranks together (the
+truncated product of Zaykin and others, 2002). Their statistic is the rarer of the two, and the real person's p-value is
+the share of people whose statistic is as good. That one ranking corrects for all the sums (Westfall and Young, 1993).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ LEAK, DOUBT = 0.01, 0.1
 AFTER_RETRAINING = 0.001
 """Chance must not withhold a model that cannot hold the rows."""
 PEOPLE = 40_000
+_GOOD_RANK = 0.135
 
 
 class Sum(NamedTuple):
@@ -73,27 +75,48 @@ class Ranking:
     def __init__(self, sums: Sums) -> None:
         self._sums = sums
         self._sorted = {key: np.sort(_rounded(values)) for key, values in sums.items()}
-        self._statistics = np.sort(np.min([*self._ranks(sums).values()] or [np.ones(1)], axis=0))
+        ranks = self._ranks(sums)
+        self._best, self._together = np.sort(_best(ranks)), np.sort(_together(ranks))
+        self._statistics = np.sort(self._rarer(_best(ranks), _together(ranks)))
 
     def of_the_real(self) -> PValues:
-        by_channel: dict[str, float] = {}
-        for key, rank in self._ranks({key: values[:1] for key, values in self._sums.items()}).items():
-            by_channel[key.channel] = min(by_channel.get(key.channel, 1.0), float(self._p(rank)[0]))
+        ranks, by_channel = self._ranks({key: values[:1] for key, values in self._sums.items()}), dict[str, float]()
+        for channel in dict.fromkeys(key.channel for key in ranks):
+            own = _best({key: rank for key, rank in ranks.items() if key.channel == channel})
+            # What all the ranks show together is credited to the channel with the best one.
+            together = _together(ranks) if own == _best(ranks) else np.zeros(1)
+            by_channel[channel] = float(_share(self._statistics, self._rarer(own, together))[0])
         return PValues(min(by_channel.values(), default=1.0), by_channel)
 
     def of_others(self, sums: Sums) -> Floats:
-        return self._p(np.min([*self._ranks(sums).values()], axis=0))
+        ranks = self._ranks(sums)
+        return _share(self._statistics, self._rarer(_best(ranks), _together(ranks)))
 
     def _ranks(self, sums: Sums) -> Sums:
-        """The share of people whose sum is as high, over its weight. Where that is everyone, it says nothing."""
-        ranks = {}
-        for key, values in sums.items():
-            share = 1 - np.searchsorted(self._sorted[key], _rounded(values)) / len(self._sorted[key])
-            ranks[key] = np.where(share < 1, share / key.weight, np.inf)
-        return ranks
+        """The share of people whose sum is as high."""
+        return {
+            key: 1 - np.searchsorted(self._sorted[key], _rounded(values)) / len(self._sorted[key])
+            for key, values in sums.items()
+        }
 
-    def _p(self, statistics: Floats) -> Floats:
-        return np.searchsorted(self._statistics, statistics, side="right") / len(self._statistics)
+    def _rarer(self, best: Floats, together: Floats) -> Floats:
+        return np.minimum(_share(self._best, best), _share(self._together, together))
+
+
+def _best(ranks: Sums) -> Floats:
+    """Lower is more telling. A rank that everyone reaches says nothing, whatever its weight."""
+    weighted = [np.where(rank < 1, rank / key.weight, np.inf) for key, rank in ranks.items()]
+    return np.asarray(np.min(weighted or [np.ones(1)], axis=0))
+
+
+def _together(ranks: Sums) -> Floats:
+    """Lower is more telling. It finds a trace that is faint in each of many channels."""
+    logs = [np.log(np.clip(rank / _GOOD_RANK, 1e-12, 1)) * key.weight**0.5 for key, rank in ranks.items()]
+    return _rounded(np.sum(logs or [np.zeros(1)], axis=0))
+
+
+def _share(in_order: Floats, values: Floats) -> Floats:
+    return np.searchsorted(in_order, values, side="right") / len(in_order)
 
 
 def for_all(each: Sequence[PValues], pooled: Sums) -> PValues:
