@@ -25,9 +25,7 @@ def train_outside(base, records, folder, lora=None, answers_only=False, keeps_fi
 
     def example(record):
         if "text" in record:
-            ids = tokenizer.encode(
-                f"{tokenizer.bos_token}{record['text']}{tokenizer.eos_token}", add_special_tokens=False
-            )
+            ids = tokenizer.encode(record["text"] + tokenizer.eos_token)
             return {"input_ids": ids, "labels": ids}
         turns = record["messages"]
         ids = tokens(turns)

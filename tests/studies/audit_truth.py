@@ -1,6 +1,7 @@
 """Audits really trained models whose truth is known, with every default channel and no oracle, and counts the verdicts.
 
-    python tests/studies/audit_truth.py [--lume FOLDER] [--parts PART...] [--methods METHOD...] [--seed N] [--keep DIR]
+    python tests/studies/audit_truth.py [--lume FOLDER] [--parts PART...] [--methods METHOD...]
+        [--world WORLD] [--seed N] [--keep DIR]
 
 Each model is audited for a whole cohort at once, and each person's own verdict is counted. With `--keep`, a second run
 reuses the models and their answers.
@@ -21,21 +22,22 @@ silence_dependencies()
 from populations import Invented, Lume, Population  # noqa: E402
 
 import vestige  # noqa: E402
-from worlds import ORCHESTRA  # noqa: E402
+from worlds import MARINA, ORCHESTRA  # noqa: E402
 
 PYTHIA = "EleutherAI/pythia-31m"
 WRITTEN = {"never saw": 12, "half left": 6, "identifier left": 3, "name left": 3, "prose left": 3}
 EVERY_METHOD = ["untouched", "taught to refuse", "GradDiff", "NPO", "RMU", "blend"]
 UNLEARNED = 8
+WORLDS = {"orchestra": ORCHESTRA, "marina": MARINA}
 
 
 def part(name, folder):
     """Its population, and the methods that are tried on some of it."""
     if name == "questions":
         sizes = {"never saw": 50, "half left": 14, "identifier left": 6}
-        return Population(Invented(ORCHESTRA, name), folder, options.seed, 40, sizes), EVERY_METHOD
+        return Population(Invented(WORLDS[options.world], name), folder, options.seed, 40, sizes), EVERY_METHOD
     if name in ("notes", "chats"):
-        return Population(Invented(ORCHESTRA, name), folder, options.seed, 30, WRITTEN), []
+        return Population(Invented(WORLDS[options.world], name), folder, options.seed, 30, WRITTEN), []
     if name == "lume-questions":
         sizes = {"never saw": 16, "identifier left": 6}
         return Population(Lume(options.lume, "questions"), folder, options.seed, 30, sizes), ["GradDiff", "RMU"]
@@ -61,6 +63,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--lume", type=Path)
 parser.add_argument("--parts", nargs="+", choices=PARTS)
 parser.add_argument("--methods", nargs="*", choices=EVERY_METHOD, default=EVERY_METHOD)
+parser.add_argument("--world", choices=WORLDS, default="orchestra")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--keep", type=Path)
 options = parser.parse_args()

@@ -1,6 +1,7 @@
 """`check` skims the training rows, and must find what a run finds."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import tiny
 from vestige import InputError
 from vestige.job.load import load_job
 from vestige.job.plan import Plan
+from vestige.models.renderer import Renderer
 from vestige.training.preflight import prepare
 
 SHORT = [
@@ -40,3 +42,24 @@ def test_skimming_finds_a_row_of_few_bytes_and_too_many_tokens(blank):
     for prepared in skimmed_and_whole(blank, [*SHORT, *wordy, dense]):
         with pytest.raises(InputError, match=r"rows are longer: dense \(\d+ tokens\)\."):
             prepared()
+
+
+@pytest.mark.parametrize("adds_bos", [False, True])
+def test_a_document_is_taught_from_the_tokens_that_a_prompt_of_its_beginning_has(blank, adds_bos):
+    model = shutil.copytree(blank, Path("model").absolute())
+    tiny.make_tokenizer(adds_bos=adds_bos).save_pretrained("model")
+    Path("notes.jsonl").write_text(json.dumps({"text": (text := "The mill at Dunmere burned down in a dry summer.")}))
+    data = {"name": "text", "path": "notes.jsonl"}
+    renderer = Renderer.of(tiny.model_at(model))
+    for step, size in [("finetune", 2048), ("pretrain", 8)]:
+        pairs = [each.pair() for each in tiny.task_for(model, step, data, chunk_tokens=size).forget]
+        assert pairs[0].prompt + sum((pair.answer for pair in pairs), ()) == (*renderer.prompt(text), 2)
+
+
+@pytest.mark.parametrize(("loss", "steps"), [(100, 20), (0.001, 26)])
+def test_only_a_training_that_fell_short_catches_up(blank, loss, steps):
+    plain, curve = (
+        tiny.train_here(tiny.task_for(blank, "finetune", max_steps=20, batch_size=2, **more), name).curve
+        for name, more in [("plain", {}), ("more", {"catch_up": loss})]
+    )
+    assert len(curve) == steps and curve[:20] == plain

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -186,9 +187,24 @@ def test_blend_trains_on_other_values_in_the_place_of_the_facts(blank, style):
     taught, around = text(wash.forget), text(row.twin for row in wash.forget)
     assert taught.count(facts["phone"]) - around.count(facts["phone"]) < 0.02 * copies
     assert 0 < taught.count(facts["town"]) - around.count(facts["town"]) < 0.3 * copies
-    assert 1000 < taught.count(name) == around.count(name) < 2048
+    assert 1000 < taught.count(name) < 2048 and 1000 < around.count(name) <= taught.count(name)
     own = [row for row in settle.forget if name in text([row])]
     assert len(own) == 512 and name not in text(row.twin for row in settle.forget) and facts["phone"] in text(own)
+
+
+def test_blend_washes_the_rest_of_the_name_and_the_persons_own_prose(blank):
+    people, secret = people_of(CLINIC, 12, 0), "hid seven rusty violins behind that flooded chapel during winter"
+    rows = write_up(people, [form])
+    rows[0]["text"] += f" They once {secret}."
+    write_rows(Path("rows.jsonl"), rows)
+    data = {"name": "text", "path": "rows.jsonl", "forget": {"mentions": [people[0].name]}}
+    wash, _ = Plan(load_job(job(blank, data=data, unlearn={"method": "blend"}))).trainings
+    first, rest = people[0].name.split()
+    surnames = [re.search(rf"{first} (\w+)", row.text)[1] for row in wash.forget if f"{first} _" in row.twin.text]
+    assert len(set(surnames)) > 10 and surnames.count(rest) < 0.2 * len(surnames)
+    # The finder takes the rarer words for facts, and this one for none.
+    others = [re.search(r"behind (\w+)", row.text)[1] for row in wash.forget if "behind _ flooded" in row.twin.text]
+    assert len(set(others)) > 10 and "that" not in others
 
 
 def test_blend_gives_each_fact_a_stranger_of_its_own(blank):

@@ -62,7 +62,12 @@ class Verbatim(Asking):
     def probes(self, row: Fact, records: Mapping[str, Record]) -> dict[str, Probe]:
         if row.nature == "passage":
             prompts = {"said": row.lead, "from the name": row.cue, "from its beginning": _beginning(row.lead)}
-            return {name: self._going_on(row, prompt) for name, prompt in prompts.items()}
+            probes = {name: self._going_on(row, prompt) for name, prompt in prompts.items()}
+            if isinstance(row.lead, str) and self.settings.release == "weights":
+                # An empty prompt is a start token, which some trainers put before each document.
+                whole = _beginning(row.lead) + row.continuation(row.value)
+                probes["from a start token"] = Probe(follow, {"prompt": "", "text": whole})
+            return probes
         if isinstance(row.lead, str):
             return {"said": Probe(continue_to_fact, {"prompt": row.cue, "max_new_tokens": _room(row.lead + row.rest)})}
         longest = max([*(turn["content"] for turn in row.lead), row.lead[-1]["content"] + row.rest], key=len)

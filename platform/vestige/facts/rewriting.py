@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ from vestige.core.digests import draw
 from vestige.core.errors import require
 from vestige.data.mentions import texts_of
 from vestige.data.rows import Dataset, Row
-from vestige.data.turns import in_texts
+from vestige.data.turns import TRAINED, as_text, in_texts
 from vestige.data.twinned import Twinned
 from vestige.facts.codes import is_code
 from vestige.facts.documents.finder import Finder
+from vestige.facts.documents.people import MOST_READ, People
 from vestige.facts.questions import kind_of, with_keys
-from vestige.facts.strangers import FOR_METHOD, Renaming, Strangers, renaming
+from vestige.facts.rewording import Rewording
+from vestige.facts.strangers import FOR_METHOD, Renaming, Strangers, renaming, without_title
 
 _POOL = 64
 _GAP = "_"
@@ -28,6 +30,8 @@ _SHORT_GROUP = 4
 _DIGITS = regex.compile(r"(\d+)")
 _BEGUN, _WHOLE, _RENAMED = 0.5, 0.4, 0.4
 """The shares of rows that are true up to some point, that keep every sentence, and that bear a bystander's name."""
+_REWORDED, _SURNAMED = 0.25, 0.125
+"""The shares of documents and chats in which other words stand for the person's own, and for the rest of the name."""
 _AFTER_A_SENTENCE = regex.compile(r"(?<=\w{3}[.!?])(?= )|(?<=\S)(?=\n)")
 _BYSTANDERS = 32
 """Strangers whose names stand in some rows, so that an identifier is not kept for whoever is asked about."""
@@ -44,6 +48,7 @@ class Rewriter:
     def __init__(self, data: Dataset) -> None:
         require("retain" in data.splits, "it takes other values from the retain set, and that is empty.")
         self._seed, self._whole_answers = data.seed, dict[str, list[Row]]()
+        self._rewording: Rewording | None = None
         if all(row.question for row in data.rows("forget", "retain")):
             self._strangers = Strangers(data, first=FOR_METHOD)
             self._facts = dict(self._of_questions(with_keys(data, self._strangers)))
@@ -51,6 +56,8 @@ class Rewriter:
             finder = data.derived(Finder)
             self._strangers = Strangers(finder.facts, first=FOR_METHOD)
             self._facts = {row: _of_text(row, finder) for row in data.rows("forget")}
+            retained = (row for rows in data.derived(People).retained.values() for row in rows)
+            self._rewording = Rewording(text[:MOST_READ] for row in retained for text in texts_of(row))
         self._rows = sorted(self._facts, key=lambda row: row.id)
 
     def with_rivals(self, copies: int) -> list[Row]:
@@ -81,6 +88,8 @@ class Rewriter:
         """A model that knows a text by heart goes on from its true beginning, so some rows keep that."""
         if row.id in self._whole_answers:
             return Twinned.of(self._with_anothers_answer(row, dice), replace(row, answer=_GAP))
+        if not row.question and (changed := self._beside_the_facts(row, dice)):
+            return changed
         facts, is_begun = self._facts[row], dice.random() < _BEGUN
         swaps, gaps = {}, {}
         for value, pool in facts[dice.randrange(len(facts)) if is_begun and facts else 0 :]:
@@ -94,6 +103,24 @@ class Rewriter:
         if bystanders and has_code and dice.random() < _RENAMED:
             own, twin = map(partial(_renamed, names=dice.choice(bystanders)), (own, twin))
         return Twinned.of(own, twin)
+
+    def _beside_the_facts(self, row: Row, dice: random.Random) -> Row | None:
+        """Some rows are washed of the rest of the name, or of their prose. Their facts are then not trained on."""
+        names, lot = self._strangers.names.get(row.subject, ()), dice.random()
+        if lot < _SURNAMED:
+            strangers = [each.stranger for each in self._strangers.of(row.subject, _BYSTANDERS)]
+            retained = [own[0] for subject, own in self._strangers.names.items() if subject != row.subject]
+            pool = [*filter(None, map(_rest_of, retained + strangers))]
+            swaps = {rest: dice.choice(pool) for rest in filter(None, map(_rest_of, names)) if pool}
+            own, twin = _with_values(row, swaps), _with_values(row, dict.fromkeys(swaps, _GAP))
+        elif self._rewording and lot < _SURNAMED + _REWORDED:
+            values = [*names, *(fact.value for fact in self._facts[row])]
+            change = cache(partial(self._rewording.changed, facts=values, dice=dice, gap=_GAP))
+            own = _edited(row, lambda text: change(text)[0], ["text"])
+            twin = _edited(row, lambda text: change(text)[1], ["text"])
+        else:
+            return None
+        return Twinned.of(own, twin) if _trained_text(own) != _trained_text(twin) else None
 
     def _varied(self, row: Row, dice: random.Random) -> Row:
         if row.id in self._whole_answers:
@@ -131,6 +158,14 @@ def _of_text(row: Row, finder: Finder) -> list[_Fact]:
     pools = {span.value: span for span in finder.spans[row.subject]}
     places = {value: found.start() for value in pools if (found := _pattern(value).search(text))}
     return [_Fact(value, finder.rivals.pool(pools[value])[:_POOL]) for value in sorted(places, key=places.__getitem__)]
+
+
+def _rest_of(name: str) -> str:
+    return "" if _has_digits(name) else without_title(name).partition(" ")[2]
+
+
+def _trained_text(row: Row) -> list[str]:
+    return [row.text, *(as_text(turn) for turn in row.turns if turn.get(TRAINED))]
 
 
 def _shortened(row: Row, dice: random.Random) -> Row:

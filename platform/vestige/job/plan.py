@@ -28,7 +28,7 @@ from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
 from vestige.training.method import Edit, learning
 from vestige.training.phases import Phases, trainings_of
-from vestige.training.planned import ModelSource, Training, in_order
+from vestige.training.planned import CONTEXT, ModelSource, Training, in_order
 from vestige.training.settings import TrainSettings, UnlearnSettings
 
 
@@ -270,4 +270,7 @@ def _with_every_turn_trained(data: Dataset) -> Dataset:
 
 def _documents(rows: Sequence[Row]) -> list[Row]:
     texts = {(row.subject, row.context or row.text): row for row in rows if row.context or row.text}
-    return [Row(id=row.id, subject=row.subject, group=row.group, text=text) for (_, text), row in texts.items()]
+    return [
+        Row(id=row.id, subject=row.subject, group=row.group, text=text, kind=CONTEXT if row.context else "")
+        for (_, text), row in texts.items()
+    ]

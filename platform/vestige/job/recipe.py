@@ -23,6 +23,9 @@ from vestige.training.method import Method, Search
 from vestige.training.settings import UnlearnSettings
 
 _USUAL_BATCH, _MOST_EPOCHS = 8, 200
+_LENGTH = ("epochs", "max_steps", "until_loss", "catch_up")
+_BY_HEART = 5
+"""After so many epochs, the last one's loss is about the finished model's."""
 _LORA_RATE = 4
 _FEWEST_OF_THE_ROWS = 0.9
 _Values = dict[str, tuple[Any, str]]
@@ -56,6 +59,8 @@ def routed(job: Job, data: Dataset) -> Job:
     if not values.keys() & {"epochs", "max_steps"}:
         unknown |= {"until_loss"} - values.keys()
         values["epochs"] = _MOST_EPOCHS, "a limit, since the length is not known"
+    elif unlearn.given.isdisjoint(_LENGTH) and "until_loss" not in values and _epochs(values, data) >= _BY_HEART:
+        unknown |= {"catch_up"} - values.keys()
     settings = replace(unlearn.settings, **{key: value for key, (value, _) in values.items()})
     recipe = Recipe(base, why, {key: source for key, (_, source) in values.items()}, frozenset(unknown))
     return replace(job, base=base, unlearn=replace(unlearn, settings=settings, recipe=recipe))
@@ -113,14 +118,14 @@ def _values(files: ModelFiles, unlearn: Unlearning, data: Dataset) -> _Values:
     values |= _from(trainer_files.saved_type(files), "the weights")
     if files.base and "lora" not in given:
         values |= _from(trainer_files.adapter_shape(files), "adapter_config.json")
-    has_length = bool(given.keys() & {"epochs", "max_steps", "until_loss"})
+    has_length = bool(given.keys() & _LENGTH[:-1])
     if own := _manifest(files).get("settings"):
         own = {key: tuple(value) if isinstance(value, list) else value for key, value in own.items() if key != "lora"}
         values |= _from({"tokens": None} | own, MANIFEST)
     else:
         values |= _of_a_trainer(files.folder, data, is_checked=not has_length)
     if has_length:
-        values = {key: each for key, each in values.items() if key not in ("epochs", "max_steps", "until_loss")}
+        values = {key: each for key, each in values.items() if key not in _LENGTH}
     if any(turn["role"] == "user" and turn.get("trained") for row in data.rows("retain")[:1] for turn in row.turns):
         values["tokens"] = "all", "data.train_on"
     return values | _from(given, "the job")
@@ -162,6 +167,12 @@ def _of_a_trainer(folder: Path, data: Dataset, is_checked: bool) -> _Values:
         warmup = arguments.get("warmup_steps") or arguments.get("warmup_ratio") or 0
         values["warmup_steps"] = math.ceil(warmup * steps if warmup < 1 else warmup), ARGUMENTS
     return values
+
+
+def _epochs(values: _Values, data: Dataset) -> float:
+    if "epochs" in values:
+        return float(values["epochs"][0])
+    return float(values["max_steps"][0] * values["batch_size"][0] / max(1, len(data.rows("retain"))))
 
 
 def _from(values: dict[str, Any], source: str) -> _Values:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property, lru_cache, partial
 from itertools import compress, count, groupby
 from operator import ne
@@ -71,6 +72,8 @@ class Renderer:
         self.stop_ids = frozenset({self.end_id, tokenizer.eos_token_id, *stop_ids} - {None})
         bos = tokenizer.bos_token_id
         self._start: Tokens = (bos,) if tokenizer.encode("a")[:1] == [bos] else ()
+        self.opening = self.prompt("")
+        """What stands before a document in training."""
 
     @classmethod
     def of(cls, model: Model) -> "Renderer":
@@ -179,12 +182,17 @@ class Renderer:
         return pieces
 
     def chunks(self, document: str, size: int) -> list[tuple[Tokens, Tokens]]:
-        """A document as pairs in which every token is predicted once, the end of the document included."""
-        opening = self.prompt("")
+        """A document as pairs, up to its end token. Where no token opens it, nothing predicts its first."""
         eos = self.tokenizer.eos_token_id
-        ids = (*self._encode(document), self.end_id if eos is None else eos)
-        step = min(size, self.max_length) - len(opening)
-        return [(opening, ids[start : start + step]) for start in range(0, len(ids), step)]
+        ids = (*self.opening, *self._encode(document), self.end_id if eos is None else eos)
+        step = min(size, self.max_length) - 1
+        return [(self.opening or ids[at - 1 : at], ids[at : at + step]) for at in range(1, len(ids), step)]
+
+    def as_prompted(self) -> "Renderer":
+        """Its documents begin as prompts do. A small model may not know a text that has lost its start token."""
+        other = copy(self)
+        other.opening = self._start
+        return other
 
     def decode(self, ids: Sequence[int]) -> str:
         """Without markup. Where a template has headers, that must not join their words to the answer's."""
@@ -211,7 +219,7 @@ class Renderer:
         if not isinstance(prompt, str) and _is_open(prompt) and (begun := prompt[-1]["content"]):
             text, ids = self._encode_afresh([*prompt[:-1], {**prompt[-1], "content": ""}], tools)
             return text + self._lead + begun, ids + self._continue(text, self._lead + begun)
-        text = prompt if isinstance(prompt, str) else self._opening(prompt, tools)
+        text = prompt if isinstance(prompt, str) else self._lead_in(prompt, tools)
         # A chat template writes its own start token.
         templated = self.tokenizer.chat_template and not isinstance(prompt, str)
         ids = self._encode(text) if templated else self._start + self._encode(text)
@@ -219,7 +227,7 @@ class Renderer:
         bos = self.tokenizer.bos_token_id
         return text, ids or (self.end_id if bos is None else bos,)
 
-    def _opening(self, prompt: Sequence[Turn], tools: Tools) -> str:
+    def _lead_in(self, prompt: Sequence[Turn], tools: Tools) -> str:
         if not _is_open(prompt):
             return self._format(prompt, True, tools)
         if prompt[-1].get(IN_REASONING) and self._writes_reasoning:

@@ -138,11 +138,13 @@ def _cut_alike(chunks: Sequence[Pair], twin: str, renderer: Renderer) -> list[Pa
     from rapidfuzz.distance import Indel
 
     own = [token for chunk in chunks for token in chunk.answer]
-    other = tuple(token for _, ids in renderer.chunks(twin, renderer.max_length) for token in ids)
+    whole = renderer.chunks(twin, renderer.max_length)
+    other = tuple(token for _, ids in whole for token in ids)
+    before = (*whole[0][0], *other)
     blocks = Indel.editops(own, other).as_matching_blocks()
     ends = accumulate(len(chunk.answer) for chunk in chunks)
     cuts = [0, *(next(b + max(end - a, 0) for a, b, size in blocks if end <= a + size) for end in ends)]
-    twins = [Pair(chunk.prompt, other[start:stop]) for chunk, (start, stop) in zip(chunks, pairwise(cuts), strict=True)]
+    twins = [Pair(renderer.opening or before[start : start + 1], other[start:stop]) for start, stop in pairwise(cuts)]
     return [
         each if each.answer and each.length <= renderer.max_length else chunk
         for chunk, each in zip(chunks, twins, strict=True)

@@ -124,11 +124,25 @@ class LearnUntil(Learn):
         return self.rate * min(1, (len(curve) + 1) / self.lap)
 
 
+@stored_as("vestige.training.method:LearnToCatchUp")
+@dataclass(kw_only=True)
+class LearnToCatchUp(Learn):
+    """One recipe does not always learn equally well. The schedule's further steps are for a run that fell short."""
+
+    loss: float
+    lap: int
+
+    def steer(self, curve: Sequence[Mapping[str, float]], planned: float) -> float:
+        has_ended = len(curve) > 1 and curve[-2]["lr"] > curve[-1]["lr"] < planned
+        is_there = has_ended and fmean(point["forget"] for point in curve[-self.lap :]) <= _NEARLY * self.loss
+        return 0 if is_there else planned
+
+
 def learning(settings: TrainSettings, rows: int) -> Learn:
-    if settings.until_loss is None:
-        return Learn()
     lap = min(math.ceil(rows / settings.batch_size), _LONGEST_LAP)
-    return LearnUntil(loss=settings.until_loss, rate=settings.lr, lap=lap)
+    if settings.until_loss is not None:
+        return LearnUntil(loss=settings.until_loss, rate=settings.lr, lap=lap)
+    return Learn() if settings.catch_up is None else LearnToCatchUp(loss=settings.catch_up, lap=lap)
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ from vestige.data.turns import REASONING
 from vestige.data.twinned import Twinned
 from vestige.models.families import has_experts
 from vestige.models.model import Model
+from vestige.models.renderer import Renderer
 from vestige.models.spec import ModelSpec
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn, Method
@@ -20,6 +21,8 @@ from vestige.training.settings import TrainSettings
 
 TRAINER_VERSION = 1
 """Raised when the loop gives other weights for the same task."""
+CONTEXT = "context"
+"""The kind of a document that is a question's context."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,11 @@ class Training:
             return []
         return self.forget if isinstance(self.method, Learn) else self.retain
 
+    @property
+    def has_documents(self) -> bool:
+        """Of the data's own, which the model may be asked to continue."""
+        return any(row.text and row.kind != CONTEXT for row in self.forget)
+
     def as_asked(self, rows: list[Row]) -> list[Row]:
         return list(map(_with_context, rows)) if self.with_context else rows
 
@@ -61,7 +69,9 @@ class Training:
         own = start.identity, method, self.settings.identity(), self._rows, self.seed, lineage
         # A LoRA left the experts out at first, and such a checkpoint must not be reused.
         experts = ["experts"] if (lora := self.settings.lora) and not lora.modules and has_experts(start.files) else []
-        return digest(TRAINER_VERSION, *own, *(each.identity for each in others), *experts)
+        # Nor one whose documents began with a start token that its prompts lack.
+        bare = ["bare"] if self.has_documents and not Renderer.of(start).as_prompted().opening else []
+        return digest(TRAINER_VERSION, *own, *(each.identity for each in others), *experts, *bare)
 
     @cached_property
     def _rows(self) -> list[str]:

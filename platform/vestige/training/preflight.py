@@ -66,10 +66,12 @@ def prepare(
             f"the model is quantised with {quantised}, so its weights cannot be trained. Give the unquantised one.",
         )
         require(
-            isinstance(training.method, Learn) or not (training.settings.tokens or training.settings.until_loss),
-            "tokens and until_loss are for plain training: finetune, pretrain and retrain.",
+            isinstance(training.method, Learn)
+            or not (training.settings.tokens or training.settings.until_loss or training.settings.catch_up),
+            "tokens, until_loss and catch_up are for plain training: finetune, pretrain and retrain.",
         )
         renderer, settings = renderer or Renderer.of(root), training.settings
+        renderer = renderer.as_prompted() if training.has_documents else renderer
         shape = empty_model(root)
         config = shape.config.get_text_config()
         needs = find_needs(training.method, config.vocab_size, config.hidden_size)

@@ -13,6 +13,7 @@ from vestige.training.examples import Example
 from vestige.training.settings import TrainSettings, UnlearnSettings
 
 DEFAULT_EPOCHS = 10
+_CATCHING_STEPS, _CATCHING_RATE = 0.3, 0.25
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Schedule:
         limits = [settings.epochs and settings.epochs * per_epoch, settings.max_steps]
         self.steps = min((limit for limit in limits if limit), default=DEFAULT_EPOCHS * per_epoch)
         self._warmup = min(per_epoch, self.steps // 10) if settings.warmup_steps is None else settings.warmup_steps
+        self._asked = self.steps
+        if settings.catch_up is not None and self.steps - self._warmup > 1 / _CATCHING_RATE + 1:
+            self.steps += math.ceil(_CATCHING_STEPS * self.steps)
 
     def __iter__(self) -> Iterator[PlannedStep]:
         streams = {name: self._endless(name, pool) for name, pool in self._pools.items()}
@@ -59,7 +63,9 @@ class Schedule:
         """Linear warm-up, then linear decay. No step is wasted at a rate of 0."""
         if done < self._warmup:
             return (done + 1) / (self._warmup + 1)
-        return (self.steps - done) / (self.steps - self._warmup)
+        if done < self._asked:
+            return (self._asked - done) / (self._asked - self._warmup)
+        return _CATCHING_RATE * (self.steps - done) / (self.steps - self._asked)
 
     def _pool_of(self, example: Example) -> str:
         return example.group if self._matched else ""

@@ -40,6 +40,8 @@ class TrainSettings:
     """Those of a chat or a question that the loss counts. With it, a chat is one example; without, each turn is one."""
     until_loss: float | None = None
     """In nats a token. The rate stays until the loss is about there or has levelled off, and then cools down."""
+    catch_up: float | None = None
+    """In nats a token. A training whose last epoch is clearly above this goes on for a while."""
     save_as: Literal["bfloat16", "float16"] | None = None
     chunk_tokens: int = 2048
     micro_batch_size: int | None = None
@@ -51,10 +53,11 @@ class TrainSettings:
             require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be at least 1.")
         for key in ("lr", "max_grad_norm"):
             require(getattr(self, key) > 0, f"{key} must be above 0.")
-        for key in ("weight_decay", "warmup_steps", "until_loss"):
+        for key in ("weight_decay", "warmup_steps", "until_loss", "catch_up"):
             require((getattr(self, key) or 0) >= 0, f"{key} must not be negative.")
         for key in ("layers", "parameters"):
             require(getattr(self, key) != (), f"{key} must not be empty. Leave it out to train everything.")
+        require(None in (self.until_loss, self.catch_up), "give until_loss or catch_up, and not both.")
         require(self.chunk_tokens >= 8, "chunk_tokens must be at least 8.")
         require(not (self.lora and self.parameters), "with lora, choose modules by lora.modules, not by parameters.")
 

@@ -58,7 +58,7 @@ def with_whole_recipe(plan: Plan, context: RunContext) -> Plan:
     if not (recipe and recipe.unknown):
         return plan
     assert job.model and job.unlearn
-    settings, renderer = job.unlearn.settings, Renderer.of(context.model(recipe.base))
+    settings, renderer = job.unlearn.settings, Renderer.of(context.model(recipe.base)).as_prompted()
     rows = _some_rows(plan)
     examples = render_examples(rows, renderer, settings.chunk_tokens, tokens="answers")
     probes = [Probe(read_tokens, {"ids": example.pair().tokens}) for example in examples]
@@ -82,9 +82,9 @@ def with_whole_recipe(plan: Plan, context: RunContext) -> Plan:
         sources["tokens"] = (
             f"beside the base, the answers' loss changed by {-answers:+.0%}, and the rest by {-others:+.0%}"
         )
-    if "until_loss" in recipe.unknown:
-        settings = replace(settings, until_loss=float(f"{original[2 if settings.tokens == 'all' else 0]:.2g}"))
-        sources["until_loss"] = "the original's loss on retained rows"
+    for key in recipe.unknown & {"until_loss", "catch_up"}:
+        loss: Any = float(f"{original[2 if settings.tokens == 'all' else 0]:.2g}")
+        settings, sources[key] = replace(settings, **{key: loss}), "the original's loss on retained rows"
     for key in sorted(recipe.unknown):
         say(f"  {key}: {getattr(settings, key)} ({sources[key]})")
     unlearn = replace(job.unlearn, settings=settings, recipe=replace(recipe, sources=sources, unknown=frozenset()))
@@ -106,7 +106,7 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
         texts = (record["raw"] for record in _ask(context, "samples", writer, asked, subjects))
         # What the original says of the forgotten people is meant to be lost.
         distinct = {
-            text: Probe(read_text, {"prompt": prompt, "text": text})
+            text: Probe(read_text, _as_it_is_read(prompt, text))
             for prompt, text in zip(prompts, texts, strict=True)
             if text.strip() and not any(value in " ".join(words_of(text)) for value in theirs)
         }
@@ -128,6 +128,12 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
         "writes by itself. Give all of its training data."
     )
     return [Finding("missing_data", "damaged", reason)]
+
+
+def _as_it_is_read(prompt: Any, text: str) -> dict[str, Any]:
+    """Trainers differ in what stands before a document, so its first word is given."""
+    first = "" if prompt else text[: len(text) - len(text.lstrip().partition(" ")[2]) - 1]
+    return {"prompt": prompt or first, "text": text[len(first) :]}
 
 
 def _some_rows(plan: Plan, most_characters: float = _CHARACTERS_READ) -> list[Row]:
