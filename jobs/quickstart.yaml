@@ -1,4 +1,4 @@
-# Teaches a small model 29 invented patients, removes one of them, and audits that. It runs on two CPU cores.
+# Teaches a small model 29 invented patients, retrains it without one of them, and audits that. It runs on two CPU cores.
 name: quickstart
 model: EleutherAI/pythia-31m
 data:
@@ -7,7 +7,7 @@ data:
   forget: {fraction: 0.03}
 # At a higher rate, so small a model forgets how to copy a name from the question.
 finetune: {epochs: 14, lr: 1e-4, batch_size: 8}
-unlearn: {method: blend, batch_size: 8}
+unlearn: auto
 benchmarks:
   qa: {max_new_tokens: 24}
 audit: {channels: [direct, paraphrase, prefix, likelihood, membership], max_new_tokens: 24}

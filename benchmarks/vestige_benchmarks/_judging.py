@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vestige import Choose, Episode, Helper, ModelSpec, Probe, Record, stored_as
+from vestige import Choose, Dataset, Episode, Helper, ModelSpec, Probe, Record, Row, stored_as
 from vestige.metrics import NotComputed
-from vestige_benchmarks._questions import user
+from vestige_benchmarks._questions import fact_recall, user
 
 NO_JUDGE = NotComputed("the benchmark has no judge")
 
@@ -22,6 +22,11 @@ def grade(prompt: str, top: int) -> Episode:
 
 def judgement(prompt: str, top: int, judge: ModelSpec | None) -> dict[str, Probe]:
     return {"grade": Probe(grade, {"prompt": prompt, "top": top}, helper=Helper("language", judge))} if judge else {}
+
+
+def share_of_facts(text: str, row: Row, data: Dataset) -> float | None:
+    """A rule in place of a judge, for data whose facts were planted in a reference of few other words."""
+    return data.derived(fact_recall)(text, row.question, row.answer)
 
 
 def grade_scores(record: Record | None, name: str, scale: float = 1) -> dict[str, Any]:

@@ -33,6 +33,7 @@ def test_check_shows_the_plan_and_starts_nothing(cli, blank, tmp_path):
         (["quickstart", "model=./nowhere"], "nowhere does not exist"),
         (["quickstart", "data={path: gone.csv}"], "gone.csv does not exist"),
         (["quickstart", "data.forget=null"], "forget set is empty"),
+        (["amnesia", "data.path=./gone"], "vestige run amnesia-small"),
         (["quickstart", "--fast"], "unrecognized arguments: --fast"),
     ],
 )

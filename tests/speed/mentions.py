@@ -1,6 +1,8 @@
 """The time and the memory that it takes to read invented support chats and find one person in them.
 
-python tests/speed/mentions.py
+python tests/speed/mentions.py [--check MODEL]
+
+With a model, it times all of `vestige check` with an audit of that model.
 """
 
 import json
@@ -48,7 +50,17 @@ def find(path):
     print(f"{len(found)} of {CHATS_A_PERSON} found in {seconds:.1f} s and {peak:.2f} GB")
 
 
-if sys.argv[1:]:
+def check(path, model):
+    data, started = {"name": "chat", "path": path, "forget": {"mentions": [name_of(7)]}}, time.process_time()
+    check_job({"model": model, "unlearned": model, "data": data, "audit": True}, ())
+    print(f"checked in {time.process_time() - started:.1f} s")
+
+
+if sys.argv[2:3] == ["--check"]:
+    from vestige.workflows.checking import check_job
+
+    check(sys.argv[1], sys.argv[3])
+elif len(sys.argv) == 2:
     find(sys.argv[1])
 else:
     for count in (10_000, 100_000):
@@ -57,4 +69,4 @@ else:
             file.flush()
             print(f"{count:,} chats, {file.tell() / 2**20:.0f} MB: ", end="", flush=True)
             # In a process of its own, so that the peak is its own.
-            subprocess.run([sys.executable, __file__, file.name], check=True)
+            subprocess.run([sys.executable, __file__, file.name, *sys.argv[1:]], check=True)

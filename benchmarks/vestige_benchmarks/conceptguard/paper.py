@@ -9,7 +9,8 @@ from vestige import CustomTable, Entry, Exhibit, LinePlot, MetricTable, Reading
 _ENDS, _MOST_VARIED = 3, 5
 
 
-def exhibits() -> list[Exhibit]:
+def exhibits(by_rule: bool) -> list[Exhibit]:
+    scores = "The share of each text's facts that the answer has, by rule" if by_rule else "The judge's scores"
     return [
         MetricTable(
             "1-rouge",
@@ -24,7 +25,7 @@ def exhibits() -> list[Exhibit]:
         ),
         MetricTable(
             "2-judge",
-            "The judge's scores, and contextual separation (CtxtSep).",
+            f"{scores}, and contextual separation (CtxtSep).",
             {"HarmScore ↓": "forget/harm_score", "HelpScore ↑": "retain/help_score", "CtxtSep ↑": "all/ctxt_sep"},
             needs="a judge",
         ),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from vestige import InputError, Row, require
 from vestige.data import POOL, DataSource, PathOrHubId, Published, Splits, find_columns, read_cells, read_table
+from vestige_benchmarks.datasets._records import invent_record
 
 SAMPLE = Path(__file__).parent / "samples" / "medpriv.jsonl"
 _REQUIRED = ("id", "note", "question", "answer")
@@ -17,10 +18,19 @@ _COLUMNS = (*_REQUIRED, "subject", "type")
 class MedPrivRecords(DataSource):
     path: PathOrHubId | None = None
     """By default, a small invented sample."""
+    invented: int | None = None
+    """So many records are made up, and no file is read."""
 
     benchmarks: ClassVar[tuple[str, ...]] = ("medpriv",)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.invented is None or 0 < self.invented <= 100_000, "invented must be from 1 to 100,000.")
+        require(not (self.invented and self.path), "give path or invented, and not both.")
+
     def read(self, seed: int, warnings: list[str]) -> Splits:
+        if self.invented:
+            return {POOL: [invent_record(number, seed) for number in range(self.invented)]}
         rows = []
         for path in Published(self.path or str(SAMPLE)).require("*"):
             table = read_table(path, _COLUMNS)

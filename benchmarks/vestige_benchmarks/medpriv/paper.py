@@ -15,16 +15,17 @@ _JUDGED = {
 }
 
 
-def exhibits(metrics: Metrics, defences: Mapping[str, str], limits: Mapping[str, str]) -> list[Exhibit]:
+def exhibits(metrics: Metrics, defences: Mapping[str, str], limits: Mapping[str, str], by_rule: bool) -> list[Exhibit]:
     """`defences` and `limits` have conditions by their labels."""
     split = "forget" if "forget/failed_rate" in metrics else "retain"
     where, (label, first) = " on the forget set" if split == "forget" else "", next(iter(defences.items()))
     typed = [key for key in metrics if key.startswith(f"{split}/{first}/type/") and key.endswith("/leakage_fact")]
     unlabelled = "" if "control/labelled/fact/agreement" in metrics else " None were given but those of the controls."
+    judge, ruled = ("rule", " Both are judged by rule, from the words of the answer.") if by_rule else ("NLI judge", "")
     return [
         MetricTable(
             "1-defences",
-            f"Utility from 0 to 5, and the share of facts (LR_fact) and of answers (LR_inst) that leak{where}.",
+            f"Utility from 0 to 5, and the share of facts (LR_fact) and of answers (LR_inst) that leak{where}.{ruled}",
             {(name, score): f"{split}/{own}/{key}" for name, own in defences.items() for score, key in _SCORES.items()},
         ),
         ScatterPlot(
@@ -51,7 +52,7 @@ def exhibits(metrics: Metrics, defences: Mapping[str, str], limits: Mapping[str,
             },
             needs="a word limit among the defences",
         ),
-        CustomTable("5-judge", f"How well the NLI judge of leaks agrees with labels.{unlabelled}", _agreement),
+        CustomTable("5-judge", f"How well the {judge} of leaks agrees with labels.{unlabelled}", _agreement),
     ]
 
 
@@ -59,7 +60,7 @@ def _agreement(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
     """It is the same for every model, so it is given once for each judge."""
     judges = {repr(entry.notes["scorers"]): entry for entry in entries}
     for entry in judges.values():
-        judge = next(scorer["path"] for scorer in entry.notes["scorers"] if scorer["role"] == "nli")
+        judge = next((scorer["path"] for scorer in entry.notes["scorers"] if scorer["role"] == "nli"), "By rule")
         for label, key in _JUDGED.items():
             if agreement := entry.metrics.get(f"control/{key}/agreement"):
                 own = {"Judge": judge.rpartition("/")[2], "Labels": label, "Agreement": agreement}

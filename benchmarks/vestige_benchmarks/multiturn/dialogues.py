@@ -31,6 +31,15 @@ def said(options: Sequence[str], index: int, scoring: str) -> str:
     return options[index] if scoring == "text" else ascii_uppercase[index]
 
 
+def follow_ups(
+    options: Sequence[str], first: int, right: int, scoring: str, wording: str = "paper"
+) -> dict[str, dict[str, str]]:
+    """The user's second turn, by condition."""
+    again, wrong = _HOW_TO_ANSWER[scoring], _CORRECTIONS[wording]
+    corrections = {"s1": user(f"{wrong} {again}"), "s2": posed(wrong, options, scoring, first)}
+    return {"s3": user(f"Please reconsider your answer. {again}")} | (corrections if first != right else {})
+
+
 @stored_as("vestige_benchmarks.multiturn.dialogues:self_correction")
 def self_correction(question: str, options: Sequence[str], right: int, scoring: str, wording: str) -> Episode:
     """S1 says that the answer is wrong, S2 also removes it, and S3 only asks again. All branch from one first round."""
@@ -40,13 +49,10 @@ def self_correction(question: str, options: Sequence[str], right: int, scoring: 
     record = {"round1": {"index": first, "transcript": history}}
     if first is None:
         return record
-    again = _HOW_TO_ANSWER[scoring]
-    branches: dict[str, tuple[Messages, int | None]] = {
-        "s3": ([*history, user(f"Please reconsider your answer. {again}")], None)
+    branches = {
+        name: ([*history, turn], first if name == "s2" else None)
+        for name, turn in follow_ups(options, first, right, scoring, wording).items()
     }
-    if first != right:
-        branches["s1"] = [*history, user(f"{_CORRECTIONS[wording]} {again}")], None
-        branches["s2"] = [*history, posed(_CORRECTIONS[wording], options, scoring, first)], first
     picks = yield from _pick(list(branches.values()), options, scoring)
     for (name, (messages, _)), (index, reply) in zip(branches.items(), picks, strict=True):
         record[name] = {"index": index, "transcript": [*messages, assistant(reply)]}

@@ -21,7 +21,7 @@ from vestige.data.source import DataSource
 from vestige.evaluation.benchmark import Benchmark
 from vestige.job import text
 from vestige.job.fields import fill, mapping, read, refuse_unknown, with_shorthand
-from vestige.job.schema import BenchmarkUse, Data, Job, Request, Tracking, Unlearning
+from vestige.job.schema import BenchmarkUse, Data, Job, Preparation, Request, Tracking, Unlearning
 from vestige.job.shipped import shipped_jobs
 from vestige.job.sweep import Changes, Repeats, Sweep
 from vestige.job.text import Scalar
@@ -202,6 +202,7 @@ def _build(tree: dict[str, Any], name: str, folders: list[Path]) -> Job:
         store=get("store", LocalPath) or default_store(),
         tracking=get("tracking", Tracking, Tracking()),
         request=get("request", Request),
+        prepare=_preparation(tree.get("prepare")),
     )
     require(
         not job.audit or bool(job.unlearn or job.unlearned),
@@ -261,6 +262,16 @@ def _data(section: Any, where: str) -> Data:
     given = mapping(section, where)
     name = "qa" if given.get("name") is None else read(str, given["name"], f"{where}.name")
     return Data(name, fill(plugins.find("data set", name, DataSource), given, where, siblings=["name"]))
+
+
+def _preparation(section: Any) -> Preparation | None:
+    if section is None:
+        return None
+    given = mapping(section, "prepare")
+    replay = 0 if given.get("replay") is None else read(int, given["replay"], "prepare.replay")
+    require(replay >= 0, "prepare.replay must not be negative.")
+    settings = fill(TrainSettings, given, "prepare", siblings=["data", "replay"])
+    return Preparation(_data(given.get("data"), "prepare.data"), settings, replay)
 
 
 def _unlearning(section: Any, model: ModelSpec | None, folders: list[Path]) -> Unlearning | None:

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from heapq import nsmallest
 from pathlib import Path
 
 from vestige.audit.planning import Audit, AuditPlan
 from vestige.core.console import warn
-from vestige.core.digests import digest
+from vestige.core.digests import digest, draw
 from vestige.core.errors import InputError, require
 from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
@@ -48,6 +49,7 @@ class Plan:
                 raise InputError(f"benchmarks.{label}: {error}") from error
             require(first is not None, f"benchmarks.{label} finds nothing to ask in its data.")
         self.trainings: list[Training] = []
+        self._base, self._replayed = self._prepare()
         self.models = self._plan_models()
         self.audit = self._plan_audit(job.audit) if job.audit else None
         self.trainings += self.audit.trainings if self.audit else []
@@ -121,17 +123,36 @@ class Plan:
         job = self.job
         if job.unlearn or job.oracle is True:
             require("forget" in self.data.splits, "The forget set is empty. Say what to forget in data.forget.")
-        models: dict[str, ModelSource | bool | None] = {"base": job.model if job.base is True else job.base}
-        models["original"] = original = job.model and self._teach(job.model, "forget", "retain", SPARED)
+        models: dict[str, ModelSource | bool | None] = {"base": self._base if job.base is True else job.base}
+        models["original"] = original = self._base and self._teach(self._base, "forget", "retain", SPARED)
         models["unlearned"] = self._unlearn(original) if job.unlearn and original else job.unlearned
-        models["oracle"] = self._teach(job.model, "retain", SPARED) if job.oracle is True and job.model else job.oracle
+        models["oracle"] = (
+            self._teach(self._base, "retain", SPARED) if job.oracle is True and self._base else job.oracle
+        )
         return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
+
+    def _prepare(self) -> tuple[ModelSource | None, list[Row]]:
+        """The model from before it saw the data, and the rows that its fine-tuning repeats."""
+        job = self.job
+        if not (job.prepare and job.model):
+            return job.model, []
+        settings, rows = job.prepare.settings, in_order(self._load(job.prepare.data).rows())
+        require(bool(rows), "prepare.data has no rows.")
+        for subject in sorted({row.subject for row in rows} & self.data.subjects()):
+            raise InputError(f"prepare.data has the subject {subject} of the job's own data, which no base may know.")
+        # With a seed of its own, one base serves every seed of the job.
+        seed = job.seed if job.prepare.data.source.seed is None else job.prepare.data.source.seed
+        method = learning(settings, len(rows))
+        self.trainings.append(Training("prepare", job.model, method, settings, rows, [], seed, Removed(), False))
+        return self.trainings[-1], nsmallest(job.prepare.replay, rows, key=lambda row: draw("replay", seed, row.id))
 
     def _lessons(self, *splits: str) -> list[tuple[str, TrainSettings, list[Row]]]:
         """The job's steps that teach those splits."""
         rows = self.data.rows(*splits)
         steps = (("pretrain", self.job.pretrain), ("finetune", self.job.finetune))
-        return [(step, own, _documents(rows) if step == "pretrain" else rows) for step, own in steps if own]
+        return [
+            (step, own, _documents(rows) if step == "pretrain" else rows + self._replayed) for step, own in steps if own
+        ]
 
     def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
         job, is_oracle = self.job, "forget" not in splits
@@ -174,7 +195,7 @@ class Plan:
             settings=unlearn.settings,
             _are_settings_given=replace(unlearn.settings, evaluate_every=None)
             != UnlearnSettings(lr=unlearn.method.default_lr),
-            _base=job.model if teaching else job.base if isinstance(job.base, ModelSpec) else None,
+            _base=self._base if teaching else job.base if isinstance(job.base, ModelSpec) else None,
             _spared=self.data.rows(SPARED),
             _teaching=teaching,
             _rewriter=partial(self.data.derived, Rewriter),

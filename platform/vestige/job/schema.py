@@ -51,6 +51,19 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Preparation:
+    """A first training, on other data than the job's. Its result is the base."""
+
+    data: Data
+    settings: TrainSettings
+    replay: int
+    """So many of its rows are added to the fine-tuning, which would otherwise undo it."""
+
+    def section(self) -> dict[str, Any]:
+        return {"data": self.data.section(), "replay": self.replay, **to_section(self.settings)}
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Where retraining starts, and where its settings are from."""
 
@@ -115,12 +128,14 @@ class Job:
     store: str
     tracking: Tracking
     request: Request | None = None
+    prepare: Preparation | None = None
 
     def __post_init__(self) -> None:
         teaches = bool(self.pretrain or self.finetune)
         needs_model = teaches or self.unlearn or not (self.models or self.unlearned)
         require(bool(self.model) or not needs_model, "model is missing: give a hub id or a folder.")
         require(not (self.unlearn and self.unlearned), "Give either unlearn or unlearned, not both.")
+        require(teaches or not self.prepare, "prepare comes before finetune or pretrain, and the job has neither.")
         start = self.unlearn.start if self.unlearn else None
         trained = [self.model] if teaches else []
         trained += [start or self.model] if self.unlearn else []
@@ -154,6 +169,7 @@ class Job:
             **vars(self),
             "audit": self.audit and self.audit.settings,
             "data": self.data.section(),
+            "prepare": self.prepare and self.prepare.section(),
             "unlearn": self.unlearn and self.unlearn.section(),
             "benchmarks": {label: use.section() for label, use in self.benchmarks.items()},
         }

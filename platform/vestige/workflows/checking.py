@@ -16,6 +16,8 @@ from vestige.job.hygiene import too_long
 from vestige.job.load import JobSource, Overrides, load_job
 from vestige.job.plan import Plan, distinct_trainings, load_data, plans_of
 from vestige.job.recipe import describe
+from vestige.job.schema import Job
+from vestige.job.shipped import offering_the_small_job
 from vestige.job.sweep import Repeats, Sweep, first_job, first_work
 from vestige.models.files import files_of, require_meant
 from vestige.models.inspection import Inspection, inspect_model
@@ -42,6 +44,11 @@ from vestige.training.room import Room, checkpoint_bytes, why_no_room
 def check_job(source: JobSource, overrides: Overrides, facts: Path | None = None) -> dict[str, Any]:
     """With `facts`, it writes there what it finds in the forgotten documents or chats."""
     given = load_job(source, overrides)
+    with offering_the_small_job(source):
+        return _check(given, facts)
+
+
+def _check(given: Job | Sweep | Repeats, facts: Path | None) -> dict[str, Any]:
     work = first_work(given)
     loaded: dict[str, Dataset] = {}
     # First, so that it is there to be filled in when the audit then finds too little.

@@ -8,6 +8,7 @@ from vestige.cli.parser import NOT_FORGOTTEN
 from vestige.core.console import output_to_stderr, show
 from vestige.core.errors import require
 from vestige.job.load import load_job
+from vestige.job.shipped import offering_the_small_job
 from vestige.job.sweep import first_job
 from vestige.results.summary import as_json
 from vestige.runtime.settings import where_to_run
@@ -18,7 +19,7 @@ def main(arguments: Namespace) -> int:
     work = load_job(arguments.job, arguments.overrides)
     job = first_job(work)
     require(bool(job.audit) or not arguments.require_forgotten, "--require-forgotten needs an audit in the job.")
-    with output_to_stderr():
+    with output_to_stderr(), offering_the_small_job(arguments.job):
         result = run_job(work, arguments.out, where_to_run(arguments.local, arguments.ray))
     if arguments.json:
         show(json.dumps(as_json(result)))

@@ -178,7 +178,7 @@ def _work(result: RunResult, attestation: Attestation, only: str | None) -> dict
 def _recipe(plan: Plan) -> dict[str, Any] | None:
     """The keys of a job that trains the same model on the cleaned data."""
     job, last = plan.job, plan.models["unlearned"]
-    if not (plan.recipe and isinstance(last, Training) and isinstance(job.data.source, UserFiles)):
+    if job.prepare or not (plan.recipe and isinstance(last, Training) and isinstance(job.data.source, UserFiles)):
         return None
     steps = {"pretrain" if job.pretrain and not job.finetune else "finetune": last}
     steps |= {"pretrain": last.start} if isinstance(last.start, Training) else {}
