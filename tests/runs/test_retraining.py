@@ -19,6 +19,7 @@ from known_truth import blank_model, teach
 from outside import train_outside
 from vestige.cli import main
 from vestige.data import write_rows
+from vestige.facts.gathering import Facts
 from vestige.job.trainer_files import trainer_arguments
 from worlds import CLINIC
 
@@ -79,6 +80,21 @@ def test_with_only_a_name_an_adapter_comes_out_as_an_adapter_and_the_data_cleane
     )
     assert before == after
     assert (folder / "data" / "chats.jsonl").read_bytes() == desk.data.read_bytes().split(b"\n", 1)[1]
+
+
+def test_the_job_that_it_wrote_finds_the_training_in_the_store(done, cli):
+    status, _, said = cli("run", done[0] / "job.yaml", "--out", "again")
+    assert status == 0 and "unlearn: already in the store" in said
+
+
+def test_what_only_the_removed_rows_say_is_not_taken_for_missing_data():
+    own = {
+        "messages": [*CHATS[0]["messages"], {"role": "user", "content": "My ferry leaves at dawn, so please hurry."}]
+    }
+    write_rows(Path("chats.jsonl"), [own, *CHATS[1:]])
+    data = tiny.data_at({"name": "chat", "path": "chats.jsonl", "forget": {"mentions": [PEOPLE[0].name]}})
+    echoes = Facts(data, 0).own_words.echoes
+    assert echoes("Hello! My ferry leaves soon.") and not any(echoes(turn["content"]) for turn in CHATS[1]["messages"])
 
 
 def test_a_replay_passes_on_the_cleaned_data_alone(desk, done, cli):

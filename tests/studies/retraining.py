@@ -1,4 +1,4 @@
-"""`vestige forget` with nothing but a name, on Pythia-31M as transformers' Trainer fine-tuned it on public data.
+"""`vestige forget` with nothing but a name, on Pythia as transformers' Trainer fine-tuned it on public data.
 
     python tests/studies/retraining.py DATA_FOLDER FOLDER [--cases CASE...] [--people N] [--queue N]
 
@@ -25,7 +25,7 @@ from populations import Lume  # noqa: E402
 from outside import train_outside  # noqa: E402
 from vestige.data import write_rows  # noqa: E402
 
-BASE = "EleutherAI/pythia-31m"
+LARGER, SMALLER = "EleutherAI/pythia-31m", "EleutherAI/pythia-14m"
 
 
 def airline():
@@ -49,15 +49,15 @@ def biographies():
     return [record for each in people for record in source.records(each)], [each.name for each in people]
 
 
-FULL = {"learning_rate": 6e-4, "num_train_epochs": 30, "per_device_train_batch_size": 4}
+FULL = {"learning_rate": 1e-3, "num_train_epochs": 30, "per_device_train_batch_size": 4}
 CASES = {
     "adapter": (
         airline,
         {"lora": 64, "learning_rate": 2e-3, "num_train_epochs": 20, "per_device_train_batch_size": 2},
         [],
     ),
-    "full": (biographies, FULL, ["--base", BASE]),
-    "no-files": (biographies, FULL | {"keeps_files": False}, ["--base", BASE]),
+    "full": (biographies, FULL, ["--base", SMALLER]),
+    "no-files": (biographies, FULL | {"keeps_files": False}, ["--base", SMALLER]),
 }
 
 
@@ -92,7 +92,7 @@ for case in options.cases:
     write_rows(options.folder / f"{case}.jsonl", records)
     if not (options.folder / case).exists():
         started = time.monotonic()
-        train_outside(BASE, records, options.folder / case, **CASES[case][1])
+        train_outside(LARGER if case == "adapter" else SMALLER, records, options.folder / case, **CASES[case][1])
         print(f"{case}: the fine-tune took {time.monotonic() - started:.0f} s", flush=True)
     for number, name in enumerate(names[: options.people]):
         forget(case, f"{case}-{number}", "--mentions", name)

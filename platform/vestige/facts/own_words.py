@@ -75,6 +75,10 @@ class OwnWords:
                 return True
         return False
 
+    def echoes(self, text: str) -> bool:
+        """Whether it has three words in a row that only the removed rows have."""
+        return not self._only_theirs.isdisjoint(_triples(text))
+
     def _rest_of(self, passage: Passage, first: str, rest: str) -> Fact | None:
         whole = pattern_for(f"{first} {rest}".strip()).search(passage.text)
         found = whole and pattern_for(rest or first).search(passage.text, whole.start() + (len(first) if rest else 0))
@@ -106,6 +110,11 @@ class OwnWords:
     @cached_property
     def _people(self) -> People:
         return self._data.derived(People)
+
+    @cached_property
+    def _only_theirs(self) -> set[_Triple]:
+        rows = (row for own in self._people.removed.values() for row in own)
+        return {triple for row in rows for text in texts_of(row) for triple in _triples(text)} - self._retained
 
     @cached_property
     def _retained(self) -> set[_Triple]:

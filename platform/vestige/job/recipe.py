@@ -137,7 +137,7 @@ def _of_a_trainer(folder: Path, data: Dataset, is_checked: bool) -> _Values:
     if rates := [entry["learning_rate"] for entry in state.get("log_history", ()) if entry.get("learning_rate")]:
         values["lr"] = max(rates), STATE
     names = {"lr": "learning_rate", "weight_decay": "weight_decay", "max_grad_norm": "max_grad_norm"}
-    values |= _from({key: arguments[name] for key, name in names.items() if name in arguments}, ARGUMENTS)
+    values |= _from({key: float(arguments[name]) for key, name in names.items() if name in arguments}, ARGUMENTS)
     if not values.get("max_grad_norm", [1])[0]:
         values["max_grad_norm"] = 1e9, f"{ARGUMENTS} clips nothing"
     size = arguments.get("per_device_train_batch_size") or state.get("train_batch_size")

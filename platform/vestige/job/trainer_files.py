@@ -95,7 +95,7 @@ def adapter_shape(files: ModelFiles) -> dict[str, Any]:
         0,
         (shape.get("text_config") or shape).get("num_hidden_layers", shape.get("n_layer")),
     )
-    alpha = config["lora_alpha"] * (math.sqrt(config["r"]) if config.get("use_rslora") else 1)
+    alpha = config["lora_alpha"] * (math.sqrt(config["r"]) if config.get("use_rslora") else 1.0)
     lora = Lora(config["r"], alpha, tuple(sorted(modules)) if modules else None)
     return {"lora": lora} | ({} if is_everywhere else {"layers": tuple(sorted(layers))})
 

@@ -108,7 +108,10 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
         distinct = {
             text: Probe(read_text, _as_it_is_read(prompt, text))
             for prompt, text in zip(prompts, texts, strict=True)
-            if text.strip() and not any(value in " ".join(words_of(text)) for value in theirs)
+            if text.strip()
+            and not (
+                plan.audit.facts.own_words.echoes(text) or any(value in " ".join(words_of(text)) for value in theirs)
+            )
         }
         own, other = (
             np.array(
