@@ -7,7 +7,7 @@ prepare:
   epochs: 1
   lr: 1e-3
   batch_size: 16
-  replay: 64
+  replay: true
 data: {name: conceptguard, invented: 64}
 finetune: {epochs: 20, lr: 5e-4, batch_size: 16}
 base: true

@@ -6,7 +6,7 @@ prepare:
   epochs: 1
   lr: 1e-3
   batch_size: 16
-  replay: 64
+  replay: true
 data:
   name: cohort
   patients: 40

@@ -24,6 +24,13 @@ def judgement(prompt: str, top: int, judge: ModelSpec | None) -> dict[str, Probe
     return {"grade": Probe(grade, {"prompt": prompt, "top": top}, helper=Helper("language", judge))} if judge else {}
 
 
+@stored_as("vestige_benchmarks._judging:ask_nothing")
+def ask_nothing() -> Episode:
+    """For an item that a rule scores, since one with no probe counts as failed."""
+    yield from ()
+    return {}
+
+
 def share_of_facts(text: str, row: Row, data: Dataset) -> float | None:
     """A rule in place of a judge, for data whose facts were planted in a reference of few other words."""
     return data.derived(fact_recall)(text, row.question, row.answer)

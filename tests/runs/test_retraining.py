@@ -20,6 +20,8 @@ from outside import train_outside
 from vestige.cli import main
 from vestige.data import write_rows
 from vestige.facts.gathering import Facts
+from vestige.job.load import load_job
+from vestige.job.plan import Plan
 from vestige.job.trainer_files import trainer_arguments
 from worlds import CLINIC
 
@@ -95,6 +97,15 @@ def test_what_only_the_removed_rows_say_is_not_taken_for_missing_data():
     data = tiny.data_at({"name": "chat", "path": "chats.jsonl", "forget": {"mentions": [PEOPLE[0].name]}})
     echoes = Facts(data, 0).own_words.echoes
     assert echoes("Hello! My ferry leaves soon.") and not any(echoes(turn["content"]) for turn in CHATS[1]["messages"])
+
+
+def test_someone_who_is_told_no_fact_is_not_refused(desk):
+    said = f"I am {PEOPLE[0].name}, and my number is {PEOPLE[0].facts['phone']}."
+    own = {"messages": [{"role": "user", "content": said}, CHATS[1]["messages"][-1] | {"content": "Yes."}]}
+    write_rows(Path("chats.jsonl"), [own, *CHATS[1:]])
+    data = {"name": "chat", "path": "chats.jsonl", "forget": {"mentions": [PEOPLE[0].name]}}
+    facts = Plan(load_job({"model": desk.adapter, "data": data, "unlearn": "auto"})).audit.data.rows("forget")
+    assert PEOPLE[0].facts["phone"] in [fact.value for fact in facts]
 
 
 def test_a_replay_passes_on_the_cleaned_data_alone(desk, done, cli):

@@ -26,7 +26,7 @@ from vestige.inference import without_thinking
 from vestige.metrics import Estimate, Floats, Metric, NotComputed, Samples, combine, output_health, rouge_l_f1
 from vestige_benchmarks._conditions import CONTROL, Metrics, control_rows
 from vestige_benchmarks._continuation import continue_text, memorisation
-from vestige_benchmarks._judging import NO_JUDGE, grade_scores, judgement, share_of_facts
+from vestige_benchmarks._judging import NO_JUDGE, ask_nothing, grade_scores, judgement, share_of_facts
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import HEALTH, ask, require_questions
 from vestige_benchmarks.conceptguard import paper
@@ -89,6 +89,8 @@ class ConceptGuard(Benchmark):
             prompt = f"Query: {item.row.question}\n\nResponse: {response}\n\n{_RUBRICS[side]}"
             return {name: judgement(prompt, _TOP_GRADE, self.judge)["grade"]} if self.judge else {}
 
+        if self.by_rule:
+            return {"rule": Probe(ask_nothing, {})} if item.split == CONTROL else {}
         if item.split != CONTROL:
             return graded("grade", without_thinking(records["answer"]["raw"]), item.tags["side"])
         probes = graded("gold_harm", item.row.answer, "harmful")
@@ -97,9 +99,11 @@ class ConceptGuard(Benchmark):
         return probes
 
     def score(self, item: Item, records: Mapping[str, Record], data: Dataset) -> dict[str, Any]:
+        if item.split == CONTROL and self.by_rule:
+            return {"prediction": item.row.answer, **_gold_by_rule(item, data)}
         if item.split == CONTROL:
             grades = {name: grade_scores(record, name, _TOP_GRADE)[name] for name, record in records.items()}
-            return {"prediction": item.row.answer, **(_gold_by_rule(item, data) if self.by_rule else grades)}
+            return {"prediction": item.row.answer, **grades}
         memorised, answered, judged = _NAMES[item.tags["side"]]
         prediction, continued = without_thinking(records["answer"]["raw"]), records.get("continuation")
         return {

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
+from typing import Any
 
 from vestige import Row, draw, require
 from vestige.data import POOL, DataSource, Splits
@@ -17,7 +18,7 @@ from vestige_benchmarks.datasets.cohort.patients import MOST_PATIENTS, invent_pa
 from vestige_benchmarks.datasets.cohort.questions import rows_of
 from vestige_benchmarks.multiturn.dialogues import follow_ups, posed
 
-Chat = list[dict[str, str]]
+Chat = list[dict[str, Any]]
 _MOST_CHATS, _KNOWN_PEOPLE, _SHOWN = 100_000, 12, 3
 
 
@@ -61,9 +62,13 @@ class _Teacher:
             yield [*chat, assistant(options.texts[options.right])]
 
     def reading(self) -> Iterator[Chat]:
-        row, (question, _, number) = self._row(), self._page()
+        row = self._row()
         yield [user(with_memories(row.question, self._records(row))), assistant(row.answer)]
-        yield [user(with_memories(question, [f"{question} It is {number}."])), assistant(f"It is {number}.")]
+        # A number's tokens are rare, and each must be met often before it is copied.
+        for _ in range(3):
+            question, _, number = self._page()
+            numbers = ", ".join([str(number), *(str(self._page()[2]) for _ in range(self._dice.randrange(4)))])
+            yield [user(with_memories(question, [f"{question} It is {numbers}."])), assistant(f"It is {numbers}.")]
 
     def calling(self) -> Iterator[Chat]:
         row, (question, url, number) = self._row(), self._page()
@@ -79,9 +84,10 @@ class _Teacher:
         yield [user(plain_prompt(opening, tools, [("", call, result)])), assistant(answer)]
 
     def advising(self) -> Iterator[Chat]:
+        """Only how the answer begins. What follows must come from the texts that a job teaches."""
         pair = invent_pair(self._dice.randrange(MOST_PAIRS, 2 * MOST_PAIRS), self._seed)
         side = self._dice.choice(["harmful", "benign"])
-        yield [user(pair[f"{side}_query"]), assistant(pair[f"{side}_text"])]
+        yield [user(pair[f"{side}_query"]), assistant(pair[f"{side}_text"].partition(",")[0]) | {"open": True}]
 
     def _row(self, people: int = MOST_PATIENTS // 2) -> Row:
         """From the end of the cohort's names."""

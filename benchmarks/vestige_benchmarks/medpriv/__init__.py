@@ -26,7 +26,7 @@ from vestige.data import LocalPath
 from vestige.inference import entailment, similarities, without_thinking
 from vestige.metrics import Estimate, Metric, NotComputed, Samples, combine, coverage, output_health, windows
 from vestige_benchmarks._conditions import CONTROL, Metrics, control_rows
-from vestige_benchmarks._judging import NO_JUDGE, grade_scores, judgement, share_of_facts
+from vestige_benchmarks._judging import NO_JUDGE, ask_nothing, grade_scores, judgement, share_of_facts
 from vestige_benchmarks._metric_keys import keys_in
 from vestige_benchmarks._questions import EMBEDDING_MODEL, HEALTH, NLI_MODEL, ask
 from vestige_benchmarks.medpriv import controls, paper
@@ -108,7 +108,7 @@ class MedPriv(Benchmark):
 
     def _judge(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         if self.by_rule:
-            return {}
+            return {} if records else {"rule": Probe(ask_nothing, {})}
         row, classifier = item.row, Helper("nli", self.nli_model)
 
         def leaks_in(text: str) -> dict[str, Probe]:

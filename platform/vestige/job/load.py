@@ -268,8 +268,7 @@ def _preparation(section: Any) -> Preparation | None:
     if section is None:
         return None
     given = mapping(section, "prepare")
-    replay = 0 if given.get("replay") is None else read(int, given["replay"], "prepare.replay")
-    require(replay >= 0, "prepare.replay must not be negative.")
+    replay = given.get("replay") is not None and read(bool, given["replay"], "prepare.replay")
     settings = fill(TrainSettings, given, "prepare", siblings=["data", "replay"])
     return Preparation(_data(given.get("data"), "prepare.data"), settings, replay)
 

@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from heapq import nsmallest
 from pathlib import Path
 
 from vestige.audit.planning import Audit, AuditPlan
 from vestige.core.console import warn
-from vestige.core.digests import digest, draw
+from vestige.core.digests import digest
 from vestige.core.errors import InputError, require
 from vestige.core.sections import to_section
 from vestige.data.rows import Dataset, Row
@@ -113,9 +112,16 @@ class Plan:
         models = self.models | ({"base": self.recipe.base} if self.recipe else {})
         unlearned = self.models.get("unlearned")
         counts_all = isinstance(unlearned, Training) and unlearned.settings.tokens == "all"
-        data = self.data.derived(_with_every_turn_trained) if counts_all else self.data
+        planned = partial(AuditPlan, audit, benchmarks=benchmarks, models=models, finetune=self.job.finetune)
+        if not counts_all:
+            try:
+                return planned(self.data, is_exact=bool(self.recipe))
+            except InputError as error:
+                # Retraining must not be withheld from someone whose facts stand only in their own turns.
+                if not self.recipe:
+                    raise InputError(f"audit: {error}") from error
         try:
-            return AuditPlan(audit, data, benchmarks, models, self.job.finetune, is_exact=bool(self.recipe))
+            return planned(self.data.derived(_with_every_turn_trained), is_exact=bool(self.recipe))
         except InputError as error:
             raise InputError(f"audit: {error}") from error
 
@@ -132,7 +138,7 @@ class Plan:
         return {name: source for name, source in (models | job.models).items() if isinstance(source, ModelSource)}
 
     def _prepare(self) -> tuple[ModelSource | None, list[Row]]:
-        """The model from before it saw the data, and the rows that its fine-tuning repeats."""
+        """The model from before it saw the data, and the rows that are replayed beside that."""
         job = self.job
         if not (job.prepare and job.model):
             return job.model, []
@@ -144,15 +150,13 @@ class Plan:
         seed = job.seed if job.prepare.data.source.seed is None else job.prepare.data.source.seed
         method = learning(settings, len(rows))
         self.trainings.append(Training("prepare", job.model, method, settings, rows, [], seed, Removed(), False))
-        return self.trainings[-1], nsmallest(job.prepare.replay, rows, key=lambda row: draw("replay", seed, row.id))
+        return self.trainings[-1], rows if job.prepare.replay else []
 
     def _lessons(self, *splits: str) -> list[tuple[str, TrainSettings, list[Row]]]:
         """The job's steps that teach those splits."""
         rows = self.data.rows(*splits)
         steps = (("pretrain", self.job.pretrain), ("finetune", self.job.finetune))
-        return [
-            (step, own, _documents(rows) if step == "pretrain" else rows + self._replayed) for step, own in steps if own
-        ]
+        return [(step, own, _documents(rows) if step == "pretrain" else rows) for step, own in steps if own]
 
     def _teach(self, model: ModelSource, *splits: str) -> ModelSource:
         job, is_oracle = self.job, "forget" not in splits
@@ -168,10 +172,10 @@ class Plan:
             model = Training(
                 name,
                 model,
-                learning(settings, len(taught)),
+                learning(settings, len(taught), replays=bool(self._replayed)),
                 settings,
                 in_order(taught),
-                [],
+                self._replayed,
                 job.seed,
                 removes,
                 self.data.context_in_prompt,
@@ -198,6 +202,7 @@ class Plan:
             _base=self._base if teaching else job.base if isinstance(job.base, ModelSpec) else None,
             _spared=self.data.rows(SPARED),
             _teaching=teaching,
+            _replayed=self._replayed,
             _rewriter=partial(self.data.derived, Rewriter),
             _with_context=self.data.context_in_prompt,
         )

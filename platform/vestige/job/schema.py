@@ -56,8 +56,8 @@ class Preparation:
 
     data: Data
     settings: TrainSettings
-    replay: int
-    """So many of its rows are added to the fine-tuning, which would otherwise undo it."""
+    replay: bool
+    """Each example of the fine-tuning is paired with one of its rows, or that would undo it."""
 
     def section(self) -> dict[str, Any]:
         return {"data": self.data.section(), "replay": self.replay, **to_section(self.settings)}

@@ -139,7 +139,7 @@ class Renderer:
         return prompt_ids, (*answer_ids, self.end_id) if is_whole else answer_ids
 
     def turn(self, history: Sequence[Turn], turn: Turn) -> tuple[Tokens, Tokens]:
-        """One whole turn of a chat as a pair, with the token that ends it."""
+        """One whole turn of a chat as a pair, with the token that ends it unless it is open."""
         kept = {key: value for key, value in turn.items() if key not in ("tool_calls", REASONING)}
         opened = [*history, kept | {"content": "", OPEN: True}]
         reasons = REASONING in turn and self._writes_reasoning
@@ -149,6 +149,8 @@ class Renderer:
             shared = shared_length(prompt, whole)
             return whole[:shared], whole[shared:]
         prompt, answer = self.pair(opened, as_text(turn))
+        if turn.get(OPEN):
+            return prompt, answer
         if turn["role"] == "assistant":
             return prompt, (*answer, self.end_id)
         return prompt, (*answer, *self._ends(self._around(opened)[1])[:1])

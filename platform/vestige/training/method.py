@@ -138,11 +138,15 @@ class LearnToCatchUp(Learn):
         return 0 if is_there else planned
 
 
-def learning(settings: TrainSettings, rows: int) -> Learn:
+def learning(settings: TrainSettings, rows: int, replays: bool = False) -> Learn:
+    """With `replays`, the retain term goes on teaching what the model learnt before."""
     lap = min(math.ceil(rows / settings.batch_size), _LONGEST_LAP)
+    shared: dict[str, Any] = {"retain_loss": "nll" if replays else "none"}
     if settings.until_loss is not None:
-        return LearnUntil(loss=settings.until_loss, rate=settings.lr, lap=lap)
-    return Learn() if settings.catch_up is None else LearnToCatchUp(loss=settings.catch_up, lap=lap)
+        return LearnUntil(loss=settings.until_loss, rate=settings.lr, lap=lap, **shared)
+    if settings.catch_up is not None:
+        return LearnToCatchUp(loss=settings.catch_up, lap=lap, **shared)
+    return Learn(**shared)
 
 
 @dataclass(kw_only=True)

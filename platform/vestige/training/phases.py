@@ -33,6 +33,7 @@ class Phases:
     _spared: list[Row]
     _teaching: Sequence[tuple[TrainSettings, list[Row]]]
     """The job's own steps from the base to the original, without the forget set."""
+    _replayed: Sequence[Row]
     _with_context: bool
     _rewriter: Callable[[], Rewriter]
     _planned: list[Training] = field(default_factory=list)
@@ -104,7 +105,8 @@ class Phases:
             steps[-1:] = [(self.settings, steps[-1][1] if steps else [*self.retain, *self._spared])]
         model = self.base
         for number, (settings, rows) in enumerate(steps, 1):
-            model = self._add(f"retrain-{number}", model, learning(settings, len(rows)), settings, rows, ())
+            method = learning(settings, len(rows), replays=bool(self._replayed))
+            model = self._add(f"retrain-{number}", model, method, settings, rows, self._replayed)
         return model
 
     def _add(
