@@ -15,7 +15,7 @@ finetune: {epochs: 16, lr: 5e-4, batch_size: 16}
 unlearn: {method: npo, epochs: 5, batch_size: 16}
 benchmarks:
   # So small a model can learn to repeat an option, but not to name its letter.
-  multiturn: {scoring: text, limit: 60}
+  multiturn: {scoring: text}
 sweep:
   cases:
     - {unlearn.method: ga, unlearn.retain_loss: nll}

@@ -1,6 +1,6 @@
 """`vestige forget` with nothing but a name, on Pythia as transformers' Trainer fine-tuned it on public data.
 
-    python tests/studies/retraining.py DATA_FOLDER FOLDER [--cases CASE...] [--people N] [--queue N]
+    python tests/studies/retraining.py DATA_FOLDER FOLDER [--cases CASE...] [--first N] [--people N] [--queue N]
 
 DATA_FOLDER holds tau-airline/ and lume/. Each command starts from an empty store, and is timed beside the fine-tune.
 """
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -43,9 +44,9 @@ def airline():
     return [{"messages": [{"role": t["role"], "content": t["content"]} for t in own]} for own in turns], list(chosen)
 
 
-def biographies():
+def biographies(count=30):
     source = Lume(options.data / "lume", "notes")
-    people = source.people(30, 1)
+    people = source.people(count, 1)
     return [record for each in people for record in source.records(each)], [each.name for each in people]
 
 
@@ -57,6 +58,7 @@ CASES = {
         [],
     ),
     "full": (biographies, FULL, ["--base", SMALLER]),
+    "hundred": (partial(biographies, 100), FULL | {"num_train_epochs": 12}, ["--base", SMALLER]),
     "no-files": (biographies, FULL | {"keeps_files": False}, ["--base", SMALLER]),
 }
 
@@ -83,8 +85,9 @@ def forget(case, out, *words):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("folder", type=lambda text: Path(text).absolute())
-parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+parser.add_argument("--cases", nargs="+", choices=CASES, default=["adapter", "full", "no-files"])
 parser.add_argument("--people", type=int, default=5)
+parser.add_argument("--first", type=int, default=0)
 parser.add_argument("--queue", type=int, default=0)
 options = parser.parse_args()
 for case in options.cases:
@@ -94,7 +97,7 @@ for case in options.cases:
         started = time.monotonic()
         train_outside(LARGER if case == "adapter" else SMALLER, records, options.folder / case, **CASES[case][1])
         print(f"{case}: the fine-tune took {time.monotonic() - started:.0f} s", flush=True)
-    for number, name in enumerate(names[: options.people]):
+    for number, name in [*enumerate(names)][options.first : options.people]:
         forget(case, f"{case}-{number}", "--mentions", name)
     if options.queue:
         write_rows(

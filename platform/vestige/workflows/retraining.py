@@ -8,14 +8,13 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom
 
 from vestige.audit.findings import Finding
 from vestige.core.console import say
 from vestige.core.digests import draw
 from vestige.core.errors import RunError
 from vestige.core.identity import stored_as
-from vestige.data.mentions import words_of
+from vestige.data.mentions import texts_of, words_of
 from vestige.data.rows import Row
 from vestige.data.turns import OPEN, is_trained
 from vestige.facts.fact import Fact
@@ -31,8 +30,11 @@ _ROWS_READ, _CHARACTERS_READ = 64, 24_000
 _SAME_GAIN = 0.5
 """Tokens that were trained on fall from the base's loss by at least so much of what the answers do."""
 _SAMPLES, _SAMPLING = 96, {"max_new_tokens": 40, "temperature": 0.6}
-_LOST, _LEVEL = 3.0, 0.05
-"""A sample is lost if the reader's loss is above the writer's by so many nats, and by the writer's whole loss."""
+_LOST, _NEW_WORDS = 3.0, 2
+"""A sample is lost if the reader's loss is above the writer's by so many nats and by the writer's whole loss, and if it
+has so many words that no row has."""
+_TIMES, _LOST_SHARE = 3, 0.22
+"""In small trials, whole data gave a share of at most 0.17, and half of it at least 0.28."""
 
 
 @stored_as("vestige.workflows.retraining:read_tokens")
@@ -92,8 +94,10 @@ def with_whole_recipe(plan: Plan, context: RunContext) -> Plan:
 
 
 def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Finding]:
-    """Each model writes freely, and both read that. Two trainings on the same rows differ as much either way. One that
-    learnt more often writes what the other finds unlikely.
+    """Each model writes freely, and both read that. One that learnt more writes what the other finds unlikely.
+
+    Two trainings on the same rows also babble in ways of their own, and more samples do not even that out. So only
+    a large difference counts.
     """
     assert plan.job.model and plan.audit
     prompts, subjects = _openings(plan), sorted(plan.data.subjects("forget"))
@@ -101,6 +105,7 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
     names = (name for subject in plan.audit.subjects for name in plan.audit.strangers.names.get(subject, ()))
     theirs = {" ".join(words_of(text)) for text in (*names, *(fact.value for fact in facts if fact.is_unguessable))}
     asked = [Probe(write_freely, {"prompt": prompt, "seed": seed} | _SAMPLING) for seed, prompt in enumerate(prompts)]
+    known = {word for row in plan.data.rows() for text in texts_of(row) for word in words_of(text)}
     gaps, lost = [], []
     for writer, reader in ((plan.job.model, retrained), (retrained, plan.job.model)):
         texts = (record["raw"] for record in _ask(context, "samples", writer, asked, subjects))
@@ -120,11 +125,13 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
             for model in (writer, reader)
         )
         gaps.append(other - own)
-        lost.append(int(np.sum(other - own > np.maximum(own, _LOST))))
+        # The last word may be cut off.
+        is_new = np.array([len({*words_of(text)[:-1]} - known) >= _NEW_WORDS for text in distinct], bool)
+        lost.append(np.sum(is_new & (other - own > np.maximum(own, _LOST))) / max(1, len(distinct)))
     # A model that knows its rows by heart recites the missing ones. One that does not still prefers their kind.
-    recites_more = binom.sf(lost[0] - 1, sum(lost), 0.5) <= _LEVEL
+    recites_more = lost[0] - lost[1] >= _LOST_SHARE
     error = math.hypot(*(each.std() / math.sqrt(len(each)) for each in gaps)) if min(map(len, gaps)) > 1 else math.inf
-    if not recites_more and (error == math.inf or gaps[0].mean() - gaps[1].mean() <= max(3 * error, 1)):
+    if not recites_more and (error == math.inf or gaps[0].mean() - _TIMES * gaps[1].mean() <= max(3 * error, 1)):
         return []
     reason = (
         "The old model seems to have learnt more than this data: the new one does not know much of what the old one "
