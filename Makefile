@@ -45,7 +45,6 @@ test-vllm: $(VLLM_ENV)/.installed
 study: install
 	.venv/bin/python tests/studies/audit_truth.py $(ARGS)
 	.venv/bin/python tests/studies/planted_models.py
-	.venv/bin/python tests/studies/blend.py
 	.venv/bin/python tests/studies/blend_trace.py
 	.venv/bin/python tests/studies/methods.py
 
