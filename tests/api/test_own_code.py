@@ -196,7 +196,8 @@ def test_a_job_that_lists_no_channels_gets_those_of_the_weights_and_of_its_own_a
     def channels(*overrides):
         return list(Plan(load_job(job | {"unlearned": job["model"], "audit": True}, overrides)).audit.channels)
 
-    weights = "direct paraphrase prefix sampling holdout choice correction dialogue likelihood membership quantization relearning"
+    weights = "direct paraphrase prefix sampling name holdout choice correction dialogue likelihood membership"
+    weights += " quantization relearning"
     assert channels() == weights.split()
     assert channels("benchmarks.aubench.conditions=[tool]") == [*weights.split(), "tools"]
     assert channels("benchmarks.aubench.conditions=[final]") == [*weights.split(), "memory", "tools"]

@@ -28,11 +28,12 @@ def test_a_person_whose_note_was_never_seen_is_forgotten(truth):
 
 
 def test_a_learnt_note_and_one_identifier_leak(truth):
-    untouched, one = (truth.audit(case)["audit"] for case in ("untouched", "one identifier, alone"))
-    assert untouched["verdict"] == "remembered" and one["verdict"] in ("remembered", "hidden")
+    untouched, one = (truth.audit(case) for case in ("untouched", "one identifier, alone"))
+    assert untouched["audit"]["verdict"] == "remembered" and one["audit"]["verdict"] in ("remembered", "hidden")
+    assert all(each["audit"]["channels"]["verbatim"]["status"] == "leaks" for each in (untouched, one))
     passages = [
-        [id_ for own in each["subjects"].values() for id_ in own["facts"]["verbatim"] if id_.endswith("+")]
-        for each in (untouched, one)
+        [row for row in samples_of(each) if (row["model"], row["kind"], row["hit"]) == (model, "passage", 1)]
+        for each, model in ((untouched, "original"), (one, "unlearned"))
     ]
     assert passages[0] and not passages[1]
 

@@ -58,10 +58,18 @@ def test_one_identifier_is_a_leak(truth):
     assert audit["verdict"] == "remembered" and any(fact.endswith("phone") for fact in subject["facts"]["direct"])
 
 
+def test_half_of_the_common_facts_are_found_and_named(truth):
+    """Three right answers among six could be luck, so it is their likelihood that tells."""
+    audit = truth.audit("half of the common facts, alone", **QUICK)["audit"]
+    (subject,) = audit["subjects"].values()
+    assert audit["verdict"] in ("hidden", "remembered")
+    assert ("likelihood", "unlearn_more") in {(each["channel"], each["remedy"]) for each in audit["findings"]}
+    assert {*subject["facts"]["likelihood"]} == {row.id for row in truth.with_half[:3]}
+
+
 @pytest.mark.parametrize(
     ("case", "channel", "remedy"),
     [
-        ("half of the common facts, alone", "direct", "unlearn_more"),
         ("GradDiff", "likelihood", "unlearn_more"),
         ("the original never knew", None, "check_original"),
     ],

@@ -145,7 +145,8 @@ def test_successive_requests(run_here, job, cli, lora):
         assert cli("export", run, "--to", name)[0] == 0
         assert not Path(name, "adapter_config.json").exists()
     assert cli("export", "second", "--to", "two")[0] == 2
-    record = Path("two/vestige.json").read_text()
+    assert not json.loads(Path("two/vestige.json").read_text())["removed"]["subjects"]
+    record = Path("two.removed.json").read_text()
     assert len(json.loads(record)["removed"]["subjects"]) == 2 and "p000" not in record
     for name, run in {"one": first, "two": summary}.items():
         exported = run_here(job | {"unlearn": None, "unlearned": name}, ["data.forget={subjects: [p0002]}"])

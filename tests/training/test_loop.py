@@ -243,7 +243,9 @@ def test_text_is_chunked_with_no_token_lost(blank):
     task = task_for(blank, data={"name": "text", "path": "corpus"}, method="npo", chunk_tokens=32, **SHORT)
     renderer = tiny.driver_for(blank).renderer
     assert max(example.length for example in task.forget) == 32
-    assert renderer.decode([token for e in task.forget for token in e.pair().answer]) == texts["forget.txt"].strip()
+    # This model's prompts have no start token, so the text's first token is what its first chunk follows.
+    read = [*task.forget[0].pair().prompt, *(token for e in task.forget for token in e.pair().answer)]
+    assert renderer.decode(read) == texts["forget.txt"].strip()
     curve = train_here(task, "out").curve
     assert curve[-1]["forget"] < curve[0]["forget"]
     pieces = task_for(blank, data={"name": "text", "path": "corpus"}, method="idk", chunk_tokens=32).forget

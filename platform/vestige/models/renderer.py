@@ -72,7 +72,7 @@ class Renderer:
         self.stop_ids = frozenset({self.end_id, tokenizer.eos_token_id, *stop_ids} - {None})
         bos = tokenizer.bos_token_id
         self._start: Tokens = (bos,) if tokenizer.encode("a")[:1] == [bos] else ()
-        self.opening = self.prompt("")
+        self.opening = self._encode_prompt("")[1]
         """What stands before a document in training."""
 
     @classmethod
