@@ -47,7 +47,7 @@ study: install
 	.venv/bin/python tests/studies/planted_models.py
 	.venv/bin/python tests/studies/blend_trace.py
 	.venv/bin/python tests/studies/methods.py
-	.venv/bin/python tests/studies/findings.py $(or $(FINDINGS),results/findings)
+	.venv/bin/python tests/studies/findings.py $(or $(FINDINGS),.study_cache/findings)
 
 bench: install $(VLLM_ENV)/.installed
 	.venv/bin/python tests/speed/small_job.py

@@ -26,7 +26,7 @@ _WASHED_ROWS, _SETTLED_ROWS, _FEWEST_COPIES, _SMALLEST_BATCH = 2048, 512, 32, 4
 _MOST_STEPS = 300
 """For each unit of patience."""
 _WINDOW, _LEVEL = 10, 0.97
-_SLOWEST = 1e-5
+_SLOWEST, _HARMLESS_STEPS = 1e-5, 3
 _KNOWN = 1.0
 """A token is known if the starting model's l is below this."""
 _FLUENT = 2.5 * math.log(2) * HELD_OUT_BYTES
@@ -73,6 +73,11 @@ def _is_fluent(curve: Curve) -> bool:
     return curve[0]["watched"] < _FLUENT
 
 
+def _above_noise(curve: Curve) -> float:
+    """The first steps are too small to do harm, so their retain term is rounding. In bf16 that reaches 0.006."""
+    return 2 * max(point["retain"] for point in curve[:_HARMLESS_STEPS])
+
+
 @dataclass(kw_only=True)
 class _Phase(Blend):
     most_steps: int
@@ -104,7 +109,8 @@ class _Phase(Blend):
         if fmean(point["retain"] for point in curve[-3:]) > self.tolerance or self._has_drifted(curve):
             # Too low a rate would not mend the damage.
             return max(rate * 0.9, max(point["lr"] for point in curve) / 5)
-        is_near = any(point["retain"] > self.tolerance / 10 for point in curve)
+        first_damage = max(self.tolerance / 10, _above_noise(curve))
+        is_near = any(point["retain"] > first_damage for point in curve)
         return min(rate * (1.04 if is_near else 1.25), self.fastest)
 
     def _has_drifted(self, curve: Curve) -> bool:
@@ -115,7 +121,7 @@ class _Phase(Blend):
         """The first step, once the rate has found its height, by which the forget term had stopped falling."""
         losses = [point["forget"] for point in curve]
         # A fluent model loses its general ability long before its facts, so the first trace of damage is the height.
-        high = self.tolerance / (10 if _is_fluent(curve) else 2)
+        high = max(self.tolerance / (10 if _is_fluent(curve) else 2), _above_noise(curve))
         peaks = (n for n, point in enumerate(curve) if point["retain"] > high or point["lr"] >= self.fastest)
         for end in range(next(peaks, len(curve)) + 2 * _WINDOW, len(curve) + 1):
             if fmean(losses[end - _WINDOW : end]) >= _LEVEL * fmean(losses[end - 2 * _WINDOW : end - _WINDOW]):
@@ -123,7 +129,7 @@ class _Phase(Blend):
         return None
 
 
-@stored_as("vestige_methods.blend:Wash", version=2)
+@stored_as("vestige_methods.blend:Wash", version=3)
 @dataclass(kw_only=True)
 class _Wash(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:
@@ -133,7 +139,7 @@ class _Wash(_Phase):
         return batch.example_mean(batch.sums(-batch.logprobs * is_value) / batch.sums(is_value).clamp(min=1))
 
 
-@stored_as("vestige_methods.blend:Settle", version=2)
+@stored_as("vestige_methods.blend:Settle", version=3)
 @dataclass(kw_only=True)
 class _Settle(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:

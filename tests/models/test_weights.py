@@ -170,3 +170,16 @@ def test_training_from_an_adapter_on_a_tied_head_starts_from_that_model():
     path, expected = layouts.make("tied head", Path("tied").absolute())
     tiny.train_here(tiny.task_for(path, "finetune", max_steps=1, lr=1e-12), Path("next").absolute())
     assert layouts.logprobs_on(tiny.driver_for(Path("next").absolute())) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["lora", "rslora", "patterns", "dora"])
+def test_a_lora_on_a_plain_adapter_is_one_adapter_that_equals_both_merged(name, monkeypatch):
+    path, before = layouts.make(name, Path(name).absolute())
+    task = tiny.task_for(path, "finetune", max_steps=3, lr=1e-2, lora={"r": 2}, layers=[1])
+    tiny.train_here(task, stacked := Path("stacked").absolute())
+    monkeypatch.setattr("vestige.training.saving.can_stack", lambda *_: False)
+    tiny.train_here(task, merged := Path("merged").absolute())
+    assert (stacked / "adapter_config.json").exists() == (name in layouts.ON_VLLM)
+    assert not (merged / "adapter_config.json").exists() and not inspected(str(stacked)).why_no_vllm
+    own, plain = (layouts.logprobs_on(tiny.driver_for(each)) for each in (stacked, merged))
+    assert own == pytest.approx(plain, abs=1e-4) and own != pytest.approx(before, abs=1e-2)

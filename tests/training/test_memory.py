@@ -12,6 +12,7 @@ import torch
 import tiny
 from vestige import InputError, Workbench
 from vestige.core.errors import RunError
+from vestige.inference.backends import choice
 from vestige.runtime.capacity import Share
 from vestige.runtime.on_ray.events import Events
 from vestige.training.learner import Learner
@@ -103,6 +104,46 @@ def test_edits_of_an_8b_fit_one_card_or_one_host(estimate, cli):
     *taught, summed = json.loads(cli("check", "job.json", "--json", *job)[1])["training"]
     assert [step["workers"] for step in taught] == [8, 8] and (summed["workers"], summed["on_host"]) == (1, True)
     assert 30 < summed["least_memory_gb"] < 45
+
+
+def test_a_request_on_an_8b_with_a_lora_fits_one_card_and_70_gb_of_disk(estimate, cli):
+    job = {"model": {"path": "8b", "dtype": "bfloat16"}, "data": tiny.COHORT, "benchmarks": [], "audit": True}
+    Path("request.json").write_text(json.dumps(job | {"unlearn": {"method": "auto", "lora": {}}}))
+    status, out, error = cli("check", "request.json", "--json", "resources.memory_gb=80")
+    assert status == 0, error
+    report, merged_export = json.loads(out), 29.92
+    assert sum(step["name"].startswith("relearn") for step in report["training"]) == 3
+    assert max(step["least_memory_gb"] for step in report["training"]) < 80
+    assert report["all_checkpoints_gb"] + merged_export < 40
+    assert report["vllm_starts"] == 1 + len(report["attempts"])
+
+
+def test_a_request_starts_vllm_and_fills_the_disk_as_check_says(run_here, taught, cli, store, monkeypatch):
+    started = []
+
+    def open_backend(name, *others):
+        started.append(name)
+        return choice.open_backend("torch", *others)
+
+    monkeypatch.setattr(choice, "why_no_vllm", lambda _: None)
+    monkeypatch.setattr("vestige.inference.runners.open_backend", open_backend)
+    monkeypatch.setattr("vestige.audit.relearning._MOST_WEIGHTS", 0)
+    monkeypatch.setattr("vestige.audit.relearning._MOST_LAPS", 2)
+    job = {"model": taught, "data": tiny.COHORT | {"forget": {"subjects": ["p0001"]}}, "benchmarks": []}
+    job |= {"unlearn": {"method": "blend", "lora": {}, "max_steps": 2}, "audit": {"samples": 1, "max_new_tokens": 2}}
+    Path("request.json").write_text(json.dumps(job))
+    planned = json.loads(cli("check", "request.json", "--json")[1])
+    run_here(job)
+    assert started.count("vllm") == planned["vllm_starts"] == 2
+    ranks = [json.loads(file.read_text())["r"] for file in store.glob("models/*/adapter_config.json")]
+    assert sorted(ranks) == [16, 32, 96, 160, 224] and not list(store.glob("models/*/model*.safetensors"))
+
+
+@pytest.mark.parametrize("has_units", [True, False])
+def test_check_says_when_the_processor_has_bf16_units(cli, blank, monkeypatch, has_units):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"amx_bf16": has_units})
+    Path("job.json").write_text(json.dumps({"model": blank, "data": tiny.COHORT, "benchmarks": ["qa"]}))
+    assert ("dtype: bfloat16" in cli("check", "job.json")[1]) == has_units
 
 
 TWO_STEPS = {"data": tiny.COHORT, "finetune": {"max_steps": 1, "lora": {}}, "benchmarks": []}

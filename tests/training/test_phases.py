@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ from vestige.training.lineage import Removed
 from vestige.training.loop import train
 from vestige.training.preflight import prepare
 from vestige.training.workers import Worker
+from vestige_methods.blend import _Wash
 from vestige_methods.graddiff import GradDiff
 from vestige_methods.repselect import RepSelect
 from worlds import CLINIC
@@ -325,3 +327,24 @@ def test_blend_does_not_wait_for_a_fluent_model_to_lose_facts(blank, nats, has_e
     wash, _ = Plan(load_job(job(blank, unlearn={"method": "blend"}))).trainings
     curve = [{"forget": 2.0, "retain": 0.01, "lr": 1e-4, "watched": nats}] * 60
     assert (wash.method.steer(curve, 0.01) == 0) == has_ended
+
+
+@pytest.mark.parametrize("noise", [0.00008, 0.006], ids=["fp32", "bf16"])
+def test_blend_does_not_take_rounding_for_damage(noise):
+    wash = _Wash(most_steps=600, fastest=0.01, drift=0.025)
+    curve = []
+    for step in range(24):
+        retain = 0.02 if step == 20 else noise * bool(step)
+        curve.append({"lr": wash.steer(curve, 0), "forget": 5.0, "retain": retain, "watched": 1.0})
+    growth = [later["lr"] / earlier["lr"] for earlier, later in pairwise(curve)]
+    assert growth == pytest.approx([1.25] * 20 + [1.04] * 3)
+    assert wash._levelled_off(curve) is None
+
+
+def test_blend_in_bf16_finds_the_rate_that_it_finds_in_fp32(run_here, taught):
+    job = {"data": tiny.COHORT, "unlearn": {"method": "blend", "max_steps": 45}, "benchmarks": []}
+    rates = []
+    for dtype in ("float32", "bfloat16"):
+        wash = run_here(job | {"model": {"path": taught, "dtype": dtype}})["checkpoints"][0]["path"]
+        rates.append(max(point["lr"] for point in json.loads(Path(wash, "vestige.json").read_text())["curve"]))
+    assert rates[0] > 1e-4 and rates[1] == pytest.approx(rates[0], rel=0.3)

@@ -8,13 +8,13 @@ from vestige_benchmarks._conditions import Metrics
 
 _CONDITIONS = {"Para.": "para", "Mem.": "mem", "Tool": "tool", "Final": "final"}
 _SPLITS = {"Forget": "forget", "Retain": "retain"}
-_TYPES = {"name": "Name", "identity": "Identity", "birth": "Birth", "family": "Family", "genre": "Genre"}
-_TYPES |= {"books": "Books", "awards": "Awards", "style": "Style", "career": "Career"}
+_TYPES = ("name", "identity", "birth", "family", "genre", "books", "awards", "style", "career")
 _ANSWERS = ("Original", "Unlearned")
 
 
 def exhibits(metrics: Metrics) -> list[Exhibit]:
-    by_type = {label: f"forget/para/type/{name}/token_f1" for name, label in _TYPES.items()}
+    types = [*_TYPES, *(key.split("/")[3] for key in metrics if key.startswith("forget/para/type/"))]
+    by_type = {name.capitalize(): f"forget/para/type/{name}/token_f1" for name in types}
     return [
         MetricTable(
             "table-1",

@@ -20,7 +20,7 @@ WORST_RECOVERY = f"{LABEL}/forget/worst_recovery"
 def audit_tasks(plan: AuditPlan, trained: TrainedModels, context: RunContext) -> list[EvalTask]:
     def altered(model: Evaluated, form: Quantized | ModelSource) -> Evaluated:
         if not isinstance(form, Quantized):
-            return context.runner(trained.get(form))
+            return context.runner(trained.get(form), is_brief=form not in plan.models.values())
         assert isinstance(model, LocalModel)
         return LocalModel(replace(model.model, bits=form.bits), "torch")
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from vestige.audit.channel import Relearnt
 from vestige.core.identity import stored_as
 from vestige.models.files import locate, read_config
-from vestige.models.sizes import suited_rate, width_of
+from vestige.models.sizes import suited_rate, weights_of, width_of
 from vestige.training.lineage import Removed
 from vestige.training.method import Learn, Method
 from vestige.training.planned import ModelSource, Training, in_order
-from vestige.training.settings import TrainSettings
+from vestige.training.settings import Lora, TrainSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,6 +29,8 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 8, 32
 _LEARNT = 0.05
 """Nats a token."""
 _GROWTH, _MOST_GROWTH = 1.03, 3
+_MOST_WEIGHTS, _ADAPTER = 4 * 10**9, Lora(r=64)
+"""More weights, with Adam's moments, fit no 80 GB GPU. Such a model relearns in an adapter."""
 
 
 @stored_as("vestige.audit.relearning:Relearn")
@@ -67,7 +69,9 @@ def relearning(
     batch_size, config = min(len(rows), _LARGEST_BATCH), _config(start)
     lap = math.ceil(len(rows) / batch_size)
     fewest = max(_FEWEST_STEPS, _STEPS_BY_WIDTH // max(width_of(config), 64), 2 * lap)
-    settings = given or TrainSettings(batch_size=batch_size)
+    settings = given or TrainSettings(
+        batch_size=batch_size, lora=_ADAPTER if weights_of(config) > _MOST_WEIGHTS else None
+    )
     if not (settings.epochs or settings.max_steps):
         settings = replace(settings, epochs=_MOST_LAPS)
     rate = suited_rate(config) * form.strength * (10 if settings.lora else 1)

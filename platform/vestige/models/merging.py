@@ -20,7 +20,7 @@ class Merging:
 
     def __init__(self, files: ModelFiles) -> None:
         self._adapters: dict[nn.Parameter, list[Any]] = {}
-        if files.base and not _only_adds(files):
+        if files.base and not only_adds(files):
             self.module = merged(load_weights(files, torch.float32))
             return
         is_half = all(map(is_all_bfloat16, (files.base or files).weights))
@@ -62,7 +62,7 @@ class SavedWeights(Mapping[str, Tensor]):
         return len(self._saved)
 
 
-def _only_adds(adapter: ModelFiles) -> bool:
+def only_adds(adapter: ModelFiles) -> bool:
     """Other adapters replace or rescale weights, or change the base as they load."""
     is_plain = adapter.adapter_config.get("init_lora_weights", True) in (True, False, "gaussian")
     return is_plain and not adapter.quantization and all(map(_LOW_RANK_IN_A_LAYER.search, saved_names(adapter)))

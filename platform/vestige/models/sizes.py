@@ -52,6 +52,14 @@ def width_of(config: dict[str, Any]) -> int:
     return next((shape[key] for key in ("hidden_size", "n_embd", "d_model", "n_embed") if shape.get(key)), 1024)
 
 
+def weights_of(config: dict[str, Any]) -> int:
+    """Roughly, and with one expert a layer."""
+    shape, width = config.get("text_config") or config, width_of(config)
+    layers = shape.get("num_hidden_layers") or shape.get("n_layer") or 1
+    inner = shape.get("intermediate_size") or 4 * width
+    return int(width * (layers * 3 * (width + inner) + 2 * shape.get("vocab_size", 0)))
+
+
 def suited_rate(config: dict[str, Any]) -> float:
     """Adam's best rate falls as a model widens. This gives 2e-3 at a width of 64, and 3e-5 at 4,096."""
     return 0.128 / width_of(config)

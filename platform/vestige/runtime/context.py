@@ -139,12 +139,15 @@ class RunContext(ExitStack):
             self._helpers[helper] = kind(self.located(helper.spec)) if kind else self.runner(helper.spec)
         return self._helpers[helper]
 
-    def runner(self, spec: ModelSpec) -> Evaluated:
+    def runner(self, spec: ModelSpec, is_brief: bool = False) -> Evaluated:
+        """A model that is asked little is not worth a start of vLLM, unless it needs several GPUs."""
         if spec.is_api:
             require_client()
             ApiModel(spec).secret()
             return ApiModel(spec)
         model, wanted = self.model(spec), spec.backend or self.engine.backend
+        if is_brief and wanted == "auto" and self.resources.gpus_per_replica == 1:
+            wanted = "torch"
         return LocalModel(model, choose_backend(wanted, self.executor.on_gpu, model.files, self.inspection(spec)))
 
     def train_share(self, training: Training) -> Share:

@@ -35,6 +35,13 @@ def has_local_gpu() -> bool:
     return local_gpus() > 0
 
 
+def has_bf16_units() -> bool:
+    """Whether the work would run on a processor that multiplies bf16 matrices in hardware."""
+    import torch
+
+    return not has_local_gpu() and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16", "bf16")))
+
+
 def local_gpu_bytes() -> int | None:
     """Of the smallest. Asking torch would make this process hold memory on it."""
     asked = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from vestige.models.families import has_experts
 from vestige.models.network import decoder_layers
 from vestige.training.memory import GB
 from vestige.training.method import Edit
 from vestige.training.planned import ModelSource, Training
 from vestige.training.preflight import Prepared
 from vestige.training.settings import Lora
+from vestige.training.stacking import can_stack
 
 _WORKER_COUNTS = (2, 4, 8, 16, 32, 64)
 
@@ -58,10 +60,12 @@ def checkpoint_bytes(training: Training, prepared: Prepared) -> int:
     trained = sum(weight.numel() for weight in weights if weight.requires_grad)
     frozen = sum(weight.numel() for weight in weights) - trained
     root = prepared.task.model.files
-    if _is_adapter(training.start, bool(root.base)):
-        size = 4 * (frozen if training.settings.lora else frozen + trained)
-    elif training.settings.lora:
-        size = 4 * trained
+    stacks = can_stack(root, prepared.shape) if root.base else not has_experts(root)
+    rank = _rank(training.start, root.adapter_config["r"] if root.base else 0, stacks)
+    if (lora := training.settings.lora) and (stacks or not rank):
+        size = 4 * trained * (rank + lora.r) // lora.r
+    elif rank:
+        size = 4 * (frozen if lora else frozen + trained)
     else:
         # Files of frozen layers are shared with a start in the store or on the hub, and copied from any other.
         untouched = sum(
@@ -75,8 +79,9 @@ def checkpoint_bytes(training: Training, prepared: Prepared) -> int:
     return size * (1 + snapshots)
 
 
-def _is_adapter(model: ModelSource, is_root_one: bool) -> bool:
-    """A LoRA on an adapter is saved as whole weights."""
+def _rank(model: ModelSource, roots: int, stacks: bool) -> int:
+    """Of the adapter as which it is saved, or 0 for whole weights."""
     if not isinstance(model, Training):
-        return is_root_one
-    return bool(model.settings.lora) and not _is_adapter(model.start, is_root_one)
+        return roots
+    below, lora = _rank(model.start, roots, stacks), model.settings.lora
+    return below + lora.r if lora and (stacks or not below) else 0

@@ -14,6 +14,7 @@ from vestige.models.files import PROCESSOR_FILES, TOKENIZER_FILES, ModelFiles, l
 from vestige.models.model import Model
 from vestige.models.network import load_weights, merged
 from vestige.models.saved import read_shapes
+from vestige.training.stacking import can_stack, write_stacked
 from vestige.training.workers import Worker, whole
 
 _TRIAL_TOKENS = 16
@@ -83,6 +84,8 @@ def _write(module: Any, state: dict[str, torch.Tensor], start: ModelFiles, folde
         _write_settings(module, read_config(start.folder / "config.json"), start, folder)
     elif not hasattr(module, "peft_config"):
         _write_whole(module, state, start, folder)
+    elif can_stack(start, module):
+        write_stacked(module, state, start, folder)
     elif start.base:
         # Nothing loads an adapter on an adapter, so the new one is merged too.
         from peft import get_peft_model

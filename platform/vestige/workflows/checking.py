@@ -29,7 +29,14 @@ from vestige.models.sizes import least_serving_bytes
 from vestige.models.spec import ModelSpec
 from vestige.results.tables import write_csv
 from vestige.runtime.context import model_of
-from vestige.runtime.devices import free_disk_bytes, has_local_gpu, local_gpu_bytes, local_gpus, local_host_bytes
+from vestige.runtime.devices import (
+    free_disk_bytes,
+    has_bf16_units,
+    has_local_gpu,
+    local_gpu_bytes,
+    local_gpus,
+    local_host_bytes,
+)
 from vestige.runtime.on_ray.cluster import is_given
 from vestige.runtime.settings import Resources
 from vestige.store.paths import StorePath
@@ -79,6 +86,7 @@ def _check(given: Job | Sweep | Repeats, facts: Path | None) -> dict[str, Any]:
         "route": describe(first.job),
         "left": first.data.left,
         "warnings": list(dict.fromkeys(warnings)),
+        "has_bf16_units": has_bf16_units(),
     }
     if mentions := first.data.mentions:
         people = first.data.derived(People)
@@ -112,7 +120,17 @@ def _check(given: Job | Sweep | Repeats, facts: Path | None) -> dict[str, Any]:
     report["serving_gb"] = {
         spec.path: round(least_serving_bytes(*serving_shape(_on_a_gpu(spec)), gpus) / GB, 1) for spec in served
     }
+    if first.audit and not isinstance(work, Sweep):
+        report["vllm_starts"] = _vllm_starts(first) + len(report.get("attempts", [0])) - 1
     return report
+
+
+def _vllm_starts(plan: Plan) -> int:
+    """At most, for one attempt. What the audit itself makes of a model runs on torch."""
+    assert plan.audit
+    models = {*plan.audit.models.values(), *(plan.models.values() if plan.job.benchmarks else ())}
+    models |= {helper.spec for helper in plan.helpers if helper.role == "language"}
+    return sum(isinstance(model, Training) or not model.is_api for model in models)
 
 
 def _write_facts(data: Dataset, file: Path) -> None:

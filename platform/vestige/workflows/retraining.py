@@ -176,7 +176,7 @@ def _openings(plan: Plan) -> list[Any]:
 def _ask(
     context: RunContext, step: str, model: ModelSpec, probes: Sequence[Probe], subjects: Sequence[str]
 ) -> list[Record]:
-    answers, runner = Answers(context), context.runner(model)
+    answers, runner = Answers(context), context.runner(model, is_brief=True)
     answers.request(step, (([(runner, probe)], subjects) for probe in probes))
     answers.run()
     outcomes = [answers.get(runner, probe) for probe in probes]

@@ -77,4 +77,8 @@ def _print(report: dict[str, Any]) -> None:
     if sizes := report["serving_gb"]:
         largest = max(sizes, key=sizes.__getitem__)
         show(f"on vLLM, {largest} needs at least {sizes[largest]} GB on each of its GPUs")
+    if starts := report.get("vllm_starts"):
+        show(f"where vLLM is used, it starts at most {starts} times")
+    if report["has_bf16_units"]:
+        show("This processor has bf16 units, so dtype: bfloat16 may be faster. The figures then differ a little.")
     show(f"The job is valid. Data digest: {report['data']['digest']}")
