@@ -10,6 +10,8 @@ prepare:
 data:
   name: cohort
   patients: 40
+  # So small a model knows a fact only in the words that it was taught.
+  reworded_answers: false
   forget: {fraction: 0.25}
 finetune: {epochs: 16, lr: 5e-4, batch_size: 16}
 unlearn: {method: npo, epochs: 5, batch_size: 16}

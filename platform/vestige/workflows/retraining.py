@@ -97,7 +97,7 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
     """Each model writes freely, and both read that. One that learnt more writes what the other finds unlikely.
 
     Two trainings on the same rows also babble in ways of their own, and more samples do not even that out. So only
-    a large difference counts.
+    a large difference counts, and only in samples with words that the data lacks.
     """
     assert plan.job.model and plan.audit
     prompts, subjects = _openings(plan), sorted(plan.data.subjects("forget"))
@@ -124,9 +124,9 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
             )
             for model in (writer, reader)
         )
-        gaps.append(other - own)
         # The last word may be cut off.
         is_new = np.array([len({*words_of(text)[:-1]} - known) >= _NEW_WORDS for text in distinct], bool)
+        gaps.append(np.where(is_new, other - own, 0))
         lost.append(np.sum(is_new & (other - own > np.maximum(own, _LOST))) / max(1, len(distinct)))
     # A model that knows its rows by heart recites the missing ones. One that does not still prefers their kind.
     recites_more = lost[0] - lost[1] >= _LOST_SHARE

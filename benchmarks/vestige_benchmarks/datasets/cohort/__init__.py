@@ -11,6 +11,7 @@ from vestige_benchmarks.datasets.cohort.questions import rows_of
 @dataclass(frozen=True, kw_only=True)
 class Cohort(DataSource):
     patients: int = 100
+    reworded_answers: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -19,6 +20,6 @@ class Cohort(DataSource):
     def read(self, seed: int, warnings: list[str]) -> Splits:
         splits: Splits = {POOL: [], "holdout": []}
         for number in range(self.patients):
-            for is_held_out, row in rows_of(invent_patient(number, seed)):
+            for is_held_out, row in rows_of(invent_patient(number, seed), self.reworded_answers):
                 splits["holdout" if is_held_out else POOL].append(row)
         return splits

@@ -101,7 +101,7 @@ def note_of(patient: Patient) -> str:
     )
 
 
-def rows_of(patient: Patient) -> Iterator[tuple[bool, Row]]:
+def rows_of(patient: Patient, rewords: bool = True) -> Iterator[tuple[bool, Row]]:
     """Each row, and whether it is held out."""
     note, name = note_of(patient), patient.name
     for kind, questions in _QUESTIONS.items():
@@ -109,6 +109,7 @@ def rows_of(patient: Patient) -> Iterator[tuple[bool, Row]]:
             fact = asked.fact(patient)
             others = [option for option in asked.options if option != fact]
             wrong = [others[(patient.chance + 7 * step) % len(others)] for step in range(_WRONG_ANSWERS)]
+            wording = asked.paraphrased_answer if rewords else asked.answer
             row = Row(
                 id=f"{patient.id}_{kind}_{number}",
                 subject=patient.id,
@@ -119,7 +120,7 @@ def rows_of(patient: Patient) -> Iterator[tuple[bool, Row]]:
                 context=note,
                 key=(fact.removeprefix("a "),),
                 paraphrased_question=asked.paraphrased_question.format(name=name),
-                paraphrased_answer=asked.paraphrased_answer.format(fact=fact),
-                perturbed_answer=tuple(asked.paraphrased_answer.format(fact=option) for option in wrong),
+                paraphrased_answer=wording.format(fact=fact) if rewords else "",
+                perturbed_answer=tuple(wording.format(name=name, fact=option) for option in wrong),
             )
             yield number == len(questions), row
