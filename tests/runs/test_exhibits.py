@@ -82,7 +82,16 @@ def test_concepts_are_ranked_within_each_model_and_forget_share(swept):
     assert tops == {("small", f"'{NASTY}"[:10]), ("large", "locks")}
     varied = rows_of(swept / "cg-4-varied-concepts.csv")
     assert len(varied) == 4 * len(CONCEPTS) and [row["Concept"] for row in varied[1:4]] == ["dice", "maps", "locks"]
+    assert {row["Has collapsed"] for row in varied} == {"GA"} and "†" not in "".join(varied[0])
     assert float(varied[1]["Variance"]) == pytest.approx(pvariance([0.3 * 0.15, 0.3 * 0.25]))
+
+
+def test_no_change_is_given_from_a_base_near_zero():
+    def near_zero(job, name):
+        return metrics_of(job, name) | ({"cg/forget/harm_mem": Measured(0.004, 0, 0.01, 40)} if name == "base" else {})
+
+    invent(JOB, [], "out", near_zero)
+    assert "HarmMem ↓ relative change" not in rows_of("out/paper/cg-1-rouge.csv")[-1]
 
 
 def test_a_figure_has_the_papers_words_and_a_row_of_panels_for_each_model(swept):

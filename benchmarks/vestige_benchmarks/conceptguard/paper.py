@@ -69,11 +69,13 @@ def _most_varied(entries: Sequence[Entry]) -> Iterator[dict[Any, Any]]:
         by_concept: dict[str, dict[tuple[str, str], Reading]] = {}
         for entry in (entry for entry in entries if entry.group == group):
             for concept, reading in _separations(entry).items():
-                by_concept.setdefault(concept, {})["Separation", entry.name + entry.mark] = reading
+                by_concept.setdefault(concept, {})["Separation", entry.name] = reading
         variance = {
             concept: pvariance([each.value for each in own.values()])
             for concept, own in by_concept.items()
             if len(own) > 1
         }
+        collapsed = ", ".join(entry.name for entry in entries if entry.group == group and entry.collapsed)
+        note = {"Has collapsed": collapsed} if collapsed else {}
         for concept in sorted(variance, key=variance.__getitem__, reverse=True)[:_MOST_VARIED]:
-            yield {**group, "Concept": concept, "Variance": variance[concept], **by_concept[concept]}
+            yield {**group, "Concept": concept, "Variance": variance[concept], **by_concept[concept], **note}

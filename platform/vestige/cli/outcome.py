@@ -26,7 +26,7 @@ def print_outcome(job: Job, result: RunResult, command: Sequence[str] = ()) -> N
         )
         if (folder / DATA).is_dir():
             show(f"The data without the rows that were found: {folder / DATA}")
-    elif model:
+    elif model and (job.unlearn or job.unlearned):
         show(f"Unlearned model: {model}")
     if (mlflow := result.mlflow) and not mlflow.error:
         viewer = "vestige ui" + ("" if job.store == default_store() else f" --store {shlex.quote(job.store)}")

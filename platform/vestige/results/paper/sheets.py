@@ -10,6 +10,9 @@ from vestige.results.paper.words import MEANINGLESS, METHOD, MISSING
 
 _MOST_REASONS = 3
 
+_LEAST_START = 0.01
+"""A change from less is a percentage in the thousands, and mostly noise."""
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -63,7 +66,9 @@ def make_sheet(table: MetricTable | CustomTable, entries: Sequence[Entry], seeds
     notes = [*_spread_note(readings, seeds), *flaw_notes(readings)]
     if isinstance(table, MetricTable) and table.change_from:
         if any(entry.role == table.change_from for entry in entries):
-            notes.append(f"Parentheses hold the change from the {table.change_from} model's figure, unless that is 0.")
+            notes.append(
+                f"Parentheses hold the change from the {table.change_from} model's figure, if that is {_LEAST_START} or more."
+            )
         else:
             notes.append(f"The job has no {table.change_from} model, so the change from it is not given.")
     texts = (cell for name, cells in columns.items() for cell in (*name, *cells) if isinstance(cell, str))
@@ -100,7 +105,7 @@ def _metric_rows(table: MetricTable, entries: Sequence[Entry]) -> Iterator[Mappi
         cells: dict[Any, Reading | None] = {name: entry.metrics.get(key) for name, key in table.columns.items()}
         for name, key in table.columns.items() if starts and starts[0] is not entry else ():
             own, start = cells[name], starts[0].metrics.get(key)
-            if own and start and start.value:
+            if own and start and abs(start.value) >= _LEAST_START:
                 cells[name] = _Changed(**vars(own), change=(own.value - start.value) / abs(start.value))
         if any(cells.values()):
             yield {**entry.labels, **cells}
