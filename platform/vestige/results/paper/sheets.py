@@ -67,7 +67,7 @@ def make_sheet(table: MetricTable | CustomTable, entries: Sequence[Entry], seeds
     if isinstance(table, MetricTable) and table.change_from:
         if any(entry.role == table.change_from for entry in entries):
             notes.append(
-                f"Parentheses hold the change from the {table.change_from} model's figure, if that is {_LEAST_START} or more."
+                f"Parentheses hold the change from the {table.change_from} model, if that has {_LEAST_START} or more."
             )
         else:
             notes.append(f"The job has no {table.change_from} model, so the change from it is not given.")
