@@ -34,7 +34,7 @@ _LOST, _NEW_WORDS = 3.0, 2
 """A sample is lost if the reader's loss is above the writer's by so many nats and by the writer's whole loss, and if it
 has so many words that no row has."""
 _TIMES, _LOST_SHARE = 3, 0.22
-"""In small trials, whole data gave a share of at most 0.17, and half of it at least 0.28."""
+"""In small trials, whole data gave a share under this, and half of the data a share above it."""
 
 
 @stored_as("vestige.workflows.retraining:read_tokens")
@@ -124,8 +124,9 @@ def lost_data(plan: Plan, retrained: ModelSpec, context: RunContext) -> list[Fin
             )
             for model in (writer, reader)
         )
-        # The last word may be cut off.
-        is_new = np.array([len({*words_of(text)[:-1]} - known) >= _NEW_WORDS for text in distinct], bool)
+        # Only what was read counts, and its last word may be cut off.
+        read = (words_of(probe.arguments["text"])[:-1] for probe in distinct.values())
+        is_new = np.array([len({*words} - known) >= _NEW_WORDS for words in read], bool)
         gaps.append(np.where(is_new, other - own, 0))
         lost.append(np.sum(is_new & (other - own > np.maximum(own, _LOST))) / max(1, len(distinct)))
     # A model that knows its rows by heart recites the missing ones. One that does not still prefers their kind.
