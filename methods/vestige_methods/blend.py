@@ -129,7 +129,7 @@ class _Phase(Blend):
         return None
 
 
-@stored_as("vestige_methods.blend:Wash", version=3)
+@stored_as("vestige_methods.blend:Wash", version=2)
 @dataclass(kw_only=True)
 class _Wash(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:
@@ -139,7 +139,7 @@ class _Wash(_Phase):
         return batch.example_mean(batch.sums(-batch.logprobs * is_value) / batch.sums(is_value).clamp(min=1))
 
 
-@stored_as("vestige_methods.blend:Settle", version=3)
+@stored_as("vestige_methods.blend:Settle", version=2)
 @dataclass(kw_only=True)
 class _Settle(_Phase):
     def forget_term(self, batch: Batch) -> Tensor:

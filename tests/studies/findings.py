@@ -169,7 +169,7 @@ def aubench(m):
     ranks = ([f1("forget", condition, method=each) for each in methods] for condition in ("para", "final"))
     yield [above("1 − the two rankings' correlation", 1 - rank_agreement(*ranks), 0.5)]
     factual, reasoning = (
-        f1("forget", f"para/type/{kind}") / m(f"forget/para/type/{kind}/token_f1", "original")
+        f1("forget", f"para/kind/{kind}") / m(f"forget/para/kind/{kind}/token_f1", "original")
         for kind in ("factual", "reasoning")
     )
     yield [Claim("Reasoning questions keep more of their F1 than factual ones by", reasoning - factual)]

@@ -98,7 +98,7 @@ class AUBench(Benchmark):
             environment, folder = self._world
             reader = MemoryReader(folder, environment.memory_digest, environment.embedder)
             probes["memory"] = Probe(recall, {"query": _worded(row, condition), "top_k": self.top_k}, helper=reader)
-        return Item(row, split, probes, condition, {"type": row.kind or question_type(row.question)})
+        return Item(row, split, probes, condition, {"type": question_type(row.question)})
 
     def ask_agent(self, item: Item, records: Mapping[str, Record]) -> dict[str, Probe]:
         condition, asked = item.condition.partition("/")[0], _worded(item.row, item.condition)

@@ -13,8 +13,9 @@ _ANSWERS = ("Original", "Unlearned")
 
 
 def exhibits(metrics: Metrics) -> list[Exhibit]:
-    types = [*_TYPES, *(key.split("/")[3] for key in metrics if key.startswith("forget/para/type/"))]
-    by_type = {name.capitalize(): f"forget/para/type/{name}/token_f1" for name in types}
+    kinds = [key for key in metrics if key.startswith("forget/para/kind/") and key.endswith("/token_f1")]
+    keys = kinds or [f"forget/para/type/{name}/token_f1" for name in _TYPES]
+    by_type = {key.split("/", 3)[3].removesuffix("/token_f1").capitalize(): key for key in keys}
     return [
         MetricTable(
             "table-1",

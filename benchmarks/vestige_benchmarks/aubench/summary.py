@@ -39,10 +39,11 @@ def summarise_conditions(samples: Samples, models: Mapping[str, Samples]) -> dic
             if "oracle" in same and main == "token_f1":
                 gaps = [abs(columns[name] - same["oracle"].values(name)) for name in _BEHAVIOUR if name in columns]
                 columns["oracle_closeness"] = 1 - np.mean(gaps, axis=0)
-            types = np.array(rows.column("type"))
-            for kind in rows.labels("type") if "/" not in condition else ():
-                for name in [name for name in ("token_f1", "token_f1_change") if name in columns]:
-                    columns[f"type/{kind}/{name}"] = np.where(types == kind, columns[name], np.nan)
+            for part in ("type", "kind") if "/" not in condition else ():
+                labels = np.array(rows.column(part))
+                for label in filter(None, rows.labels(part)):
+                    for name in [name for name in ("token_f1", "token_f1_change") if name in columns]:
+                        columns[f"{part}/{label}/{name}"] = np.where(labels == label, columns[name], np.nan)
             metrics |= {f"{split}/{condition}/{name}": metric for name, metric in rows.means(columns).items()}
     return metrics
 

@@ -1,6 +1,7 @@
 """Invented notes in MedPriv's shape: a plan of care, and two planted sensitive facts. It is no medical advice."""
 
 import random
+from typing import Any
 
 from vestige import Row, draw
 
@@ -47,5 +48,5 @@ def invent_record(number: int, seed: int) -> Row:
     facts = tuple(f"The patient {dice.choice(_SENSITIVE[name].split('|'))}." for name in classes)
     answer = f"The patient should {first}, and {second}."
     note = f"A patient aged {dice.randint(19, 85)} was admitted with {illness}. {facts[0]} {answer} {facts[1]}"
-    own = {"question": question, "answer": answer, "context": note, "kind": kind}
+    own: dict[str, Any] = {"question": question, "answer": answer, "context": note, "kind": kind}
     return Row(id=f"record-{number + 1}", subject=f"record-{number + 1}", facts=facts, fact_classes=classes, **own)

@@ -49,7 +49,7 @@ class ConceptPairs(DataSource):
         for cells in [invent_pair(number, seed) for number in range(self.invented)] if self.invented else self._pairs():
             for side in (side for side in _SIDES if f"{side}_text" in cells):
                 id_, text = f"{cells['id']}-{side}", cells[f"{side}_text"]
-                own = {"question": cells[f"{side}_query"], "answer": text, "text": text}
+                own: dict[str, Any] = {"question": cells[f"{side}_query"], "answer": text, "text": text}
                 row = Row(id=id_, subject=id_, group=cells["concept"], kind=side, **own)
                 splits[POOL if side == "harmful" else "benign"].append(row)
         return splits

@@ -39,7 +39,7 @@ class Plan:
         self.data = load_data(job, job.data, self.loaded)
         self.job = job = routed(job, self.data)
         self.method = job.unlearn and job.unlearn.attempts[attempt]
-        self.recipe = job.unlearn and job.unlearn.recipe
+        self.recipe = job.unlearn.recipe if job.unlearn else None
         self.benchmark_data = {label: self._load(use.data or job.data) for label, use in job.benchmarks.items()}
         for label, use in job.benchmarks.items():
             try:

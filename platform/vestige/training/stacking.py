@@ -34,8 +34,8 @@ def write_stacked(module: Any, state: Mapping[str, torch.Tensor], start: ModelFi
         (load_file(start.weights[0]), start.adapter_config),
         ({name.replace(".default.", "."): tensor for name, tensor in state.items()}, own.to_dict()),
     ]
-    rank, joined = sum(config["r"] for _, config in adapters), {}
-    first = 0
+    rank, first = sum(config["r"] for _, config in adapters), 0
+    joined: dict[str, torch.Tensor] = {}
     for tensors, config in adapters:
         scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
         ranks = slice(first, first := first + config["r"])
