@@ -325,7 +325,7 @@ def test_blend_slows_down_when_a_fluent_model_loses_on_text_that_it_does_not_tra
 @pytest.mark.parametrize(("nats", "has_ended"), [(250, True), (2500, False)])
 def test_blend_does_not_wait_for_a_fluent_model_to_lose_facts(blank, nats, has_ended):
     wash, _ = Plan(load_job(job(blank, unlearn={"method": "blend"}))).trainings
-    curve = [{"forget": 2.0, "retain": 0.01 * (step > 2), "lr": 1e-4, "watched": nats} for step in range(70)]
+    curve = [{"forget": 2.0, "retain": 0.01 * (step > 2), "lr": 1e-4, "watched": nats} for step in range(69)]
     assert (wash.method.steer(curve, 0.01) == 0) == has_ended
 
 
