@@ -1,7 +1,7 @@
 """Joins a LoRA with the one that it was trained on, as one adapter whose rank is the sum of theirs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ def can_stack(start: ModelFiles, module: Any) -> bool:
         return False
     is_uniform = not any(map(start.adapter_config.get, ("rank_pattern", "alpha_pattern")))
     parts = {name.removeprefix(_PREFIX) for name, _ in module.named_modules()}
-    adapted = {name.removeprefix(_PREFIX).rsplit(".", 2)[0] for name in saved_names(start)}
+    adapted = _modules_of(saved_names(start))
     return is_uniform and adapted <= parts and all(path.suffix == ".safetensors" for path in start.weights)
 
 
@@ -53,5 +53,9 @@ def write_stacked(module: Any, state: Mapping[str, torch.Tensor], start: ModelFi
         revision=start.base.revision,
         inference_mode=True,
     )
-    config.target_modules = sorted({name.removeprefix(_PREFIX).rsplit(".", 2)[0] for name in joined})
+    config.target_modules = sorted(_modules_of(joined))
     config.save_pretrained(str(folder))
+
+
+def _modules_of(tensor_names: Iterable[str]) -> set[str]:
+    return {name.removeprefix(_PREFIX).rsplit(".", 2)[0] for name in tensor_names}
