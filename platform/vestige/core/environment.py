@@ -1,9 +1,12 @@
 """Settings of the whole process, above all those that keep our dependencies from reporting usage."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -33,6 +36,13 @@ def silence_dependencies() -> None:
     """Call this before importing them: most read these variables once."""
     os.environ.update(NO_TELEMETRY)
     set_defaults(QUIET)
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each layer's tensors back to the system. Fetching them again takes a fifth of a CPU's pass."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**30)
 
 
 def set_defaults(variables: Mapping[str, str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from vestige.core.environment import keep_freed_memory
 from vestige.core.errors import InputError, first_line
 from vestige.core.watchdog import beat
 from vestige.models import attention
@@ -118,6 +119,8 @@ class Network:
         # Evaluation mode turns dropout off, which would make an update depend on how a batch is divided.
         self.module = (module.get_base_model() if hasattr(module, "get_base_model") else module).eval()
         self.device = device
+        if device.type == "cpu":
+            keep_freed_memory()
         self.layers = decoder_layers(self.module)
         self.packs = pack and attention.can_pack(self.module.config)
         if self.packs:

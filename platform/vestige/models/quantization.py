@@ -20,6 +20,8 @@ def quantize(module: Any, bits: int) -> Any:
         for weight in part.parameters(recurse=False):
             # Experts' weights are stacks of matrices in no linear module.
             if (isinstance(part, nn.Linear | Conv1D) and weight.ndim == 2) or weight.ndim == 3:
+                # Writing to the mapped file's pages would copy them one by one.
+                weight.data = weight.data.clone()
                 rows = weight.T if isinstance(part, Conv1D) else weight
                 for group in rows.split(_GROUP if bits == 4 else rows.shape[-1], dim=-1):
                     group.copy_(rounded(group.float(), bits))

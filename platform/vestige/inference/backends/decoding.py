@@ -16,9 +16,21 @@ from vestige.models.network import Network
 from vestige.models.renderer import Tokens, shared_length
 
 _PREFILL_TOKENS = 2048
-_WORTH_WAITING_TOKENS = 64
+USUAL_BATCH = 32
 _LONGEST_DRAFT, _DRAFTED_TOKENS, _TRIED_ONE_IN = 128, 512, 16
 _NOT_FINITE = -1
+
+
+@dataclass(frozen=True)
+class Room:
+    """How many tokens' keys and values may be held at once."""
+
+    most: int
+    beyond_a_usual_batch: int
+    """More sequences than usual gain little, so they get less."""
+
+    def holds(self, sequences: int, length: int) -> bool:
+        return sequences * length <= (self.beyond_a_usual_batch if sequences > USUAL_BATCH else self.most)
 
 
 @dataclass
@@ -35,8 +47,9 @@ class _Sequence:
         # Its own stream, so that a sample does not depend on what else is in the batch.
         self._random = self._random or torch.Generator(logits.device).manual_seed(self.work.seed)
         probs = (logits.float() / self.work.temperature).softmax(-1)
-        # As torch.multinomial does it, without its check, which waits for the device.
-        return (probs / torch.empty_like(probs).exponential_(generator=self._random)).argmax()
+        # As torch.multinomial does it, without its check, which waits for the device, and its slow `exponential_`.
+        uniform = torch.rand(len(probs), dtype=torch.float64, device=probs.device, generator=self._random)
+        return likeliest((probs / uniform.neg_().log1p_().neg_().float())[None])[0]
 
     def extend(self, logits: Tensor, row: int, tokens: list[int]) -> None:
         """`tokens` are the model's choices after what it had, and after each token of the draft."""
@@ -93,7 +106,7 @@ class _Drafts:
 class _Prefixes:
     """Token sequences in order. One that shares the most with a prompt lies next to its place among them."""
 
-    def __init__(self, entries: Iterable[tuple[list[int], int]] = ()) -> None:
+    def __init__(self, entries: Iterable[tuple[list[int], int]]) -> None:
         self._sorted = sorted(entries)
 
     def add(self, tokens: list[int], slot: int) -> None:
@@ -111,14 +124,14 @@ class _Prefixes:
 class CachedDecoder:
     """A finished sequence gives up its slot at once, and a new one starts from the longest prefix in any slot.
 
-    All slots are as long as the longest, and together hold at most `cache_tokens`. So long sequences wait for a turn
-    of their own, in fewer slots.
+    All slots are as long as the longest, and share one `Room`. So long sequences wait for a turn of their own, in
+    fewer slots.
     """
 
-    def __init__(self, network: Network, batch_size: int, cache_tokens: int) -> None:
+    def __init__(self, network: Network, batch_size: int, room: Room) -> None:
         self.network = network
         self.waiting: deque[tuple[int, Completion]] = deque()
-        self._batch_size, self._cache_tokens = batch_size, cache_tokens
+        self._batch_size, self._room = batch_size, room
         self._of_other_lengths: deque[tuple[int, Completion]] = deque()
         self._cache = KeyValueCache(batch_size, network.device)
         self._running: dict[int, _Sequence] = {}
@@ -142,14 +155,16 @@ class CachedDecoder:
         if not new_tokens:
             return []
         sequences = [self._running[slot] for slot in new_tokens]
-        layout = self._cache.extend(new_tokens)
+        # Greedy answers that are under way are hardly ever the same, and comparing them takes time.
+        layout = self._cache.extend(new_tokens, any(each.work.temperature or not each.generated for each in sequences))
+        places, rows = layout.last([1 + len(sequence.draft) for sequence in sequences])
         logits = self.network.module(
             input_ids=layout.tokens[None],
             position_ids=layout.positions[None],
             layout=layout,
             use_cache=False,
-            logits_to_keep=layout.last([1 + len(sequence.draft) for sequence in sequences]),
-        ).logits[0]
+            logits_to_keep=places,
+        ).logits[0, rows]
         are_finite = _extend_all(sequences, logits)
 
         finished = []
@@ -171,7 +186,7 @@ class CachedDecoder:
 
     def _slots_for(self, work: Completion) -> int:
         slots, each = self._batch_size, capacity_for(len(work.prompt) + work.max_tokens)
-        while slots > 1 and slots * each > self._cache_tokens:
+        while slots > 1 and not self._room.holds(slots, each):
             slots //= 2
         return slots
 
@@ -183,11 +198,11 @@ class CachedDecoder:
             (self.waiting if suits else self._of_other_lengths).append(entry)
         cache, new_tokens, starts = self._cache, dict[int, list[int]](), dict[int, tuple[int, int]]()
         free = {slot: None for slot in range(len(cache.tokens)) if slot not in self._running}
-        held, coming = _Prefixes((tokens, slot) for slot, tokens in enumerate(cache.tokens)), _Prefixes()
-        # The very first prompt goes alone: the others then copy the system prompt from it.
-        room, widest, outputs = len(free) if any(cache.tokens) else 1, 0, 0
+        held = _Prefixes((tokens, slot) for slot, tokens in enumerate(cache.tokens))
+        room, widest, outputs = len(free), 0, 0
         later = [entry for entry in self.waiting if entry[1].follows_up]
-        firsts = (entry for entry in self.waiting if not entry[1].follows_up)
+        # Prompts that begin alike then share a pass.
+        firsts = sorted((entry for entry in self.waiting if not entry[1].follows_up), key=lambda each: each[1].prompt)
         admitted = set()
         # Later turns first take back their own slots, before anything overwrites them.
         for in_place, entries in ((True, later), (False, chain(later, firsts))):
@@ -198,9 +213,7 @@ class CachedDecoder:
                 prompt = list(work.prompt)
                 # The last token is always read, for its logits.
                 shared, donor = max(held.nearest(prompt[:-1]), key=lambda each: (each[0], each[1] in free))
-                # What another is about to read can be copied in the next step.
-                soon = max(coming.nearest(prompt), default=(0, 0))[0]
-                if (in_place and donor not in free) or soon > shared + _WORTH_WAITING_TOKENS:
+                if in_place and donor not in free:
                     continue
                 slot = donor if donor in free else next(iter(free))
                 del free[slot]
@@ -208,7 +221,6 @@ class CachedDecoder:
                 held.remove(cache.tokens[slot], slot)
                 cache.tokens[slot] = prompt[:shared]
                 held.add(cache.tokens[slot], slot)
-                coming.add(prompt, slot)
                 self._running[slot] = sequence = _Sequence(ticket, work, draft=self._drafts.choose(work))
                 new_tokens[slot] = [*prompt[shared:], *sequence.draft]
                 widest, outputs = max(widest, len(new_tokens[slot])), outputs + 1 + len(sequence.draft)
@@ -221,11 +233,11 @@ class CachedDecoder:
 class PlainDecoder:
     """Left-padded batches through `generate`, for any model that transformers runs."""
 
-    def __init__(self, network: Network, batch_size: int, cache_tokens: int) -> None:
+    def __init__(self, network: Network, batch_size: int, room: Room) -> None:
         from transformers import GenerationConfig
 
         self.network = network
-        self.batch_size, self._cache_tokens = batch_size, cache_tokens
+        self.batch_size, self._room = batch_size, room
         self.waiting: deque[tuple[int, Completion]] = deque()
         # The checkpoint's own settings may ask for penalties or sampling.
         network.module.generation_config = GenerationConfig(pad_token_id=0)
@@ -272,4 +284,4 @@ class PlainDecoder:
         # A row that turns from short to long is read again, which transformers does only for a whole batch.
         may_turn = turn is not None and min(prompts) <= turn < length
         # Padding would push a row that is near the model's length limit past it.
-        return not may_turn and length <= (window or length) and length * len(works) <= self._cache_tokens
+        return not may_turn and length <= (window or length) and self._room.holds(len(works), length)

@@ -1,6 +1,6 @@
 """Keys and values for a fixed number of slots, each of which holds one sequence."""
 
-from itertools import accumulate
+from collections.abc import Hashable
 
 import numpy as np
 import torch
@@ -36,9 +36,9 @@ class KeyValueCache:
         for states in self._layers.values():
             states[:, slot] = 0
 
-    def extend(self, new_tokens: dict[int, list[int]]) -> "Extension":
+    def extend(self, new_tokens: dict[int, list[int]], may_share: bool) -> "Extension":
         """The layout of one forward pass that appends tokens to slots."""
-        layout = Extension(self, new_tokens)
+        layout = Extension(self, new_tokens, may_share)
         for slot, tokens in new_tokens.items():
             self.tokens[slot] += tokens
         return layout
@@ -55,38 +55,57 @@ class KeyValueCache:
 
 
 class Extension(Layout):
-    def __init__(self, cache: KeyValueCache, new_tokens: dict[int, list[int]]) -> None:
+    """Slots that hold the same tokens read what they have in common once, and each keeps a copy of its states."""
+
+    def __init__(self, cache: KeyValueCache, new_tokens: dict[int, list[int]], may_share: bool) -> None:
         def tensor(values: list[int]) -> Tensor:
             # NumPy reads a list several times as fast.
             return torch.from_numpy(np.array(values, dtype=np.int64)).to(cache.device)
 
         super().__init__()
         self._cache = cache
-        width = max(map(len, new_tokens.values()))
+        nodes: dict[tuple[Hashable, int], int] = {}
+        self._paths: dict[int, list[int]] = {slot: [] for slot in new_tokens}
+        read: dict[int, list[int]] = {}
+        for slot, tokens in new_tokens.items():
+            before: Hashable = tuple(cache.tokens[slot]) if may_share else (slot,)
+            for position, token in enumerate(tokens, len(cache.tokens[slot])):
+                if (before, token) not in nodes:
+                    read.setdefault(slot, []).append(position)
+                before = node = nodes.setdefault((before, token), len(nodes))
+                self._paths[slot].append(node)
+        self.tokens = tensor([token for _, token in nodes])
+        self.positions = tensor([position for positions in read.values() for position in positions])
+        kept = [
+            (slot, *each) for slot, path in self._paths.items() for each in enumerate(path, len(cache.tokens[slot]))
+        ]
+        self._slots, self._places, self._nodes = (tensor(list(column)) for column in zip(*kept, strict=True))
+
+        width = max(map(len, read.values()))
         # When most slots take part, attending over a view of all of them is cheaper than copying some.
-        in_place = width == 1 and 3 * len(new_tokens) > max(new_tokens)
-        slots = list(range(max(new_tokens) + 1) if in_place else new_tokens)
+        in_place = width == 1 and 3 * len(read) > max(read)
+        slots = list(range(max(read) + 1) if in_place else read)
         self._rows = slice(len(slots)) if in_place else tensor(slots)
         row_of = {slot: row for row, slot in enumerate(slots)}
-        places = [(slot, offset) for slot, tokens in new_tokens.items() for offset in range(len(tokens))]
-        self._slots = tensor([slot for slot, _ in places])
-        self._cells = tensor([row_of[slot] * width + offset for slot, offset in places])
-        self._length = max(len(cache.tokens[slot]) + len(tokens) for slot, tokens in new_tokens.items())
-        self.tokens = tensor([token for tokens in new_tokens.values() for token in tokens])
-        self.positions = tensor([len(cache.tokens[slot]) + offset for slot, offset in places])
-        self._ends = list(accumulate(map(len, new_tokens.values())))
+        self._cells = tensor([row_of[slot] * width + cell for slot, own in read.items() for cell in range(len(own))])
+        self._length = 1 + max(positions[-1] for positions in read.values())
         self._grid = self.positions.new_zeros((len(slots), width))
         self._grid.view(-1)[self._cells] = self.positions
 
-    def last(self, counts: list[int]) -> Tensor:
-        """The places of each slot's last so many tokens."""
-        places = [place for end, count in zip(self._ends, counts, strict=True) for place in range(end - count, end)]
-        return torch.tensor(places, device=self._cache.device)
+    def last(self, counts: list[int]) -> tuple[Tensor, Tensor | slice]:
+        """The places of each slot's last so many tokens, each once, and which of them belongs to each such token."""
+        places: dict[int, int] = {}
+        ends = (path[-count:] for path, count in zip(self._paths.values(), counts, strict=True))
+        rows = [places.setdefault(node, len(places)) for end in ends for node in end]
+        own = slice(None) if len(rows) == len(places) else torch.tensor(rows, device=self._cache.device)
+        return torch.tensor(list(places), device=self._cache.device), own
 
     def arrange(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         keys, values = self._cache.layer(layer, key, self._length)
-        keys[self._slots, :, self.positions] = key
-        values[self._slots, :, self.positions] = value
+        if len(self._nodes) > len(key):
+            key, value = key.index_select(0, self._nodes), value.index_select(0, self._nodes)
+        keys[self._slots, :, self._places] = key
+        values[self._slots, :, self._places] = value
         queries = query.new_zeros((self._grid.numel(), *query.shape[1:])).index_copy_(0, self._cells, query)
         queries = queries.unflatten(0, self._grid.shape).transpose(1, 2)
         return queries, keys[self._rows, :, : self._length], values[self._rows, :, : self._length]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from vestige.inference.backends.base import Completion, Reply, Scoring
-from vestige.inference.backends.decoding import CachedDecoder, PlainDecoder, likeliest
+from vestige.inference.backends.decoding import USUAL_BATCH, CachedDecoder, PlainDecoder, Room, likeliest
 from vestige.inference.backends.shared_passes import SharedPasses
 from vestige.inference.episodes import Likelihood
 from vestige.models.model import Model
@@ -21,21 +21,21 @@ _PADDED_TOKENS = 8192
 _ANSWER_TOKENS = 1024
 _MOST_SCORINGS, _SHORT_ANSWER = 512, 16
 _ROWS_ON_A_CPU, _CACHED_LOGITS = 192, 2**19
-_USUAL_BATCH, _USUAL_TOKENS = 32, 256
-_CACHE_BYTES_ON_A_CPU, _MOST_CACHE_BYTES_ON_A_CPU = 2**29, 2**32
+_USUAL_TOKENS = 256
+_CACHE_BYTES_ON_A_CPU, _MOST_CACHE_BYTES_ON_A_CPU = 3 * 2**29, 2**32
 
 
 class TorchBackend:
     def __init__(self, network: Network, batch_size: int = 32) -> None:
         self.network = network
         self.batch_size = batch_size
-        self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size, _cache_tokens(network))
+        self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size, _room(network))
         self._scorings: deque[tuple[int, Scoring]] = deque()
         self._gradients: deque[tuple[int, Scoring]] = deque()
         self._arrived: list[tuple[int, Completion]] = []
         self._shared = SharedPasses()
         # A smaller batch is how a job, or a retry, asks for less memory.
-        self._scale = min(batch_size / _USUAL_BATCH, 1 if network.device.type == "cpu" else 8)
+        self._scale = min(batch_size / USUAL_BATCH, 1 if network.device.type == "cpu" else 8)
 
     @classmethod
     def load(
@@ -139,14 +139,15 @@ def default_batch_size(config: Any, itemsize: int, device: torch.device) -> int:
     on_gpu = device.type == "cuda"
     room = torch.cuda.mem_get_info(device)[0] // 3 if on_gpu else _CACHE_BYTES_ON_A_CPU
     each = _USUAL_TOKENS * cache_bytes_a_token(config, itemsize) + 16 * config.get_text_config().vocab_size
-    return int(min(max(room // each, _USUAL_BATCH), 1024 if on_gpu else 256))
+    return int(min(max(room // each, USUAL_BATCH), 1024 if on_gpu else 256))
 
 
-def _cache_tokens(network: Network) -> int:
-    """How many tokens' keys and values may be held at once: on a GPU, in two thirds of its free memory."""
+def _room(network: Network) -> Room:
+    """On a GPU, two thirds of its free memory."""
     on_gpu = network.device.type == "cuda"
-    room = 2 * torch.cuda.mem_get_info(network.device)[0] // 3 if on_gpu else _MOST_CACHE_BYTES_ON_A_CPU
-    return room // cache_bytes_a_token(network.module.config, network.module.dtype.itemsize)
+    most = 2 * torch.cuda.mem_get_info(network.device)[0] // 3 if on_gpu else _MOST_CACHE_BYTES_ON_A_CPU
+    each = cache_bytes_a_token(network.module.config, network.module.dtype.itemsize)
+    return Room(most // each, (most if on_gpu else min(most, _CACHE_BYTES_ON_A_CPU)) // each)
 
 
 def _moments(logits: torch.Tensor, whole: bool) -> torch.Tensor:
