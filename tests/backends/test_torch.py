@@ -1,5 +1,7 @@
+import gc
 import math
 import random
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +13,12 @@ import tiny
 from tiny import driver_for, outcomes
 from vestige import Generate, Probe
 from vestige.inference.backends.base import Completion, Scoring
-from vestige.inference.backends.decoding import _Sequence, likeliest
+from vestige.inference.backends.decoding import Room, _Sequence, likeliest
 from vestige.inference.backends.torch_backend import _moments
 from vestige.models.attention import FAMILIES
-from vestige.models.packing import PrefixTree
+from vestige.models.few_rows import swap_factors
+from vestige.models.packing import PrefixTree, count_nodes
+from vestige.runtime.devices import freeing_memory
 from vestige_benchmarks._questions import ask, assistant, teacher_force, user
 from vestige_benchmarks.datasets.cohort import Cohort
 
@@ -69,13 +73,13 @@ def test_packed_batches_equal_plain_rows_one_at_a_time(family):
     assert_same(alone, [together[probe.key] for probe in probes])
 
 
-def scores_of(backend, scorings):
-    for entry in enumerate(scorings):
+def replies_of(backend, works):
+    for entry in enumerate(works):
         backend.submit(*entry)
     replies = {}
-    while len(replies) < len(scorings):
+    while len(replies) < len(works):
         replies |= backend.step()
-    return [replies[ticket] for ticket in range(len(scorings))]
+    return [replies[ticket] for ticket in range(len(works))]
 
 
 def branching(seed):
@@ -95,7 +99,7 @@ def test_attention_in_blocks_equals_plain_rows(seed, family):
     path, scorings = tiny.make_model(Path("model").absolute(), family), branching(seed)
     tree = PrefixTree([each.prompt + each.answer for each in scorings], tiny.CPU)
     assert tree.in_blocks() is not tree
-    fast, plain = (scores_of(driver_for(path, 32, pack).backend, scorings) for pack in (True, False))
+    fast, plain = (replies_of(driver_for(path, 32, pack).backend, scorings) for pack in (True, False))
     for ours, theirs in zip(fast, plain, strict=True):
         assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
 
@@ -106,7 +110,7 @@ def test_a_nan_fails_no_other_answer_in_its_pass():
     weights["model.embed_tokens.weight"][4] = torch.nan
     save_file(weights, Path(path, "model.safetensors"), {"format": "pt"})
     scorings = branching(0)
-    found = scores_of(driver_for(path, 32).backend, [*scorings, replace(scorings[0], answer=(4, 5))])
+    found = replies_of(driver_for(path, 32).backend, [*scorings, replace(scorings[0], answer=(4, 5))])
     assert [all(map(math.isfinite, each.logprobs)) for each in found] == [True] * len(scorings) + [False]
 
 
@@ -146,11 +150,54 @@ def test_real_models_give_what_transformers_gives_unpadded(name):
         )
 
 
+def tokens_read_by(driver):
+    read, embedding = [], driver.backend.network.module.get_input_embeddings()
+    embedding.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel()))
+    return read
+
+
+def test_samples_and_prompts_read_what_they_share_once_and_change_no_answer(taught):
+    works = [
+        Completion(driver_for(taught).renderer.prompt([user(row.question)]), 8, frozenset(), 1.5, seed)
+        for row in ROWS[:4]
+        for seed in range(6)
+    ]
+    driver = driver_for(taught, batch_size=len(works))
+    read, answers = tokens_read_by(driver), replies_of(driver.backend, works)
+    assert answers == replies_of(driver_for(taught, batch_size=1, pack=False).backend, works)
+    whole = [(*work.prompt, *answer[:-1]) for work, answer in zip(works, answers, strict=True)]
+    assert len(set(whole)) > 4
+    assert sum(read) == count_nodes(whole) < sum(map(len, whole)) / 4
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2), (3, 7), (128,), (1, 129)])
+def test_swapped_factors_give_the_plain_product(shape, bias):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(300, 400, bias), torch.randn(*shape, 300)
+    expected = layer(inputs)
+    swap_factors(layer)
+    assert "forward" in vars(layer)
+    torch.testing.assert_close(layer(inputs), expected)
+
+
+def test_only_short_sequences_run_in_more_than_a_usual_batch():
+    room = Room(most=64_000, beyond_a_usual_batch=12_800)
+    assert [room.holds(*each) for each in [(128, 100), (128, 101), (32, 2000), (32, 2001)]] == [True, False] * 2
+
+
+def test_a_model_with_cycles_is_freed_before_the_next_and_nothing_stays_frozen():
+    with freeing_memory():
+        layer = torch.nn.Linear(2, 2)
+        layer.itself = [layer]
+        alive = weakref.ref(layer)
+        del layer
+    assert (alive(), gc.get_freeze_count()) == (None, 0)
+
+
 def test_a_dialogue_reads_each_token_about_once(taught):
     driver = driver_for(taught, batch_size=4)
-    read = []
-    embedding = driver.backend.network.module.get_input_embeddings()
-    embedding.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel()))
+    read = tokens_read_by(driver)
     (outcome,) = outcomes(driver, [Probe(chat, {"question": ROWS[0].context})])
     first_prompt = len(driver.renderer.prompt([user(ROWS[0].context)]))
     assert outcome.status == "ok"
@@ -247,6 +294,19 @@ def test_a_draft_that_gives_nan_fails_no_row():
     answer, score = outcomes(driver_for(path), [drafted, Probe(teacher_force, {"question": "Who?", "answer": "##"})])
     assert_same(plain, [answer])
     assert score.status == "not_finite"
+
+
+def test_a_prompt_that_gives_nan_fails_none_that_begins_like_it(blank):
+    backend = driver_for(blank).backend
+    works = [Completion((9, 8, 7, *end), 3, frozenset()) for end in [(5,), (6,), (6, 6)]]
+    expected = replies_of(driver_for(blank).backend, works)
+
+    def poison(_, inputs, states):
+        return states.masked_fill((inputs[0] == 5)[..., None], math.nan)
+
+    backend.network.module.get_input_embeddings().register_forward_hook(poison)
+    failed, *others = replies_of(backend, works)
+    assert (failed.status, others) == ("not_finite", expected[1:])
 
 
 def test_sampling_draws_what_torchs_multinomial_draws():

@@ -78,12 +78,12 @@ def test_the_layouts_that_vllm_is_given_run_one_after_another_as_they_were_saved
     code = (
         "import json, sys, layouts, tiny, types\n"
         "from vestige.inference.runners import LocalModel\n"
-        "from vestige.runtime.devices import free_memory, has_local_gpu\n"
+        "from vestige.runtime.devices import freeing_memory, has_local_gpu\n"
         "for path in sys.argv[1:]:\n"
+        "  with freeing_memory():\n"
         "    driver = types.SimpleNamespace(run=LocalModel(tiny.model_at(path), 'vllm').load(has_local_gpu(), 8))\n"
         "    open(f'{path}.json', 'w').write(json.dumps(layouts.logprobs_on(driver)))\n"
         "    del driver\n"
-        "    free_memory()\n"
     )
     tests = os.pathsep.join([str(Path(layouts.__file__).parent), *sys.path])
     subprocess.run(

@@ -7,6 +7,7 @@ whether to go on as before, to look for a row that kills its actor, or to give u
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import NoReturn
 
 from vestige.core.errors import RunError
@@ -16,7 +17,7 @@ from vestige.inference.episodes import Outcome, Probe
 from vestige.inference.rollouts import Rollouts, write_part
 from vestige.inference.runners import Answer, Runner
 from vestige.runtime.chunks import Chunk, Done
-from vestige.runtime.devices import free_memory, is_out_of_memory
+from vestige.runtime.devices import freeing_memory, is_out_of_memory
 from vestige.runtime.sharing import require_shared
 from vestige.store.paths import StorePath
 
@@ -57,6 +58,7 @@ class ChunkWorker:
         """`restart` ends the process, where another will take its place."""
         self._gpus, self._batch_size, self._report, self._restart = gpus, batch_size, report, restart
         self._loaded: tuple[str, Answer] | None = None
+        self._in_use = ExitStack()
 
     def answer(self, chunk: Chunk) -> None:
         require_shared(chunk.probes)
@@ -85,13 +87,13 @@ class ChunkWorker:
         output.flush()
 
     def close(self) -> None:
-        if self._loaded:
-            self._loaded = None
-            free_memory()
+        self._loaded = None
+        self._in_use.close()
 
     def _load(self, runner: Runner) -> Answer:
         if self._loaded is None or self._loaded[0] != runner.key:
             self.close()
+            self._in_use.enter_context(freeing_memory())
             beat(before_long_work=True)
             self._loaded = runner.key, runner.load(self._gpus, self._batch_size)
         beat()

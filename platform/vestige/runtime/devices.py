@@ -81,8 +81,15 @@ def stopping_if_training_runs_out() -> Iterator[None]:
         ) from error
 
 
-def free_memory() -> None:
-    """Between two models in one process."""
-    gc.collect()
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
+@contextmanager
+def freeing_memory() -> Iterator[None]:
+    """Around one model's use, where another may follow in the same process."""
+    # Its garbage is then not looked for among all the libraries' objects.
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.collect()
+        gc.unfreeze()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()

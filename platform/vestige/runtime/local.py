@@ -13,7 +13,7 @@ from vestige.core.watchdog import watched
 from vestige.runtime.capacity import Capacity, Share
 from vestige.runtime.chunk_worker import ChunkWorker
 from vestige.runtime.chunks import Chunk, Done
-from vestige.runtime.devices import free_memory, has_local_gpu, stopping_if_training_runs_out
+from vestige.runtime.devices import freeing_memory, has_local_gpu, stopping_if_training_runs_out
 from vestige.runtime.executor import Executor
 from vestige.runtime.on_ray.searcher import optuna_search
 from vestige.runtime.trials import Config, OnEvent, SearchSpace, Trainable
@@ -45,11 +45,8 @@ class LocalExecutor(Executor):
         from vestige.training.loop import train
         from vestige.training.workers import Worker
 
-        try:
-            with self._watched(), stopping_if_training_runs_out():
-                return train(task, Worker(torch.device("cuda:0" if share.gpus else "cpu")), output, scratch, on_step)
-        finally:
-            free_memory()
+        with freeing_memory(), self._watched(), stopping_if_training_runs_out():
+            return train(task, Worker(torch.device("cuda:0" if share.gpus else "cpu")), output, scratch, on_step)
 
     def roll_out(
         self, chunks: Sequence[Chunk], share: Share, batch_size: int | None, on_done: Callable[[Done], None]

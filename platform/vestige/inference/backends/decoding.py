@@ -135,7 +135,7 @@ class CachedDecoder:
         self._of_other_lengths: deque[tuple[int, Completion]] = deque()
         self._cache = KeyValueCache(batch_size, network.device)
         self._running: dict[int, _Sequence] = {}
-        self._drafts = _Drafts()
+        self._drafts, self._may_share = _Drafts(), True
         self._prefill_tokens = max(_PREFILL_TOKENS, 16 * batch_size)
 
     @property
@@ -156,7 +156,8 @@ class CachedDecoder:
             return []
         sequences = [self._running[slot] for slot in new_tokens]
         # Greedy answers that are under way are hardly ever the same, and comparing them takes time.
-        layout = self._cache.extend(new_tokens, any(each.work.temperature or not each.generated for each in sequences))
+        shares = self._may_share and any(each.work.temperature or not each.generated for each in sequences)
+        layout = self._cache.extend(new_tokens, shares)
         places, rows = layout.last([1 + len(sequence.draft) for sequence in sequences])
         logits = self.network.module(
             input_ids=layout.tokens[None],
@@ -169,8 +170,9 @@ class CachedDecoder:
 
         finished = []
         for slot, sequence, is_finite in zip(new_tokens, sequences, are_finite, strict=True):
-            if sequence.draft and not is_finite:
-                # Masking does not hide a NaN that came from a wrong guess, so it starts again without one.
+            if (sequence.draft or shares) and not is_finite:
+                # Masking does not hide a NaN from a wrong guess or from another's prompt, so it starts again alone.
+                self._may_share = False
                 self.waiting.appendleft((self._running.pop(slot).ticket, replace(sequence.work, draft=())))
                 self._cache.wipe(slot)
                 continue

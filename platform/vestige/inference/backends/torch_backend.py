@@ -11,6 +11,7 @@ from vestige.inference.backends.base import Completion, Reply, Scoring
 from vestige.inference.backends.decoding import USUAL_BATCH, CachedDecoder, PlainDecoder, Room, likeliest
 from vestige.inference.backends.shared_passes import SharedPasses
 from vestige.inference.episodes import Likelihood
+from vestige.models.few_rows import gains_from_swapping, swap_factors
 from vestige.models.model import Model
 from vestige.models.network import Network, Pair, load_weights
 from vestige.models.quantization import quantize
@@ -43,6 +44,8 @@ class TorchBackend:
     ) -> "TorchBackend":
         module = load_weights(model.files, getattr(torch, model.dtype)).to(device)
         network = Network(quantize(module, model.bits) if model.bits else module, device, pack)
+        if pack and gains_from_swapping():
+            swap_factors(network.module)
         return cls(network, batch_size or default_batch_size(network.module.config, module.dtype.itemsize, device))
 
     def submit(self, ticket: int, work: Completion | Scoring) -> None:
