@@ -115,26 +115,45 @@ def test_a_request_on_an_8b_with_a_lora_fits_one_card_and_70_gb_of_disk(estimate
     assert sum(step["name"].startswith("relearn") for step in report["training"]) == 3
     assert max(step["least_memory_gb"] for step in report["training"]) < 80
     assert report["all_checkpoints_gb"] + merged_export < 40
-    assert report["vllm_starts"] == 1 + len(report["attempts"])
+    assert (report["vllm_starts"], len(report["attempts"])) == (2, 3)
 
 
-def test_a_request_starts_vllm_and_fills_the_disk_as_check_says(run_here, taught, cli, store, monkeypatch):
+@pytest.fixture
+def count_starts(run_here, cli, monkeypatch):
+    """Runs a request. It gives the starts of vLLM that `check` planned, those that there were, and the summary."""
     started = []
 
     def open_backend(name, *others):
         started.append(name)
         return choice.open_backend("torch", *others)
 
+    def run(model, **sections):
+        job = {"model": model, "data": tiny.COHORT | {"forget": {"subjects": ["p0001"]}}, "benchmarks": []}
+        job |= {"audit": {"samples": 1, "max_new_tokens": 2}} | sections
+        Path("request.json").write_text(json.dumps(job))
+        planned, summary = json.loads(cli("check", "request.json", "--json")[1]), run_here(job)
+        return planned["vllm_starts"], started.count("vllm"), summary
+
     monkeypatch.setattr(choice, "why_no_vllm", lambda _: None)
     monkeypatch.setattr("vestige.inference.runners.open_backend", open_backend)
+    return run
+
+
+def test_a_search_starts_vllm_twice_however_many_attempts_it_makes(count_starts, taught):
+    audit = {"channels": ["direct"], "max_new_tokens": 16}
+    planned, started, summary = count_starts(taught, unlearn={"method": "auto", "max_steps": 1}, audit=audit)
+    assert (planned, started, len(summary["search"]["attempts"])) == (2, 2, 3)
+
+
+def test_retraining_starts_vllm_three_times(count_starts, blank):
+    planned, started, summary = count_starts(blank, finetune={"max_steps": 1}, unlearn="auto")
+    assert (planned, started) == (3, 3) and "is_exact" in summary["audit"]
+
+
+def test_a_request_starts_vllm_and_fills_the_disk_as_check_says(count_starts, taught, store, monkeypatch):
     monkeypatch.setattr("vestige.audit.relearning._MOST_WEIGHTS", 0)
     monkeypatch.setattr("vestige.audit.relearning._MOST_LAPS", 2)
-    job = {"model": taught, "data": tiny.COHORT | {"forget": {"subjects": ["p0001"]}}, "benchmarks": []}
-    job |= {"unlearn": {"method": "blend", "lora": {}, "max_steps": 2}, "audit": {"samples": 1, "max_new_tokens": 2}}
-    Path("request.json").write_text(json.dumps(job))
-    planned = json.loads(cli("check", "request.json", "--json")[1])
-    run_here(job)
-    assert started.count("vllm") == planned["vllm_starts"] == 2
+    assert count_starts(taught, unlearn={"method": "blend", "lora": {}, "max_steps": 2})[:2] == (2, 2)
     ranks = [json.loads(file.read_text())["r"] for file in store.glob("models/*/adapter_config.json")]
     assert sorted(ranks) == [16, 32, 96, 160, 224] and not list(store.glob("models/*/model*.safetensors"))
 

@@ -20,13 +20,13 @@ WORST_RECOVERY = f"{LABEL}/forget/worst_recovery"
 def audit_tasks(plan: AuditPlan, trained: TrainedModels, context: RunContext) -> list[EvalTask]:
     def altered(model: Evaluated, form: Quantized | ModelSource) -> Evaluated:
         if not isinstance(form, Quantized):
-            return context.runner(trained.get(form), is_brief=form not in plan.models.values())
+            return context.runner(trained.get(form), is_brief=plan.is_quick or form not in plan.models.values())
         assert isinstance(model, LocalModel)
         return LocalModel(replace(model.model, bits=form.bits), "torch")
 
     tasks = []
     for name, probes in plan.probes.items():
-        model = context.runner(trained.get(plan.models[name]))
+        model = context.runner(trained.get(plan.models[name]), is_brief=plan.is_quick)
         variants = {variant: altered(model, form) for variant, form in plan.altered[name].items()}
         conditions = {
             condition: replace(each, channel=each.channel.prepare_run(Setup(context, plan.data, type(each.channel))))

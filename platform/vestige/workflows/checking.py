@@ -120,13 +120,14 @@ def _check(given: Job | Sweep | Repeats, facts: Path | None) -> dict[str, Any]:
     report["serving_gb"] = {
         spec.path: round(least_serving_bytes(*serving_shape(_on_a_gpu(spec)), gpus) / GB, 1) for spec in served
     }
-    if first.audit and not isinstance(work, Sweep):
-        report["vllm_starts"] = _vllm_starts(first) + len(report.get("attempts", [0])) - 1
+    # Otherwise models that are asked little run on vLLM too.
+    if first.audit and not isinstance(work, Sweep) and first.job.engine.backend == "auto" and gpus == 1:
+        report["vllm_starts"] = _vllm_starts(first)
     return report
 
 
 def _vllm_starts(plan: Plan) -> int:
-    """At most, for one attempt. What the audit itself makes of a model runs on torch."""
+    """At most. A search's quick audits, and what the audit itself makes of a model, run on torch."""
     assert plan.audit
     models = {*plan.audit.models.values(), *(plan.models.values() if plan.job.benchmarks else ())}
     models |= {helper.spec for helper in plan.helpers if helper.role == "language"}
