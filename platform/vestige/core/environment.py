@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -40,9 +41,14 @@ def silence_dependencies() -> None:
 
 def keep_freed_memory() -> None:
     """glibc would hand each layer's tensors back to the system. Fetching them again takes a fifth of a CPU's pass."""
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+            _GLIBC.mallopt(option, 2**30)
+
+
+def return_freed_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def set_defaults(variables: Mapping[str, str]) -> None:

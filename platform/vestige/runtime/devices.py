@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from vestige.core.environment import return_freed_memory
 from vestige.core.errors import RunError, first_line
 
 # NVIDIA's driver, AMD's, and WSL's.
@@ -91,5 +92,6 @@ def freeing_memory() -> Iterator[None]:
     finally:
         gc.collect()
         gc.unfreeze()
+        return_freed_memory()
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
