@@ -82,23 +82,24 @@ def replies_of(backend, works):
     return [replies[ticket] for ticket in range(len(works))]
 
 
-def branching(seed):
+def branching(seed, shared=30):
     """Answers of many lengths, which share prompts and beginnings, and some of which repeat."""
     dice = random.Random(seed)
 
     def tokens(most):
         return tuple(dice.choices(range(5, 8), k=dice.randint(1, most)))
 
-    opening = (9,) * 30
+    opening = (9,) * shared
     prompts = [opening + tokens(20) for _ in range(4)]
     return [Scoring(prompt, tokens(25), whole_distribution=True) for prompt in [*prompts * 6, (7,)]]
 
 
 @pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
-def test_attention_in_blocks_equals_plain_rows(seed, family):
-    path, scorings = tiny.make_model(Path("model").absolute(), family), branching(seed)
+@pytest.mark.parametrize("shared", [30, 120])
+def test_attention_in_blocks_equals_plain_rows(seed, family, shared):
+    path, scorings = tiny.make_model(Path("model").absolute(), family), branching(seed, shared)
     tree = PrefixTree([each.prompt + each.answer for each in scorings], tiny.CPU)
-    assert tree.in_blocks() is not tree
+    assert len(tree.in_blocks().layouts) > (shared > 100)
     fast, plain = (replies_of(driver_for(path, 32, pack).backend, scorings) for pack in (True, False))
     for ours, theirs in zip(fast, plain, strict=True):
         assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)

@@ -4,7 +4,7 @@ transformers calls it in every layer. What each token may see is left to the `la
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,6 +45,14 @@ class Layout(ABC):
         return self._masks[window]
 
 
+class Parts(NamedTuple):
+    """Layouts that each hold some of the queries."""
+
+    layouts: list[Layout]
+    order: Tensor
+    """Each token's place among their outputs."""
+
+
 def can_pack(config: Any) -> bool:
     # These kinds of rotary scaling depend on the longest sequence in the batch.
     rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
@@ -58,21 +66,27 @@ def attend(
     value: Tensor,
     attention_mask: None,
     *,
-    layout: Layout,
+    layout: Layout | Parts,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    flat = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
-    query, key, value = layout.arrange(module.layer_idx, *flat)
-    window = sliding_window if sliding_window and sliding_window < key.shape[2] else None
-    if layout.is_causal and not window and not softcap:
-        output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
-    else:
-        mask = layout.mask(window, query.shape[1] // key.shape[1], query.dtype)
-        output = _masked_attention(query, key, value, mask, scaling or query.shape[3] ** -0.5, softcap)
-    return layout.flatten(output.transpose(1, 2))[None], None
+    flat = [states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value)]
+
+    def within(part: Layout) -> Tensor:
+        query, key, value = part.arrange(module.layer_idx, *flat)
+        window = sliding_window if sliding_window and sliding_window < key.shape[2] else None
+        if part.is_causal and not window and not softcap:
+            output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling, enable_gqa=True)
+        else:
+            mask = part.mask(window, query.shape[1] // key.shape[1], query.dtype)
+            output = _masked_attention(query, key, value, mask, scaling or query.shape[3] ** -0.5, softcap)
+        return part.flatten(output.transpose(1, 2))
+
+    if isinstance(layout, Parts):
+        return torch.cat([within(part) for part in layout.layouts]).index_select(0, layout.order)[None], None
+    return within(layout)[None], None
 
 
 def _masked_attention(

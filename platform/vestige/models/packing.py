@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vestige.models.attention import Layout
+from vestige.models.attention import Layout, Parts
 from vestige.models.renderer import Tokens, shared_length
 
-_SMALLEST_BLOCK = 16
+_SMALLEST_BLOCK, _DEPTHS_A_PART, _MOST_PARTS = 16, 64, 6
 
 
 def count_nodes(sequences: Iterable[Tokens]) -> int:
@@ -58,28 +58,36 @@ class PrefixTree(Layout):
     def flatten(self, output: Tensor) -> Tensor:
         return output.flatten(0, 1).index_select(0, self._owners)
 
-    def in_blocks(self) -> Layout:
+    def in_blocks(self) -> Layout | Parts:
         """The same attention with no shared token asked twice, where that is the less work."""
         count, length = self.nodes.shape
-        size = max(_SMALLEST_BLOCK, length // 6)
-        if len(self.tokens) * (length + size) >= 0.8 * count * length**2:
+        total, size = len(self.tokens), max(_SMALLEST_BLOCK, length // 6)
+        if total * (length + size) >= 0.8 * count * length**2:
             return self
-        return _Blocks(self.nodes[self._owners // length], self.positions, size)
+        places = torch.arange(-(-total // size) * size, device=self.nodes.device).view(-1, size)
+        # A block's keys are padded to those of the deepest in its part.
+        order = self.positions[places[:, 0]].argsort()
+        paths, parts = (
+            self.nodes[self._owners // length],
+            places[order].chunk(min(1 + length // _DEPTHS_A_PART, _MOST_PARTS)),
+        )
+        return Parts(
+            [_Blocks(paths, self.positions, each) for each in parts], places[order].flatten().argsort()[:total]
+        )
 
 
 class _Blocks(Layout):
-    """Each run of so many nodes attends to itself and to its first node's ancestors, which hold all the others'."""
+    """Each run of nodes attends to itself and to its first node's ancestors, which hold all the others'."""
 
-    def __init__(self, paths: Tensor, positions: Tensor, size: int) -> None:
-        """`paths` is [nodes, length]: each node's ancestors, by their positions."""
+    def __init__(self, paths: Tensor, positions: Tensor, places: Tensor) -> None:
+        """`paths` is [nodes, length]: each node's ancestors, by their positions. `places` is [runs, their nodes]."""
         super().__init__()
-        self._count = len(positions)
-        places = torch.arange(-(-self._count // size) * size, device=paths.device).view(-1, size)
-        self._queries = places.clamp(max=self._count - 1)
+        count = len(positions)
+        self._queries = places.clamp(max=count - 1)
         depths = positions[self._queries[:, :1]]
         earlier = paths[self._queries[:, 0], : int(depths.max())]
         self._keys = torch.cat([earlier, self._queries], 1)
-        is_real = torch.cat([torch.arange(earlier.shape[1], device=paths.device) < depths, places < self._count], 1)
+        is_real = torch.cat([torch.arange(earlier.shape[1], device=paths.device) < depths, places < count], 1)
         queries, keys = self._queries[:, :, None], self._keys[:, None]
         is_on_path = (paths[queries, positions[keys]] == keys) & is_real[:, None]
         self._distances = (positions[queries] - positions[keys]).where(is_on_path, -1)
@@ -91,7 +99,7 @@ class _Blocks(Layout):
         return self._distances
 
     def flatten(self, output: Tensor) -> Tensor:
-        return output.flatten(0, 1)[: self._count]
+        return output.flatten(0, 1)
 
 
 def _gathered(states: Tensor, nodes: Tensor) -> Tensor:
