@@ -66,14 +66,10 @@ class PrefixTree(Layout):
             return self
         places = torch.arange(-(-total // size) * size, device=self.nodes.device).view(-1, size)
         # A block's keys are padded to those of the deepest in its part.
-        order = self.positions[places[:, 0]].argsort()
-        paths, parts = (
-            self.nodes[self._owners // length],
-            places[order].chunk(min(1 + length // _DEPTHS_A_PART, _MOST_PARTS)),
-        )
-        return Parts(
-            [_Blocks(paths, self.positions, each) for each in parts], places[order].flatten().argsort()[:total]
-        )
+        places = places[self.positions[places[:, 0]].argsort()]
+        parts = places.chunk(min(1 + length // _DEPTHS_A_PART, _MOST_PARTS))
+        paths = self.nodes[self._owners // length]
+        return Parts([_Blocks(paths, self.positions, each) for each in parts], places.flatten().argsort()[:total])
 
 
 class _Blocks(Layout):

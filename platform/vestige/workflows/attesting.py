@@ -82,7 +82,7 @@ def _copies(
         ),
     }
     if others:
-        what = f"{len(others)} other checkpoints in the store were trained on them."
+        what = f"Other checkpoints in the store were trained on them, {len(others)} in all."
         commands = (f"{removal} {shlex.quote(path)}" for path in others)
         joined = " && ".join(commands) if store.startswith(S3) else f"{removal} {shlex.join(others)}"
         copies[f"{what} Export the model first, since it may be built on one. This removes them:"] = joined
