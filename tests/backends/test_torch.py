@@ -158,12 +158,9 @@ def tokens_read_by(driver):
 
 
 def test_samples_and_prompts_read_what_they_share_once_and_change_no_answer(taught):
-    works = [
-        Completion(driver_for(taught).renderer.prompt([user(row.question)]), 8, frozenset(), 1.5, seed)
-        for row in ROWS[:4]
-        for seed in range(6)
-    ]
-    driver = driver_for(taught, batch_size=len(works))
+    driver = driver_for(taught, batch_size=24)
+    prompts = [driver.renderer.prompt([user(row.question)]) for row in ROWS[:4]]
+    works = [Completion(prompt, 8, frozenset(), 1.5, seed) for prompt in prompts for seed in range(6)]
     read, answers = tokens_read_by(driver), replies_of(driver.backend, works)
     assert answers == replies_of(driver_for(taught, batch_size=1, pack=False).backend, works)
     whole = [(*work.prompt, *answer[:-1]) for work, answer in zip(works, answers, strict=True)]

@@ -27,7 +27,7 @@ _CACHE_BYTES_ON_A_CPU, _MOST_CACHE_BYTES_ON_A_CPU = 3 * 2**29, 2**32
 
 
 class TorchBackend:
-    def __init__(self, network: Network, batch_size: int = 32) -> None:
+    def __init__(self, network: Network, batch_size: int = USUAL_BATCH) -> None:
         self.network = network
         self.batch_size = batch_size
         self._decoder = (CachedDecoder if network.packs else PlainDecoder)(network, batch_size, _room(network))
